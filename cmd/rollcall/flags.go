@@ -1,0 +1,71 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/internal/settings"
+	"github.com/rollcall/rollcall/internal/telemetry"
+	"github.com/rollcall/rollcall/internal/trust"
+)
+
+// Each add…Flags function returns what its flags fill in before RunE is called.
+
+const defaultWriterAddress = "127.0.0.1:7400"
+
+type logFlags struct {
+	telemetry.Logging
+	cmd *cobra.Command
+}
+
+func addLogFlags(cmd *cobra.Command) *logFlags {
+	f := &logFlags{Logging: telemetry.Logging{Level: "info", Format: telemetry.Text}, cmd: cmd}
+	settings.Choice(cmd, &f.Level, "log-level", "least severity to log", telemetry.Levels...)
+	settings.Choice(cmd, &f.Format, "log-format", "shape of log lines", telemetry.Text, telemetry.JSON)
+	return f
+}
+
+func (f *logFlags) logger() *slog.Logger { return f.Logger(f.cmd.ErrOrStderr()) }
+
+type httpFlags struct {
+	listen   string
+	profiles bool
+}
+
+// addHTTPFlags leaves HTTP off by default, so that any number of processes can
+// share a machine.
+func addHTTPFlags(cmd *cobra.Command) *httpFlags {
+	f := &httpFlags{}
+	cmd.Flags().StringVar(&f.listen, "http-listen", "", "`HOST:PORT` for /healthz, /readyz and /metrics; empty serves none")
+	cmd.Flags().BoolVar(&f.profiles, "pprof", false, "also serve profiles over HTTP, at /debug/pprof/")
+	return f
+}
+
+func addClientTLSFlags(cmd *cobra.Command) *trust.ClientOptions {
+	options := &trust.ClientOptions{}
+	addTLSFileFlags(cmd, &options.Files, "writers")
+	cmd.Flags().StringVar(&options.ServerName, "tls-server-name", "", "`NAME` that the writer's certificate must hold; empty means the host in --writer")
+	cmd.Flags().BoolVar(&options.Insecure, "insecure", false, "allow plaintext to a writer that is not on loopback")
+	return options
+}
+
+func addServerTLSFlags(cmd *cobra.Command) *trust.ServerOptions {
+	options := &trust.ServerOptions{}
+	addTLSFileFlags(cmd, &options.Files, "clients")
+	cmd.Flags().BoolVar(&options.Insecure, "insecure", false, "allow plaintext off loopback, which makes everyone who can connect an admin")
+	return options
+}
+
+func addTLSFileFlags(cmd *cobra.Command, files *trust.Files, peers string) {
+	cmd.Flags().StringVar(&files.Cert, "tls-cert", "", "PEM `FILE` with the certificate to present to "+peers)
+	cmd.Flags().StringVar(&files.Key, "tls-key", "", "PEM `FILE` with that certificate's private key")
+	cmd.Flags().StringVar(&files.CA, "tls-ca", "", "PEM `FILE` with the authorities that sign the certificates of "+peers)
+}
+
+func addOutputFlag(cmd *cobra.Command) *output.Format {
+	format := output.TableFormat
+	settings.Choice(cmd, &format, "output,o", "how to print the result", output.TableFormat, output.JSONFormat)
+	return &format
+}

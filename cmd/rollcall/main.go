@@ -1,0 +1,7 @@
+// Command rollcall keeps the Consul catalog equal to the Services of any number
+// of Kubernetes clusters.
+package main
+
+import "os"
+
+func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }

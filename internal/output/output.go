@@ -1,0 +1,115 @@
+// Package output prints tables and JSON. Names, tags and messages come from
+// anyone who can create a Service, so nothing printed here can move the cursor,
+// forge a line or reorder what a terminal shows.
+package output
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+)
+
+// Format is how a command prints its result.
+type Format string
+
+// The formats.
+const (
+	TableFormat Format = "table"
+	JSONFormat  Format = "json"
+)
+
+// Text returns s on one line, with whatever is not printable as a Go escape.
+func Text(s string) string {
+	var out strings.Builder
+	for _, r := range strings.ToValidUTF8(s, string(utf8.RuneError)) {
+		if strconv.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// Line prints one formatted line through Text. Like a log line, it is lost if
+// w fails.
+func Line(w io.Writer, format string, args ...any) {
+	_, _ = fmt.Fprintln(w, Text(fmt.Sprintf(format, args...)))
+}
+
+// Table aligns rows in columns. Nothing is written before Flush.
+type Table struct{ columns *tabwriter.Writer }
+
+// NewTable starts a table, with a header row if one is given.
+func NewTable(w io.Writer, header ...any) Table {
+	table := Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	if len(header) > 0 {
+		table.Row(header...)
+	}
+	return table
+}
+
+// Row adds a row. An empty cell shows as "-", so that awk can count columns.
+func (t Table) Row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		if texts[i] = Text(fmt.Sprint(cell)); texts[i] == "" {
+			texts[i] = "-"
+		}
+	}
+	_, _ = fmt.Fprintln(t.columns, strings.Join(texts, "\t")) // Flush reports a failed write.
+}
+
+// Flush writes the table.
+func (t Table) Flush() error { return t.columns.Flush() }
+
+// JSON prints a value as indented JSON. A protocol message is printed as
+// grpcurl would print it.
+func JSON(w io.Writer, value any) error { return printJSON(w, value, "  ") }
+
+// JSONLine is like JSON, but prints one line: an item of a stream.
+func JSONLine(w io.Writer, value any) error { return printJSON(w, value, "") }
+
+func printJSON(w io.Writer, value any, indent string) error {
+	if message, ok := value.(proto.Message); ok {
+		raw, err := protojson.Marshal(message)
+		if err != nil {
+			return err
+		}
+		value = json.RawMessage(raw) // Encoded again, since protojson varies its spacing on purpose.
+	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := w.Write(escapeUnprintable(encoded.String()))
+	return err
+}
+
+// escapeUnprintable escapes what JSON allows in a string but a terminal obeys:
+// C1 controls and the marks that reverse text.
+func escapeUnprintable(encoded string) []byte {
+	out := make([]byte, 0, len(encoded))
+	for _, r := range encoded {
+		if r == '\n' || strconv.IsGraphic(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
+}

@@ -1,0 +1,71 @@
+// Package reload keeps a value in step with the files that it is parsed from.
+package reload
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+)
+
+// Value is what some files held when they were last valid. It compares their
+// contents on every use, so it needs no goroutine and follows files however
+// they are replaced, Kubernetes' swapped symbolic links included.
+type Value[T any] struct {
+	paths []string
+	parse func(contents [][]byte) (T, error)
+	log   *slog.Logger
+
+	mu       sync.Mutex
+	current  T
+	contents [][]byte // what current was parsed from
+	trouble  string   // the last error logged
+}
+
+// Load reads the files, which must be valid now. parse gets their contents in
+// the order of paths; its errors are logged, so they must not quote a secret.
+func Load[T any](log *slog.Logger, parse func(contents [][]byte) (T, error), paths ...string) (*Value[T], error) {
+	v := &Value[T]{paths: paths, parse: parse, log: log}
+	if _, err := v.refresh(); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// Get returns the files' value. While they are unreadable or invalid, as in the
+// middle of a rotation, it returns the last valid one and logs the cause once.
+func (v *Value[T]) Get() T {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	changed, err := v.refresh()
+	switch {
+	case err == nil:
+		v.trouble = ""
+	case err.Error() != v.trouble:
+		v.trouble = err.Error()
+		v.log.Warn("cannot reload; keeping the previous contents", "files", v.paths, "error", err)
+	}
+	if changed {
+		v.log.Info("reloaded", "files", v.paths)
+	}
+	return v.current
+}
+
+func (v *Value[T]) refresh() (changed bool, err error) {
+	contents := make([][]byte, len(v.paths))
+	for i, path := range v.paths {
+		if contents[i], err = os.ReadFile(path); err != nil { //nolint:gosec // The operator names the files.
+			return false, err
+		}
+	}
+	if v.contents != nil && slices.EqualFunc(contents, v.contents, bytes.Equal) {
+		return false, nil
+	}
+	value, err := v.parse(contents)
+	if err != nil {
+		return false, err
+	}
+	v.current, v.contents = value, contents
+	return true, nil
+}

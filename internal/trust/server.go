@@ -1,0 +1,78 @@
+package trust
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+// ServerOptions says how a writer secures its listeners.
+type ServerOptions struct {
+	Files
+	// Insecure allows plaintext off loopback.
+	Insecure bool
+}
+
+// Server makes credentials for a writer's listeners. Its files are read again
+// for each connection. It is a prometheus.Collector of their expiry.
+type Server struct {
+	*keyring
+	insecure bool
+}
+
+// NewServer loads the files that the options name.
+func NewServer(log *slog.Logger, options ServerOptions) (*Server, error) {
+	keys, err := options.open(log, options.Insecure)
+	if err != nil {
+		return nil, err
+	}
+	if keys != nil {
+		if caller, err := CallerIn(keys.pair.Get().Leaf); err == nil {
+			return nil, fmt.Errorf("--tls-cert %s is the certificate of %s %q; a writer needs its own, from `rollcall certs writer`",
+				options.Cert, caller.Role, caller.Name)
+		}
+	}
+	return &Server{keyring: keys, insecure: options.Insecure}, nil
+}
+
+// Credentials returns the credentials for a listener at HOST:PORT, or an error
+// if other machines could reach it in plaintext unasked.
+func (s *Server) Credentials(address string) (credentials.TransportCredentials, error) {
+	switch {
+	case s.keyring != nil:
+		return credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: s.config}), nil
+	case s.insecure || isLoopback(address):
+		return insecure.NewCredentials(), nil
+	}
+	return nil, plaintextError("listen on", address)
+}
+
+func (s *Server) config(*tls.ClientHelloInfo) (*tls.Config, error) {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		Certificates:           []tls.Certificate{*s.pair.Get()},
+		ClientAuth:             tls.RequireAndVerifyClientCert,
+		ClientCAs:              s.authorities.Get().pool,
+		SessionTicketsDisabled: true,
+	}, nil
+}
+
+// Verifier returns a check of whether a handshake would accept a client's chain
+// now. A connection can outlive both its certificate and its authority.
+func (s *Server) Verifier() func(chain []*x509.Certificate) error {
+	roots := s.authorities.Get().pool
+	return func(chain []*x509.Certificate) error {
+		intermediates := x509.NewCertPool()
+		for _, cert := range chain[1:] {
+			intermediates.AddCert(cert)
+		}
+		_, err := chain[0].Verify(x509.VerifyOptions{
+			Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		})
+		return err
+	}
+}
