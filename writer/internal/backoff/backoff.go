@@ -1,0 +1,28 @@
+// Package backoff spaces out retries.
+package backoff
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// Schedule doubles a delay from First up to Last.
+type Schedule struct{ First, Last time.Duration }
+
+// Delay returns the pause after the given number of failures in a row, less up
+// to a quarter so that those who failed together do not retry together.
+func (s Schedule) Delay(failures int) time.Duration {
+	delay := min(s.First<<min(max(failures-1, 0), 20), s.Last)
+	return delay - rand.N(delay/4+1)
+}
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

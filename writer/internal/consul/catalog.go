@@ -1,0 +1,170 @@
+package consul
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+	"golang.org/x/sync/errgroup"
+)
+
+// agentCheck is on the node of every Consul agent.
+const agentCheck = "serfHealth"
+
+// Node is a catalog node.
+type Node struct {
+	ID          string            `json:",omitempty"`
+	Name        string            `json:"Node"`
+	Address     string            `json:",omitempty"`
+	Meta        map[string]string `json:",omitempty"`
+	ModifyIndex uint64            `json:",omitempty"`
+}
+
+// Service is a service instance.
+type Service struct {
+	ID          string
+	Name        string            `json:"Service"`
+	Tags        []string          `json:",omitempty"`
+	Address     string            `json:",omitempty"`
+	Port        int               `json:",omitempty"`
+	Ports       []NamedPort       `json:",omitempty"`
+	Meta        map[string]string `json:",omitempty"`
+	Weights     Weights           `json:",omitzero"`
+	CreateIndex uint64            `json:",omitempty"`
+	ModifyIndex uint64            `json:",omitempty"`
+}
+
+// NamedPort is one of an instance's ports on Consul 1.22 and later.
+type NamedPort struct {
+	Port    int
+	Default bool
+}
+
+// Weights are an instance's DNS weights.
+type Weights struct{ Passing, Warning int }
+
+// DefaultPort returns Port or, for an instance with named ports, the default one.
+func (s *Service) DefaultPort() int {
+	if i := slices.IndexFunc(s.Ports, func(p NamedPort) bool { return p.Default }); i >= 0 && s.Port == 0 {
+		return s.Ports[i].Port
+	}
+	return s.Port
+}
+
+// Check is a health check.
+type Check struct {
+	Node        string
+	ID          string `json:"CheckID"`
+	Name        string `json:",omitempty"`
+	Status      string `json:",omitempty"`
+	Notes       string `json:",omitempty"`
+	Output      string `json:",omitempty"`
+	ServiceID   string `json:",omitempty"`
+	ServiceName string `json:",omitempty"`
+}
+
+// Contents is all that the token can see of one node.
+type Contents struct {
+	// Node is nil if there is no such node, or the token cannot read it.
+	Node     *Node
+	Services []Service
+	Checks   []Check
+	// Filtered is set if ACLs hid something. Older servers never say so.
+	Filtered bool
+}
+
+// HasAgent reports whether the node belongs to a Consul agent.
+func (c *Contents) HasAgent() bool {
+	return slices.ContainsFunc(c.Checks, func(check Check) bool { return check.ID == agentCheck })
+}
+
+// ReadNode returns a node's instances and checks. A filter in Consul's own
+// language narrows the instances.
+func (c *Client) ReadNode(ctx context.Context, name, filter string) (*Contents, error) {
+	var (
+		contents Contents
+		checks   []Check
+		metas    [2]*api.QueryMeta
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		metas[0], err = c.query(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, api.QueryOptions{Filter: filter}, &contents)
+		return err
+	})
+	group.Go(func() (err error) {
+		metas[1], err = c.query(ctx, c.nodeReads, "/v1/health/node/"+name, api.QueryOptions{}, &checks)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("reading node %q: %w", name, needing(writeRight("node", name), err))
+	}
+	// A name that no node has is tried as the prefix of an ID.
+	if contents.Node == nil || !strings.EqualFold(contents.Node.Name, name) {
+		return &Contents{}, nil
+	}
+	contents.Checks = checks
+	contents.Filtered = metas[0].ResultsFilteredByACLs || metas[1].ResultsFilteredByACLs
+	return &contents, nil
+}
+
+// HasAgent reports whether a node belongs to a Consul agent.
+func (c *Client) HasAgent(ctx context.Context, node string) (bool, error) {
+	var contents Contents
+	options := api.QueryOptions{Filter: `CheckID == "` + agentCheck + `"`}
+	if _, err := c.query(ctx, c.lookups, "/v1/health/node/"+node, options, &contents.Checks); err != nil {
+		return false, fmt.Errorf("reading node %q: %w", node, needing(writeRight("node", node), err))
+	}
+	return contents.HasAgent(), nil
+}
+
+// FindNode returns the node with a name or an ID, or nil.
+func (c *Client) FindNode(ctx context.Context, nameOrID string) (*Node, error) {
+	var contents struct{ Node *Node }
+	if _, err := c.query(ctx, c.lookups, "/v1/catalog/node-services/"+nameOrID, api.QueryOptions{}, &contents); err != nil {
+		return nil, fmt.Errorf("looking up node %q: %w", nameOrID, err)
+	}
+	return contents.Node, nil
+}
+
+// Stamp differs whenever any node, instance or check has changed.
+type Stamp struct{ services, checks uint64 }
+
+// Probe returns the catalog's stamp. It asks two questions whose answers are
+// empty, and whose indexes cover whole tables.
+func (c *Client) Probe(ctx context.Context) (Stamp, error) {
+	const absent = "rollcall-probe"
+	services, err := c.query(ctx, c.lookups, "/v1/catalog/services", api.QueryOptions{NodeMeta: map[string]string{absent: absent}}, new(any))
+	if err != nil {
+		return Stamp{}, err
+	}
+	checks, err := c.query(ctx, c.lookups, "/v1/health/node/"+absent, api.QueryOptions{}, new(any))
+	if err != nil {
+		return Stamp{}, err
+	}
+	return Stamp{services.LastIndex, checks.LastIndex}, nil
+}
+
+// ServiceTags returns every service's name with the tags of all its instances.
+func (c *Client) ServiceTags(ctx context.Context) (tags map[string][]string, err error) {
+	_, err = c.query(ctx, c.nodeReads, "/v1/catalog/services", api.QueryOptions{}, &tags)
+	return tags, err
+}
+
+// Placed is an instance of a known service on any node.
+type Placed struct {
+	Node string
+	Tags []string          `json:"ServiceTags"`
+	Meta map[string]string `json:"ServiceMeta"`
+}
+
+// InstancesOf returns a service's instances. It returns none for a name that a
+// URL's path cannot hold as one segment.
+func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Placed, err error) {
+	if strings.Contains(name, "/") || strings.Trim(name, ".") == "" {
+		return nil, nil
+	}
+	_, err = c.query(ctx, c.nodeReads, "/v1/catalog/service/"+name, api.QueryOptions{}, &instances)
+	return instances, err
+}

@@ -1,0 +1,133 @@
+package consul
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+)
+
+const (
+	oldMaxOps = 64  // before Consul 1.14
+	newMaxOps = 128 // since
+
+	// Half of Consul's default, since the Raft entry may be larger than the body.
+	defaultMaxBytes = 256 << 10
+	minMaxBytes     = 8 << 10
+)
+
+// Limits bound one transaction.
+type Limits struct{ Ops, Bytes int }
+
+// Limits returns what the servers are thought to accept. They start at the
+// newest servers' and shrink when one refuses a transaction for its size.
+func (c *Client) Limits() Limits {
+	return Limits{Ops: int(c.maxOps.Load()), Bytes: int(c.maxBytes.Load())}
+}
+
+// Txn is a transaction under construction.
+type Txn struct {
+	ops  []Op
+	body []byte // the JSON array, without its closing bracket
+}
+
+// NewTxn returns a transaction of the given operations.
+func NewTxn(ops ...Op) *Txn {
+	txn := &Txn{}
+	txn.Add(ops...)
+	return txn
+}
+
+// Len returns the number of operations.
+func (t *Txn) Len() int { return len(t.ops) }
+
+// Add appends operations.
+func (t *Txn) Add(ops ...Op) {
+	for _, op := range ops {
+		separator := byte(',')
+		if len(t.ops) == 0 {
+			separator = '['
+		}
+		encoded, _ := json.Marshal(op) // strings, numbers and bytes always encode
+		t.body = append(append(t.body, separator), encoded...)
+		t.ops = append(t.ops, op)
+	}
+}
+
+// AddWithin appends all of the operations if the limits allow, and else none.
+func (t *Txn) AddWithin(limits Limits, ops ...Op) bool {
+	if len(t.ops)+len(ops) > limits.Ops {
+		return false
+	}
+	before := *t
+	if t.Add(ops...); len(t.body)+1 > limits.Bytes {
+		*t = before
+		return false
+	}
+	return true
+}
+
+// Result is what an operation wrote. Deletes have none, so results do not line
+// up with operations.
+type Result struct {
+	KV *struct {
+		Key         string
+		ModifyIndex uint64
+	}
+	Service *Service
+}
+
+// Commit runs a transaction. Nothing was written if the error is a Rollback,
+// ErrDenied or ErrUnacceptable. After any other error the transaction may have
+// been committed, or may yet be.
+func (c *Client) Commit(ctx context.Context, txn *Txn) ([]Result, error) {
+	var response struct{ Results []Result }
+	body := json.RawMessage(append(txn.body, ']')) //nolint:gocritic // leaves txn open on purpose
+	err := c.writes.do(ctx, func(ctx context.Context) error {
+		_, err := c.api.Raw().Write("/v1/txn", body, &response, new(api.WriteOptions).WithContext(ctx))
+		return err
+	})
+	if err != nil {
+		return nil, c.explain(txn, err)
+	}
+	return response.Results, nil
+}
+
+func (c *Client) explain(txn *Txn, err error) error {
+	status, _ := errors.AsType[api.StatusError](err)
+	switch status.Code {
+	case http.StatusConflict:
+		if rollback := rollbackOf(txn, status.Body); rollback != nil {
+			return rollback
+		}
+	case http.StatusRequestEntityTooLarge:
+		if strings.Contains(status.Body, "too many operations") {
+			c.maxOps.Store(oldMaxOps)
+		} else {
+			c.maxBytes.Store(min(c.maxBytes.Load(), max(int64(len(txn.body)/2), minMaxBytes)))
+		}
+		fallthrough
+	case http.StatusBadRequest:
+		return fmt.Errorf("%w: %s", ErrUnacceptable, status.Body)
+	}
+	return needing(txn.ops[0].right(), err)
+}
+
+func rollbackOf(txn *Txn, body string) Rollback {
+	var response struct{ Errors api.TxnErrors }
+	if json.Unmarshal([]byte(body), &response) != nil {
+		return nil
+	}
+	var rollback Rollback
+	for _, failure := range response.Errors {
+		if failure == nil || failure.OpIndex < 0 || failure.OpIndex >= len(txn.ops) {
+			return nil
+		}
+		rollback = append(rollback, Failure{Op: failure.OpIndex, Err: classify(failure.What, txn.ops[failure.OpIndex])})
+	}
+	return rollback
+}

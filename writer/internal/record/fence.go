@@ -1,0 +1,128 @@
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+// ErrLost means that someone else has the cluster now.
+var ErrLost = errors.New("the cluster has been taken over")
+
+// Fence is the right to write for one cluster. Every transaction starts with
+// its Guard, so that rewriting the record voids all that are still on their way.
+// A Fence is not safe for concurrent use.
+type Fence struct {
+	client  *consul.Client
+	session func() string
+	entry   Entry
+}
+
+// Take replaces the record that was read, whoever has locked it, and locks it
+// with the writer's current Consul session. The new record's Holder must be
+// unique. It fails with consul.ErrConflict if the record has changed.
+func Take(ctx context.Context, client *consul.Client, session func() string, read Entry, next Record) (*Fence, error) {
+	fence := &Fence{client: client, session: session, entry: read}
+	return fence, fence.write(ctx, next, session())
+}
+
+// Abandon unlocks a record whose holder is gone, unless it has changed.
+func Abandon(ctx context.Context, client *consul.Client, read Entry) error {
+	return (&Fence{client: client, entry: read}).write(ctx, read.Record, "")
+}
+
+// Cluster returns the cluster's ID.
+func (f *Fence) Cluster() string { return f.entry.Cluster }
+
+// Record returns the record as last written. The caller must not change its slices.
+func (f *Fence) Record() *Record { return &f.entry.Record }
+
+// Index returns the Raft index at which the record was last written.
+func (f *Fence) Index() uint64 { return f.entry.Index }
+
+// Guard fails a transaction if the record has been written since.
+func (f *Fence) Guard() consul.Op { return consul.GuardKey(f.key(), f.entry.Index) }
+
+// Update changes the record, in one transaction with further operations. None
+// of the holder's other transactions may be in flight.
+func (f *Fence) Update(ctx context.Context, change func(*Record), along ...consul.Op) error {
+	next := f.entry.Record
+	next.Nodes = slices.Clone(next.Nodes)
+	change(&next)
+	return f.write(ctx, next, f.session(), along...)
+}
+
+// Intact reports whether the record is as this fence last wrote it.
+func (f *Fence) Intact(ctx context.Context) (bool, error) {
+	stored, err := Read(ctx, f.client, f.entry.Cluster)
+	return stored.Index == f.entry.Index, err
+}
+
+// Renew voids every request sent so far, whatever became of it, and locks the
+// record again. It fails with ErrLost if the record names another holder.
+func (f *Fence) Renew(ctx context.Context) error {
+	if err := f.refresh(ctx); err != nil {
+		return err
+	}
+	return f.write(ctx, f.entry.Record, f.session())
+}
+
+// Unlock voids every request sent so far and leaves the cluster unattended.
+func (f *Fence) Unlock(ctx context.Context, change func(*Record)) error {
+	if err := f.refresh(ctx); err != nil {
+		return err
+	}
+	next := f.entry.Record
+	change(&next)
+	return f.write(ctx, next, "")
+}
+
+// Delete removes the record.
+func (f *Fence) Delete(ctx context.Context) error {
+	_, err := f.client.Commit(ctx, consul.NewTxn(f.Guard(), consul.DeleteKey(f.key())))
+	return err
+}
+
+// refresh learns what became of the holder's writes. The stored record is the
+// truth even if a restore has rolled it back, for the catalog went back with it.
+func (f *Fence) refresh(ctx context.Context) error {
+	stored, err := Read(ctx, f.client, f.entry.Cluster)
+	switch {
+	case err != nil:
+		return err
+	case stored.Index == 0:
+		return fmt.Errorf("%w: its record is gone", ErrLost)
+	case stored.Holder != f.entry.Holder:
+		return fmt.Errorf("%w: its record names writer %q and watcher %q", ErrLost, stored.Writer, stored.Watcher)
+	}
+	f.entry = stored
+	return nil
+}
+
+// write deletes the key and makes it anew. That breaks any lock, and moves the
+// index even if the value is the same.
+func (f *Fence) write(ctx context.Context, next Record, session string, along ...consul.Op) error {
+	next.Version = Version
+	value, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	txn := consul.NewTxn(f.Guard(), consul.DeleteKey(f.key()))
+	txn.Add(along...)
+	txn.Add(consul.SetKey(f.key(), value, session))
+	results, err := f.client.Commit(ctx, txn)
+	if err != nil {
+		return err
+	}
+	if len(results) == 0 || results[len(results)-1].KV == nil {
+		return fmt.Errorf("the result of writing key %s is missing from Consul's answer", f.key())
+	}
+	f.entry.Record, f.entry.Index = next, results[len(results)-1].KV.ModifyIndex
+	return nil
+}
+
+func (f *Fence) key() string { return clusterPrefix + f.entry.Cluster }

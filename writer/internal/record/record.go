@@ -1,0 +1,156 @@
+// Package record keeps what must outlast a writer in Consul's KV store: one
+// record per cluster, which is also its fence, and one claim per node.
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/lease"
+)
+
+const (
+	// Version is the format of records and claims. A writer drops the fields that
+	// it does not know, so a field that must not be lost needs a new version.
+	Version = 1
+
+	clusterPrefix = "rollcall/clusters/"
+	nodePrefix    = "rollcall/nodes/"
+)
+
+// ErrUnreadable means that a key is damaged or in a newer format. Such a
+// cluster is left exactly as it is.
+var ErrUnreadable = errors.New("unreadable record")
+
+// Record is the lasting state of one cluster.
+type Record struct {
+	Version int       `json:"version"`
+	UID     string    `json:"uid"`
+	Term    time.Time `json:"term,omitzero"`
+	Attempt uint64    `json:"attempt,omitempty"`
+	Watcher string    `json:"watcher,omitempty"`
+
+	// Stream is unique to the last hello. Holder is unique to whoever took the
+	// fence last: that stream, or a writer doing upkeep in its absence.
+	Stream string `json:"stream"`
+	Holder string `json:"holder"`
+	Writer string `json:"writer"`
+
+	// Nodes are listed before they are written to.
+	Nodes []string `json:"nodes,omitempty"`
+
+	Lease lease.Policy `json:"lease"`
+	// Unrenewed is how much of the TTL had passed when the stream ended. It is a
+	// duration so that writers need not agree on the time.
+	Unrenewed  time.Duration `json:"unrenewed_ns,omitempty"`
+	StaleSince time.Time     `json:"stale_since,omitzero"`
+	// StaleMarked is set once the policy's action has been carried out.
+	StaleMarked bool `json:"stale_marked,omitempty"`
+
+	HeldSince time.Time `json:"held_since,omitzero"`
+	// Adopted is zero until adoption is complete.
+	Adopted Adoption `json:"adopted,omitzero"`
+}
+
+// Adoption says which instances of consul-k8s a cluster considered its own.
+type Adoption struct {
+	Node string `json:"node"`
+	Tag  string `json:"tag"`
+	// Index is the highest CreateIndex among them. What came later is someone else's.
+	Index uint64 `json:"index,omitempty"`
+}
+
+// Lists reports whether a node is one of the cluster's.
+func (r Record) Lists(node string) bool {
+	return slices.ContainsFunc(r.Nodes, func(listed string) bool { return strings.EqualFold(listed, node) })
+}
+
+// Entry is a record as it was read.
+type Entry struct {
+	Record
+	Cluster string
+	// Index is 0 if the cluster has no record.
+	Index uint64
+	// Session is the Consul session that has locked the record, if any.
+	Session string
+	// Err wraps ErrUnreadable, or is nil.
+	Err error
+}
+
+// Connected reports whether a writer attends the cluster for a stream.
+func (e Entry) Connected() bool { return e.Session != "" && e.Holder == e.Stream }
+
+// Read returns a cluster's entry, which is empty if it has no record.
+func Read(ctx context.Context, client *consul.Client, cluster string) (Entry, error) {
+	pair, err := client.Get(ctx, clusterPrefix+cluster)
+	if err != nil || pair == nil {
+		return Entry{Cluster: cluster}, err
+	}
+	entry := entryOf(pair)
+	return entry, entry.Err
+}
+
+// List returns all entries, ordered by cluster.
+func List(ctx context.Context, client *consul.Client) ([]Entry, error) {
+	pairs, err := client.List(ctx, clusterPrefix)
+	return entriesOf(pairs), err
+}
+
+// Watch is List once a record has changed since index, or wait has passed.
+func Watch(ctx context.Context, client *consul.Client, index uint64, wait time.Duration) ([]Entry, uint64, error) {
+	pairs, index, err := client.Watch(ctx, clusterPrefix, index, wait)
+	return entriesOf(pairs), index, err
+}
+
+func entriesOf(pairs api.KVPairs) []Entry {
+	var entries []Entry
+	for _, pair := range pairs {
+		if entry := entryOf(pair); rules.ClusterID(entry.Cluster) == nil {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+func entryOf(pair *api.KVPair) Entry {
+	entry := Entry{Cluster: strings.TrimPrefix(pair.Key, clusterPrefix), Index: pair.ModifyIndex, Session: pair.Session}
+	if entry.Err = decode(pair, &entry.Record); entry.Err != nil {
+		return entry
+	}
+	for _, node := range entry.Nodes {
+		// The name goes into URLs. A spill node's is longer than the first node's may be.
+		first, _, _ := strings.Cut(node, "--")
+		if rules.NodeName(first) != nil || strings.Contains(node, "/") {
+			entry.Err = fmt.Errorf("%w: key %s lists %.80q, which is no node name", ErrUnreadable, pair.Key, node)
+		}
+	}
+	return entry
+}
+
+func decode(pair *api.KVPair, out any) error {
+	var header struct {
+		Version int `json:"version"`
+	}
+	err := json.Unmarshal(pair.Value, &header)
+	switch {
+	case err == nil && header.Version > Version:
+		return fmt.Errorf("%w: key %s has format %d and this writer knows %d; upgrade the writer", ErrUnreadable, pair.Key, header.Version, Version)
+	case err == nil && header.Version < 1:
+		err = errors.New("it has no version")
+	case err == nil:
+		err = json.Unmarshal(pair.Value, out)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: key %s is damaged (%w); delete it, and the watcher will rebuild it", ErrUnreadable, pair.Key, err)
+	}
+	return nil
+}
