@@ -1,0 +1,43 @@
+// Package kube runs real Kubernetes API servers on loopback, and builds objects
+// for them. No controller runs, so callers write EndpointSlices and statuses.
+package kube
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/rollcall/rollcall/internal/stack"
+)
+
+// Etcd stores the state of any number of clusters.
+type Etcd struct {
+	*stack.Process
+	url string
+}
+
+// StartEtcd starts etcd with its files in dir. End it with Kill.
+func StartEtcd(ctx context.Context, dir string) (*Etcd, error) {
+	binary, err := stack.Tool(ctx, "etcd")
+	if err != nil {
+		return nil, err
+	}
+	address, peerURL := stack.Address(), "http://"+stack.Address()
+	e := &Etcd{url: "http://" + address}
+	e.Process, err = stack.Start(stack.Command{Path: binary, LogFile: filepath.Join(dir, "etcd.log"), Args: []string{
+		"--data-dir=" + filepath.Join(dir, "etcd"),
+		"--listen-client-urls=" + e.url,
+		"--advertise-client-urls=" + e.url,
+		"--listen-peer-urls=" + peerURL,
+		"--initial-advertise-peer-urls=" + peerURL,
+		"--initial-cluster=default=" + peerURL,
+		"--unsafe-no-fsync",
+	}})
+	if err != nil {
+		return nil, err
+	}
+	if err := e.Await(ctx, stack.Listening(address)); err != nil {
+		e.Kill()
+		return nil, err
+	}
+	return e, nil
+}
