@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"slices"
+	"time"
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -61,18 +63,27 @@ func (s *Server) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 	}, nil
 }
 
-// Verifier returns a check of whether a handshake would accept a client's chain
-// now. A connection can outlive both its certificate and its authority.
-func (s *Server) Verifier() func(chain []*x509.Certificate) error {
-	roots := s.authorities.Get().pool
-	return func(chain []*x509.Certificate) error {
-		intermediates := x509.NewCertPool()
-		for _, cert := range chain[1:] {
-			intermediates.AddCert(cert)
-		}
-		_, err := chain[0].Verify(x509.VerifyOptions{
-			Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-		})
-		return err
+// Authorities returns the pool that clients are checked against, or nil without
+// TLS. It is the same pointer until the bundle changes.
+func (s *Server) Authorities() *x509.CertPool {
+	if s == nil || s.keyring == nil {
+		return nil
 	}
+	return s.authorities.Get().pool
+}
+
+// ValidUntil tells how long a handshake would go on accepting a client's chain.
+// A connection can outlive both its certificate and its authority.
+func ValidUntil(chain []*x509.Certificate, authorities *x509.CertPool) (time.Time, error) {
+	intermediates := x509.NewCertPool()
+	for _, cert := range chain[1:] {
+		intermediates.AddCert(cert)
+	}
+	paths, err := chain[0].Verify(x509.VerifyOptions{
+		Roots: authorities, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+	if err != nil {
+		return time.Time{}, err
+	}
+	return slices.MinFunc(paths[0], func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter, nil
 }

@@ -1,0 +1,107 @@
+// Package connect makes a writer's Consul client: one that fails over between
+// addresses, reloads its certificates and token, and logs in when it must.
+package connect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+)
+
+// DefaultTimeout is the default of Options.Timeout.
+const DefaultTimeout = 5 * time.Second
+
+// Options says where Consul is and how to be trusted by it. The zero value is
+// an agent on this machine, without TLS or ACLs.
+type Options struct {
+	// Addresses are agents or servers of one datacenter, each a HOST, HOST:PORT,
+	// http(s) URL or unix:// socket. The next is used when one fails.
+	Addresses []string
+	// Port goes with a bare HOST. 0 means 8500, or 8501 with UseTLS.
+	Port       int
+	Datacenter string
+	// Timeout bounds connecting, logging in and logging out. Other requests last
+	// as long as their contexts allow, since some are meant to block.
+	Timeout time.Duration
+
+	// UseTLS selects HTTPS whatever an address says.
+	UseTLS bool
+	// TLS is read again for each connection. Its Address is the server's name.
+	TLS api.TLSConfig
+	// BasicAuth is USER or USER:PASSWORD, for a proxy in front of Consul.
+	BasicAuth string
+
+	// Of Login, TokenFile and Token, the first that is set is used.
+	Login     Login
+	TokenFile string
+	Token     string
+}
+
+// Connection is a client and what must be undone when it is no longer needed.
+type Connection struct {
+	Client *api.Client
+
+	pool   *pool
+	tokens tokenSource
+}
+
+// Open checks the options and returns a connection. It sends no request, so a
+// Consul that is down is an error of each call and not of Open.
+func Open(log *slog.Logger, options Options) (*Connection, error) {
+	if err := refuseEnterprise(); err != nil {
+		return nil, err
+	}
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	pool, err := newPool(log, options)
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := newTokenSource(log, options, pool)
+	if err != nil {
+		return nil, err
+	}
+	client, err := pool.client(options.Datacenter, authenticator{tokens: tokens, next: pool})
+	if err != nil {
+		return nil, err
+	}
+	return &Connection{Client: client, pool: pool, tokens: tokens}, nil
+}
+
+// Close logs out if there was a login, and drops the idle connections. It takes
+// at most Options.Timeout, and logs what fails.
+func (c *Connection) Close() {
+	c.tokens.close(context.Background())
+	c.pool.transport.CloseIdleConnections()
+}
+
+// client returns a Consul client whose requests go through transport.
+func (p *pool) client(datacenter string, transport http.RoundTripper) (*api.Client, error) {
+	return api.NewClient(&api.Config{
+		// Only error messages show these two: the pool addresses each request.
+		Address:    p.addresses[0].host,
+		Scheme:     p.addresses[0].scheme,
+		Token:      noToken,
+		Datacenter: strings.TrimSpace(datacenter),
+		HttpClient: &http.Client{
+			Transport: transport,
+			// Following a redirect would turn a write into a read that succeeds.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	})
+}
+
+func refuseEnterprise() error {
+	for _, variable := range []string{api.HTTPNamespaceEnvName, api.HTTPPartitionEnvName} {
+		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && !strings.EqualFold(value, "default") {
+			return fmt.Errorf("%s is %q, but Consul Enterprise namespaces and partitions are not supported; unset it", variable, value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rollcall/rollcall/internal/reload"
+)
+
+// DefaultBearerTokenFile is where Kubernetes mounts a pod's ServiceAccount token.
+const DefaultBearerTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token" //nolint:gosec // A path.
+
+// Login says how to get a token from one of Consul's auth methods.
+type Login struct {
+	AuthMethod string
+	// BearerTokenFile is read for each login. Empty means DefaultBearerTokenFile.
+	BearerTokenFile string
+	// Datacenter has the auth method. Empty means Options.Datacenter.
+	Datacenter string
+	// Meta goes into the token's description.
+	Meta map[string]string
+}
+
+const (
+	// unknownToken is Consul's text for a token that was revoked or has expired.
+	unknownToken = "ACL not found"
+	// loginPause is the least time between failed logins, and between checks of a
+	// token, however many requests are failing.
+	loginPause = time.Second
+)
+
+// login is a token from an auth method, got at first use and after revocation.
+type login struct {
+	options Login
+	bearer  *reload.Value[string]
+	acl     *api.ACL
+	timeout time.Duration
+	log     *slog.Logger
+
+	turn      *semaphore.Weighted // guards the rest; unlike a mutex, it heeds deadlines
+	secret    string
+	checkedAt time.Time
+	failure   error
+	failedAt  time.Time
+}
+
+func newLogin(log *slog.Logger, options Options, pool *pool) (*login, error) {
+	path := cmp.Or(options.Login.BearerTokenFile, DefaultBearerTokenFile)
+	bearer, err := loadToken(log, path)
+	if err != nil {
+		return nil, fmt.Errorf("the bearer token file %s, for auth method %q: %w", path, options.Login.AuthMethod, err)
+	}
+	client, err := pool.client(cmp.Or(options.Login.Datacenter, options.Datacenter), pool)
+	if err != nil {
+		return nil, err
+	}
+	return &login{
+		options: options.Login, bearer: bearer, acl: client.ACL(), timeout: options.Timeout, log: log,
+		turn: semaphore.NewWeighted(1),
+	}, nil
+}
+
+// exclusively runs step alone. Its context outlives the caller's: a login that
+// is abandoned midway would leave a token that nobody logs out.
+func (l *login) exclusively(ctx context.Context, step func(context.Context)) error {
+	if err := l.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer l.turn.Release(1)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.timeout)
+	defer cancel()
+	step(ctx)
+	return nil
+}
+
+func (l *login) token(ctx context.Context) (secret string, failure error) {
+	err := l.exclusively(ctx, func(ctx context.Context) {
+		if l.secret == "" && time.Since(l.failedAt) >= loginPause {
+			if l.secret, l.failure = l.logIn(ctx); l.failure != nil {
+				l.failedAt = time.Now()
+			}
+		}
+		secret, failure = l.secret, l.failure
+	})
+	return secret, cmp.Or(err, failure)
+}
+
+func (l *login) logIn(ctx context.Context) (string, error) {
+	bearer := l.bearer.Get()
+	params := &api.ACLLoginParams{AuthMethod: l.options.AuthMethod, BearerToken: bearer, Meta: l.options.Meta}
+	token, _, err := l.acl.Login(params, new(api.WriteOptions).WithContext(ctx))
+	if err != nil {
+		// Not wrapped: the status is that of the login, and the text may quote the bearer token.
+		return "", fmt.Errorf("cannot log in to Consul through auth method %q; it must exist and have a binding rule for this ServiceAccount: %s",
+			l.options.AuthMethod, strings.ReplaceAll(err.Error(), bearer, "[bearer token]"))
+	}
+	l.log.Info("logged in to Consul", "auth_method", l.options.AuthMethod, "accessor_id", token.AccessorID)
+	return token.SecretID, nil
+}
+
+// refused forgets a token only once Consul's leader disowns it. A 403 may as
+// well be a missing right, or a follower that has yet to hear of the login.
+func (l *login) refused(ctx context.Context, secret string) {
+	_ = l.exclusively(ctx, func(ctx context.Context) { // A caller that gave up needs no token.
+		if secret != l.secret || time.Since(l.checkedAt) < loginPause {
+			return
+		}
+		_, _, err := l.acl.TokenReadSelf((&api.QueryOptions{Token: secret, RequireConsistent: true}).WithContext(ctx))
+		l.checkedAt = time.Now()
+		if err != nil && strings.Contains(err.Error(), unknownToken) {
+			l.log.Warn("the Consul token was revoked or has expired; logging in again")
+			l.secret = ""
+		}
+	})
+}
+
+func (l *login) close(ctx context.Context) {
+	_ = l.exclusively(ctx, func(ctx context.Context) { // Steps are bounded, so the turn comes.
+		if l.secret == "" {
+			return
+		}
+		_, err := l.acl.Logout((&api.WriteOptions{Token: l.secret}).WithContext(ctx))
+		l.secret = ""
+		if err != nil && !strings.Contains(err.Error(), unknownToken) {
+			l.log.Warn("cannot log out of Consul; the token stays until it expires or is deleted", "error", err)
+		}
+	})
+}
