@@ -1,0 +1,62 @@
+package stream
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// diff returns the least update that turns one description of a Service into
+// another, or nil if they are equal. Either may be nil, for no Service.
+func diff(before, after *rollcallv1.ServiceUpdate) *rollcallv1.ServiceUpdate {
+	switch {
+	case before == nil:
+		return after
+	case after == nil:
+		return &rollcallv1.ServiceUpdate{Service: before.GetService(), State: &rollcallv1.ServiceUpdate_Removal{Removal: &rollcallv1.Removal{}}}
+	case after.GetRefusal() != nil:
+		if proto.Equal(before, after) {
+			return nil
+		}
+		return after
+	}
+	update := &rollcallv1.ServiceUpdate{Service: after.GetService()}
+	if !proto.Equal(before.GetDefinition(), after.GetDefinition()) {
+		update.State = after.GetState()
+	}
+	update.Endpoints, update.RemovedEndpoints = diffEndpoints(before.GetEndpoints(), after.GetEndpoints())
+	if update.State == nil && update.Endpoints == nil && update.RemovedEndpoints == nil {
+		return nil
+	}
+	return update
+}
+
+func diffEndpoints(before, after []*rollcallv1.Endpoint) (upserted, removed []*rollcallv1.Endpoint) {
+	// Sources keep their order, so most of a large Service needs no map.
+	for len(before) > 0 && len(after) > 0 && proto.Equal(before[0], after[0]) {
+		before, after = before[1:], after[1:]
+	}
+	for len(before) > 0 && len(after) > 0 && proto.Equal(before[len(before)-1], after[len(after)-1]) {
+		before, after = before[:len(before)-1], after[:len(after)-1]
+	}
+	departed := make(map[rules.Identity]*rollcallv1.Endpoint, len(before))
+	for _, e := range before {
+		departed[rules.IdentityOf(e)] = e
+	}
+	for _, e := range after {
+		id := rules.IdentityOf(e)
+		if !proto.Equal(departed[id], e) {
+			upserted = append(upserted, e)
+		}
+		delete(departed, id)
+	}
+	for _, e := range before {
+		if id := rules.IdentityOf(e); departed[id] != nil {
+			removed = append(removed, &rollcallv1.Endpoint{
+				Kind: e.GetKind(), PortName: id.PortName, NodeName: id.NodeName, Address: id.Address, Port: id.Port,
+			})
+		}
+	}
+	return upserted, removed
+}

@@ -1,0 +1,63 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// Plan asks a writer what syncing the source would do, and returns the parts of
+// its answer as one. The source must be complete.
+func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, source Source) (*rollcallv1.PlanResponse, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	call, err := rollcallv1.NewInspectServiceClient(conn).Plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A Send on a stream that has ended gives io.EOF, and Recv the reason.
+	if err := sendPlanRequest(call, hello, source); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	plan := &rollcallv1.PlanResponse{}
+	for plan.GetSummary() == nil {
+		part, err := call.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil, errClosed
+		} else if err != nil {
+			return nil, err
+		}
+		proto.Merge(plan, part)
+	}
+	return plan, nil
+}
+
+func sendPlanRequest(call rollcallv1.InspectService_PlanClient, hello *rollcallv1.Hello, source Source) error {
+	hello = proto.CloneOf(hello)
+	hello.ProtocolVersion = rules.ProtocolVersion
+	if err := call.Send(&rollcallv1.PlanRequest{Message: &rollcallv1.PlanRequest_Hello{Hello: hello}}); err != nil {
+		return err
+	}
+	send := func(r *rollcallv1.SyncRequest) error { return call.Send(asPlanRequest(r)) }
+	if err := writeSnapshot(1, source.Services(), source.Describe, send); err != nil {
+		return err
+	}
+	return call.CloseSend()
+}
+
+func asPlanRequest(r *rollcallv1.SyncRequest) *rollcallv1.PlanRequest {
+	switch {
+	case r.GetSnapshotBegin() != nil:
+		return &rollcallv1.PlanRequest{Message: &rollcallv1.PlanRequest_SnapshotBegin{SnapshotBegin: r.GetSnapshotBegin()}}
+	case r.GetSnapshotChunk() != nil:
+		return &rollcallv1.PlanRequest{Message: &rollcallv1.PlanRequest_SnapshotChunk{SnapshotChunk: r.GetSnapshotChunk()}}
+	default:
+		return &rollcallv1.PlanRequest{Message: &rollcallv1.PlanRequest_SnapshotEnd{SnapshotEnd: r.GetSnapshotEnd()}}
+	}
+}

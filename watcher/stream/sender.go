@@ -1,0 +1,120 @@
+package stream
+
+import (
+	"context"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+// sender is the sending half of a session.
+type sender struct {
+	*session
+	heartbeats *time.Ticker
+	resync     *time.Timer
+	// sent is the writer's picture of the cluster, once it has read everything.
+	sent map[string]*rollcallv1.ServiceUpdate
+	// endpoints counts those in sent.
+	endpoints int
+}
+
+func newSender(s *session) *sender {
+	return &sender{session: s, heartbeats: time.NewTicker(s.interval), resync: time.NewTimer(s.config.ResyncInterval)}
+}
+
+func (s *sender) run() error {
+	defer s.heartbeats.Stop()
+	defer s.resync.Stop()
+	for {
+		if err := s.flush(); err != nil {
+			return err
+		}
+		select {
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		case <-s.backlog.wake:
+		case <-s.resync.C:
+			s.Resync()
+		case <-s.heartbeats.C:
+			if err := s.heartbeat(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// flush sends the backlog, if it may.
+func (s *sender) flush() error {
+	if s.window.full() || !s.config.Source.Current() {
+		return nil
+	}
+	defer func() {
+		s.metrics.services.Set(float64(len(s.sent)))
+		s.metrics.instances.Set(float64(s.endpoints))
+	}()
+	w := s.backlog.take()
+	if w.snapshot {
+		return s.snapshot()
+	}
+	return s.delta(w)
+}
+
+func (s *sender) snapshot() error {
+	s.resync.Reset(s.config.ResyncInterval)
+	s.sent, s.endpoints = map[string]*rollcallv1.ServiceUpdate{}, 0
+	sequence := s.takeOff(flight{snapshot: true, since: time.Now()})
+	s.metrics.snapshots.Inc()
+	return writeSnapshot(sequence, s.config.Source.Services(), s.describe, s.send)
+}
+
+func (s *sender) delta(w work) error {
+	var updates []*rollcallv1.ServiceUpdate
+	for _, service := range w.services {
+		before := s.sent[service]
+		if update := diff(before, s.describe(service)); update != nil {
+			updates = append(updates, update)
+		}
+	}
+	if len(updates) == 0 {
+		return nil
+	}
+	sequence := s.takeOff(flight{since: w.since})
+	s.metrics.deltas.Inc()
+	return writeDelta(sequence, updates, s.send)
+}
+
+func (s *sender) takeOff(f flight) (sequence uint64) {
+	s.metrics.unacked.Inc()
+	return s.window.add(f)
+}
+
+// describe reads a Service and records it as sent. If sending then fails, the
+// record ends with the stream.
+func (s *sender) describe(service string) *rollcallv1.ServiceUpdate {
+	now := s.config.Source.Describe(service)
+	s.endpoints += len(now.GetEndpoints()) - len(s.sent[service].GetEndpoints())
+	if now == nil {
+		delete(s.sent, service)
+	} else {
+		s.sent[service] = now
+	}
+	return now
+}
+
+// send lets a heartbeat that is due go first, so that a long snapshot does not
+// cost the lease.
+func (s *sender) send(request *rollcallv1.SyncRequest) error {
+	select {
+	case <-s.heartbeats.C:
+		if err := s.heartbeat(); err != nil {
+			return err
+		}
+	default:
+	}
+	return s.stream.Send(request)
+}
+
+func (s *sender) heartbeat() error {
+	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: s.config.Source.Current()}
+	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
+}

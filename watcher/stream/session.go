@@ -1,0 +1,158 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+// silentIntervals is how many of the writer's heartbeats may go missing.
+const silentIntervals = 4
+
+// session is one stream on a connection of its own. One goroutine receives;
+// another owns what was sent, and sends.
+type session struct {
+	*Client
+	dialed
+	interval time.Duration
+	window   window
+
+	ctx context.Context
+	end context.CancelCauseFunc
+	// silence ends the stream, which also frees a blocked Send or Recv.
+	silence *time.Timer
+	stream  rollcallv1.SyncService_SyncClient
+	trouble string
+}
+
+func newSession(ctx context.Context, c *Client, d dialed, interval time.Duration) *session {
+	s := &session{Client: c, dialed: d, interval: interval}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	s.silence = time.AfterFunc(silentIntervals*interval, func() { s.end(errSilent) })
+	return s
+}
+
+func (s *session) close() {
+	s.silence.Stop()
+	s.end(nil)
+	s.dialed.close()
+}
+
+func (s *session) greet(hello *rollcallv1.Hello) (welcome *rollcallv1.Welcome, err error) {
+	if s.stream, err = rollcallv1.NewSyncServiceClient(s.conn).Sync(s.ctx); err != nil {
+		return nil, s.cause(err)
+	}
+	// A Send on a stream that has ended gives io.EOF, and Recv the reason.
+	err = s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Hello{Hello: hello}})
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, s.cause(err)
+	}
+	for welcome == nil {
+		response, err := s.receive()
+		if err != nil {
+			return nil, err
+		}
+		welcome = response.GetWelcome()
+	}
+	return welcome, nil
+}
+
+// run syncs until the stream ends, and returns why it did.
+func (s *session) run() error {
+	s.backlog.open()
+	defer s.backlog.close()
+	s.setConnected(true)
+	defer s.setConnected(false)
+
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	sending.Go(func() {
+		if err := newSender(s).run(); !errors.Is(err, io.EOF) {
+			s.end(err)
+		}
+	})
+	for {
+		if _, err := s.receive(); err != nil {
+			s.end(err)
+			return err
+		}
+	}
+}
+
+func (s *session) setConnected(connected bool) {
+	s.connected.Store(connected)
+	s.metrics.unacked.Set(0)
+	if connected {
+		s.metrics.connected.Set(1)
+	} else {
+		s.metrics.connected.Set(0)
+	}
+}
+
+// receive waits for one message and acts on it.
+func (s *session) receive() (*rollcallv1.SyncResponse, error) {
+	response, err := s.stream.Recv()
+	if err != nil {
+		return nil, s.cause(err)
+	}
+	s.silence.Reset(silentIntervals * s.interval)
+	switch m := response.GetMessage().(type) {
+	case *rollcallv1.SyncResponse_Ack:
+		s.acked(m.Ack.GetSequence())
+	case *rollcallv1.SyncResponse_Rejection:
+		s.rejected(m.Rejection)
+	case *rollcallv1.SyncResponse_SnapshotRequest:
+		s.log.Debug("the writer asks for a snapshot", "reason", m.SnapshotRequest.GetReason())
+		s.Resync()
+	case *rollcallv1.SyncResponse_Heartbeat:
+		s.noteTrouble(m.Heartbeat.GetTrouble())
+	}
+	return response, nil
+}
+
+func (s *session) cause(err error) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	if errors.Is(err, io.EOF) {
+		return errClosed
+	}
+	return err
+}
+
+func (s *session) acked(sequence uint64) {
+	for _, f := range s.window.ack(sequence) {
+		s.metrics.unacked.Dec()
+		switch {
+		case !f.snapshot:
+			s.metrics.changeToAck.Observe(time.Since(f.since).Seconds())
+		case f.sequence == 1:
+			s.log.Info("the catalog is in sync", "took", time.Since(f.since).Round(time.Millisecond))
+		}
+	}
+	s.backlog.signal()
+}
+
+func (s *session) rejected(rejection *rollcallv1.Rejection) {
+	s.metrics.countRejection(rejection.GetReason())
+	if s.config.OnRejection != nil {
+		s.config.OnRejection(rejection)
+	}
+}
+
+func (s *session) noteTrouble(trouble string) {
+	key := digits.ReplaceAllString(trouble, "#")
+	switch key {
+	case s.trouble:
+	case "":
+		s.log.Info("the writer commits again", "writer", s.writer.address)
+	default:
+		s.log.Warn("the writer cannot commit; changes wait", "writer", s.writer.address, "cause", trouble,
+			"cure", "see the writer's log")
+	}
+	s.trouble = key
+}

@@ -1,0 +1,47 @@
+package stream
+
+import (
+	"regexp"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const maxLoggedTroubles = 16
+
+var (
+	errSilent = status.Error(codes.Unavailable, "the writer has been silent for four heartbeats")
+	errClosed = status.Error(codes.Unavailable, "the writer, or a proxy before it, closed the stream")
+
+	digits = regexp.MustCompile(`[0-9]+`)
+)
+
+// troubleKey is equal for errors that differ only in ports, times and counts.
+func troubleKey(err error) string { return digits.ReplaceAllString(err.Error(), "") }
+
+func cure(err error) string {
+	switch s := status.Convert(err); s.Code() {
+	case codes.AlreadyExists:
+		return "give this cluster a --cluster-id of its own; if the other cluster is gone, run `rollcall purge` on it"
+	case codes.PermissionDenied:
+		return "check that the certificate is this cluster's and that the writer's policy allows these settings"
+	case codes.Unauthenticated:
+		return "give the watcher a current certificate from the writer's CA"
+	case codes.Aborted:
+		return "if two watchers serve this cluster, stop one or give both --leader-elect"
+	case codes.ResourceExhausted:
+		return "raise the writer's limit, or sync less"
+	case codes.FailedPrecondition, codes.InvalidArgument:
+		return "correct the setting that the cause names; the writer's log may say more"
+	case codes.Unimplemented:
+		return "point --writer at a rollcall writer's gRPC port"
+	case codes.DeadlineExceeded:
+		return "if this repeats, give the watcher more CPU or a longer --lease-ttl"
+	default:
+		if text := s.Message(); strings.Contains(text, "tls:") || strings.Contains(text, "server preface") {
+			return "check that the writer is running, and that both sides use TLS with the same CA or both use plaintext"
+		}
+		return "check that the writer is running and can reach Consul, and that --writer is its address"
+	}
+}

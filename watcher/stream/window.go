@@ -1,0 +1,59 @@
+package stream
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// windowSize is generous because a writer delays acks while it reads Consul for
+// a resync, and changes should keep flowing meanwhile.
+const windowSize = 1024
+
+// window numbers snapshots and deltas, and tracks those without an ack.
+type window struct {
+	mu      sync.Mutex
+	last    uint64
+	unacked []flight
+}
+
+type flight struct {
+	sequence uint64
+	snapshot bool
+	since    time.Time // of the oldest change that it carries
+}
+
+func (w *window) full() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.unacked) >= windowSize
+}
+
+// add returns the next sequence number.
+func (w *window) add(f flight) uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.last++
+	f.sequence = w.last
+	w.unacked = append(w.unacked, f)
+	return w.last
+}
+
+// ack returns the flights that a cumulative ack covers.
+func (w *window) ack(sequence uint64) []flight {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := slices.IndexFunc(w.unacked, func(f flight) bool { return f.sequence > sequence })
+	if n < 0 {
+		n = len(w.unacked)
+	}
+	acked := w.unacked[:n]
+	w.unacked = w.unacked[n:]
+	return acked
+}
+
+func (w *window) everAcked() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.last > uint64(len(w.unacked))
+}
