@@ -1,0 +1,79 @@
+package catalog
+
+import (
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+// checkName is the name that consul-k8s gives its checks too.
+const checkName = "Kubernetes Readiness Check"
+
+// Health is a check's status with the output that goes with it. Outputs are
+// constant so that only a change of status is ever written.
+type Health struct{ Status, Output string }
+
+const staleOutput = "Was ready, but rollcall has lost contact with the cluster"
+
+// The healths that the writer sets.
+var (
+	Ready         = Health{"passing", "Ready in Kubernetes"}
+	NotReady      = Health{"critical", "Not ready in Kubernetes"}
+	StaleWarning  = Health{"warning", staleOutput}
+	StaleCritical = Health{"critical", staleOutput}
+)
+
+// WasReady reports whether the check passes, or did until the cluster went stale.
+func (h Health) WasReady() bool { return h.Status == Ready.Status || h.Output == staleOutput }
+
+// Proto returns the status for inspection.
+func (h Health) Proto() rollcallv1.Health {
+	switch h.Status {
+	case "":
+		return rollcallv1.Health_HEALTH_UNSPECIFIED
+	case Ready.Status:
+		return rollcallv1.Health_HEALTH_PASSING
+	case StaleWarning.Status:
+		return rollcallv1.Health_HEALTH_WARNING
+	}
+	return rollcallv1.Health_HEALTH_CRITICAL
+}
+
+// Check is the readiness check of an instance. The zero value is no check.
+type Check struct {
+	ID string
+	Health
+	Name  string
+	Notes string
+}
+
+// addedNotes is on the checks of instances to which consul-k8s gives none. A
+// release finds them by it.
+const addedNotes = "Added by rollcall: follows the endpoints behind this address"
+
+// Added reports whether consul-k8s would never update the check.
+func (c Check) Added() bool { return c.Notes == addedNotes }
+
+// Check returns the check that the instance should have. An existing check keeps
+// its ID. ready is what a ready endpoint shows: Ready unless the cluster is stale.
+func (w *Wanted) Check(instanceID, checkID string, ready Health) Check {
+	if checkID == "" {
+		checkID = NamespaceOf(w.Shared.Service) + "/" + instanceID
+	}
+	check := Check{ID: checkID, Name: checkName, Health: NotReady}
+	if w.Endpoint.GetReady() {
+		check.Health = ready
+	}
+	if kind := w.Endpoint.GetKind(); kind != rollcallv1.EndpointKind_ENDPOINT_KIND_UNSPECIFIED &&
+		kind != rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS {
+		check.Notes = addedNotes
+	}
+	return check
+}
+
+// On returns the check as Consul stores it for an instance.
+func (c Check) On(node, instanceID, consulName string) consul.Check {
+	return consul.Check{
+		Node: node, ID: c.ID, Name: c.Name, Status: c.Status, Output: c.Output, Notes: c.Notes,
+		ServiceID: instanceID, ServiceName: consulName,
+	}
+}

@@ -1,0 +1,160 @@
+// Package catalog says how instances are laid out in Consul, and remembers what
+// a cluster has there.
+package catalog
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"strconv"
+	"strings"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+// The meta keys that make up the mark.
+const (
+	MetaCluster = "rollcall-cluster"
+	MetaService = "rollcall-service"
+	MetaKey     = "rollcall-key"
+	// MetaPort is on per-port instances only.
+	MetaPort = "rollcall-port"
+)
+
+// The meta keys that consul-k8s sets too.
+const (
+	MetaSource    = "external-source"
+	metaNamespace = "external-k8s-ns"
+	metaNodeName  = "external-k8s-node-name"
+	metaZone      = "external-k8s-topology-zone"
+	metaRefKind   = "external-k8s-ref-kind"
+	metaRefName   = "external-k8s-ref-name"
+
+	// Source is the value of MetaSource.
+	Source = "kubernetes"
+)
+
+// Key identifies an instance across restarts and releases. It is stored in
+// Consul, so the way in which it is derived must never change.
+type Key uint64
+
+// KeyOf hashes what makes an instance itself, each part preceded by its length.
+func KeyOf(cluster, service, consulName string, id rules.Identity) Key {
+	text := make([]byte, 0, 256)
+	for _, part := range []string{cluster, service, consulName, id.PortName, id.NodeName, id.Address} {
+		text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(binary.AppendUvarint(text, uint64(id.Port)))
+	return Key(binary.BigEndian.Uint64(sum[:]))
+}
+
+func (k Key) String() string { return fmt.Sprintf("%016x", uint64(k)) }
+
+// parseKey gives 0, which no wanted instance has, for a damaged key.
+func parseKey(text string) Key {
+	key, _ := strconv.ParseUint(text, 16, 64)
+	return Key(key)
+}
+
+// Shared holds what the instances of one Service have in common.
+type Shared struct {
+	Cluster string
+	Service string // namespace/name
+	Name    string // in Consul
+	Tags    []string
+	Meta    map[string]string
+	Weight  int
+}
+
+// Wanted is an instance that a cluster calls for. It never changes once made.
+type Wanted struct {
+	Shared   *Shared
+	Endpoint *rollcallv1.Endpoint
+	Key      Key
+	Digest   Digest
+}
+
+// Want returns the instance for one endpoint of a Service.
+func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
+	w := &Wanted{Shared: shared, Endpoint: endpoint}
+	w.Key = KeyOf(shared.Cluster, shared.Service, w.Name(), rules.IdentityOf(endpoint))
+	registration := w.Registration("")
+	w.Digest = DigestOf(&registration)
+	return w
+}
+
+// Name returns the Consul service name.
+func (w *Wanted) Name() string { return rules.PerPortName(w.Shared.Name, w.Endpoint.GetPortName()) }
+
+// NewID returns the ID for an instance that does not exist yet. It holds the
+// name because newer servers do not let an ID change its name.
+func (w *Wanted) NewID() string { return strings.ToLower(w.Name()) + "-" + w.Key.String() }
+
+// Registration returns the instance as Consul stores it.
+func (w *Wanted) Registration(id string) consul.Service {
+	shared, endpoint := w.Shared, w.Endpoint
+	meta := make(map[string]string, len(shared.Meta)+10)
+	maps.Copy(meta, shared.Meta)
+	for _, pair := range [...][2]string{
+		{MetaCluster, shared.Cluster},
+		{MetaService, shared.Service},
+		{MetaKey, w.Key.String()},
+		{MetaPort, endpoint.GetPortName()},
+		{MetaSource, Source},
+		{metaNamespace, NamespaceOf(shared.Service)},
+		{metaNodeName, endpoint.GetNodeName()},
+		{metaZone, endpoint.GetZone()},
+		{metaRefKind, endpoint.GetRefKind()},
+		{metaRefName, endpoint.GetRefName()},
+	} {
+		if pair[1] != "" {
+			meta[pair[0]] = pair[1]
+		}
+	}
+	return consul.Service{
+		ID:      id,
+		Name:    w.Name(),
+		Tags:    shared.Tags,
+		Address: endpoint.GetAddress(),
+		Port:    int(endpoint.GetPort()),
+		Meta:    meta,
+		Weights: consul.Weights{Passing: shared.Weight, Warning: 1},
+	}
+}
+
+// NamespaceOf returns the first half of "namespace/name".
+func NamespaceOf(service string) string {
+	namespace, _, _ := strings.Cut(service, "/")
+	return namespace
+}
+
+// Digest stands in for the fields of an instance that the writer sets, so that
+// the fields need not be kept. It means nothing outside this process.
+type Digest uint64
+
+var digestSeed = maphash.MakeSeed()
+
+// DigestOf ignores the ID, the indexes, and the difference between nil and empty.
+func DigestOf(s *consul.Service) Digest {
+	type scalars struct {
+		name, address string
+		port          int
+		weights       consul.Weights
+	}
+	type tag struct {
+		position int
+		text     string
+	}
+	sum := maphash.Comparable(digestSeed, scalars{s.Name, s.Address, s.Port, s.Weights})
+	for position, text := range s.Tags {
+		sum += maphash.Comparable(digestSeed, tag{position, text})
+	}
+	for key, value := range s.Meta {
+		sum += maphash.Comparable(digestSeed, [2]string{key, value})
+	}
+	return Digest(sum)
+}

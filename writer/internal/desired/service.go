@@ -1,0 +1,195 @@
+// Package desired turns a watcher's messages into the state that they describe,
+// checking each against the protocol. Its errors are gRPC statuses.
+package desired
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+)
+
+// maxProblems bounds what is reported of one Service.
+const maxProblems = 8
+
+// Service is what a cluster wants for one Service. It never changes once made.
+type Service struct {
+	// Shared is nil if the Service is refused: its instances stay as they are.
+	Shared *catalog.Shared
+	// Wanted is in no order.
+	Wanted []*catalog.Wanted
+	// Spared holds the keys of endpoints that were left out. An error removes
+	// nothing, so an instance with such a key stays as it is.
+	Spared   []catalog.Key
+	Problems []Problem
+}
+
+// Problem is why a Service, or a part of it, is not synced.
+type Problem struct {
+	Reason  rollcallv1.RejectionReason
+	Message string
+	// FromWatcher is set if the watcher said so itself, and need not be told.
+	FromWatcher bool
+}
+
+// draft is a Service that is still receiving updates.
+type draft struct {
+	shared    *catalog.Shared // nil after a refusal
+	refused   bool
+	problems  []Problem
+	endpoints map[rules.Identity]*catalog.Wanted
+	faults    map[rules.Identity]Problem
+
+	stateBytes, endpointBytes int
+}
+
+func (d *draft) usage() usage {
+	if d == nil {
+		return usage{}
+	}
+	return usage{services: 1, endpoints: len(d.endpoints), bytes: d.stateBytes + d.endpointBytes}
+}
+
+func (d *draft) refuse(refusal *rollcallv1.Refusal) {
+	problem := Problem{
+		Reason:      rollcallv1.RejectionReason_REJECTION_REASON_REFUSED,
+		Message:     fmt.Sprintf("%.500s", refusal.GetReason()),
+		FromWatcher: true,
+	}
+	*d = draft{refused: true, problems: []Problem{problem}, stateBytes: len(problem.Message)}
+}
+
+// define replaces the shared fields. The endpoints are kept even under a bad
+// name, so that a later definition need not repeat them.
+func (d *draft) define(limits Limits, service string, definition *rollcallv1.Definition) {
+	tags, badTags := rules.Tags(definition.GetTags())
+	meta, badMeta := rules.Meta(definition.GetMeta())
+	omitted := slices.Concat(badTags, badMeta)
+	weight := max(definition.GetWeight(), 1)
+	if weight > rules.MaxWeight {
+		omitted = append(omitted, fmt.Errorf("weight %d is above %d", weight, rules.MaxWeight))
+		weight = 1
+	}
+	d.shared = &catalog.Shared{
+		Cluster: limits.Cluster, Service: service, Name: definition.GetConsulName(), Tags: tags, Meta: meta, Weight: int(weight),
+	}
+	d.stateBytes, d.problems = proto.Size(definition), nil
+
+	var problem Problem
+	if problem, d.refused = limits.nameProblem(d.shared.Name); d.refused {
+		d.problems = append(d.problems, problem)
+	}
+	for _, err := range omitted[:min(len(omitted), maxProblems)] {
+		d.problems = append(d.problems, partOmitted(err))
+	}
+	for _, wanted := range d.endpoints {
+		d.upsert(limits, wanted.Endpoint)
+	}
+}
+
+func (d *draft) upsert(limits Limits, endpoint *rollcallv1.Endpoint) {
+	identity := rules.IdentityOf(endpoint)
+	if old := d.endpoints[identity]; old != nil {
+		d.endpointBytes -= proto.Size(old.Endpoint)
+	}
+	if d.endpoints == nil {
+		d.endpoints = map[rules.Identity]*catalog.Wanted{}
+	}
+	wanted := catalog.Want(d.shared, endpoint)
+	d.endpoints[identity] = wanted
+	d.endpointBytes += proto.Size(endpoint)
+
+	delete(d.faults, identity)
+	if problem, faulty := limits.endpointProblem(wanted); faulty {
+		if d.faults == nil {
+			d.faults = map[rules.Identity]Problem{}
+		}
+		d.faults[identity] = problem
+	}
+}
+
+func (d *draft) remove(endpoint *rollcallv1.Endpoint) {
+	identity := rules.IdentityOf(endpoint)
+	if old := d.endpoints[identity]; old != nil {
+		d.endpointBytes -= proto.Size(old.Endpoint)
+	}
+	delete(d.endpoints, identity)
+	delete(d.faults, identity)
+}
+
+// service returns a copy that later updates leave alone, or nil for no draft.
+func (d *draft) service() *Service {
+	switch {
+	case d == nil:
+		return nil
+	case d.refused:
+		return &Service{Problems: d.problems[:1]}
+	}
+	service := &Service{Shared: d.shared, Wanted: make([]*catalog.Wanted, 0, len(d.endpoints))}
+	var faults []Problem
+	for identity, wanted := range d.endpoints {
+		if fault, faulty := d.faults[identity]; faulty {
+			faults = append(faults, fault)
+			service.Spared = append(service.Spared, wanted.Key)
+		} else {
+			service.Wanted = append(service.Wanted, wanted)
+		}
+	}
+	slices.SortFunc(faults, func(a, b Problem) int { return cmp.Compare(a.Message, b.Message) })
+	faults = slices.Compact(faults)
+	service.Problems = slices.Concat(d.problems, faults[:min(len(faults), maxProblems)])
+	return service
+}
+
+func (l Limits) nameProblem(name string) (Problem, bool) {
+	if err := rules.ConsulName(name); err != nil {
+		return Problem{Reason: rollcallv1.RejectionReason_REJECTION_REASON_REFUSED, Message: err.Error()}, true
+	}
+	if l.AllowsName != nil && !l.AllowsName(name) {
+		return Problem{
+			Reason:  rollcallv1.RejectionReason_REJECTION_REASON_POLICY,
+			Message: fmt.Sprintf("the writer's policy does not let cluster %q register the name %q", l.Cluster, name),
+		}, true
+	}
+	return Problem{}, false
+}
+
+func (l Limits) endpointProblem(wanted *catalog.Wanted) (Problem, bool) {
+	if err := checkEndpoint(wanted.Endpoint); err != nil {
+		return partOmitted(err), true
+	}
+	if wanted.Endpoint.GetPortName() == "" {
+		return Problem{}, false
+	}
+	problem, faulty := l.nameProblem(wanted.Name())
+	if problem.Reason == rollcallv1.RejectionReason_REJECTION_REASON_REFUSED {
+		problem = partOmitted(errors.New(problem.Message))
+	}
+	return problem, faulty
+}
+
+func checkEndpoint(e *rollcallv1.Endpoint) error {
+	if err := rules.Address(e.GetAddress()); err != nil {
+		return fmt.Errorf("an endpoint's %w", err)
+	}
+	switch {
+	case e.GetPort() > math.MaxUint16:
+		return fmt.Errorf("endpoint %s has port %d, which is above %d", e.GetAddress(), e.GetPort(), math.MaxUint16)
+	case e.GetKind() == rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT && e.GetNodeName() == "":
+		return fmt.Errorf("node port endpoint %s has no node_name", e.GetAddress())
+	case max(len(e.GetNodeName()), len(e.GetZone()), len(e.GetRefKind()), len(e.GetRefName())) > rules.MaxMetaValueBytes:
+		return fmt.Errorf("endpoint %s has a node_name, zone, ref_kind or ref_name of more than %d bytes", e.GetAddress(), rules.MaxMetaValueBytes)
+	}
+	return nil
+}
+
+func partOmitted(err error) Problem {
+	return Problem{Reason: rollcallv1.RejectionReason_REJECTION_REASON_PART_OMITTED, Message: "left out: " + err.Error()}
+}

@@ -1,0 +1,104 @@
+package desired
+
+import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// maxBytes bounds the encoded size of a cluster's state, and of one delta.
+const maxBytes = 512 << 20
+
+// Limits say what one cluster may ask for.
+type Limits struct {
+	Cluster string
+	// MaxInstances bounds the endpoints, and also the Services.
+	MaxInstances int
+	// AllowsName may be nil.
+	AllowsName func(consulName string) bool
+}
+
+type usage struct{ services, endpoints, bytes int }
+
+func (u usage) plus(v usage, sign int) usage {
+	return usage{u.services + sign*v.services, u.endpoints + sign*v.endpoints, u.bytes + sign*v.bytes}
+}
+
+func (l Limits) admit(u usage) error {
+	switch {
+	case u.endpoints > l.MaxInstances:
+		return status.Errorf(codes.ResourceExhausted, "cluster %q has more than the %d instances that the writer allows it", l.Cluster, l.MaxInstances)
+	case u.services > l.MaxInstances:
+		return status.Errorf(codes.ResourceExhausted, "cluster %q has more than the %d Services that the writer allows it", l.Cluster, l.MaxInstances)
+	case u.bytes > maxBytes:
+		return status.Errorf(codes.ResourceExhausted, "cluster %q takes more than %d MiB to describe", l.Cluster, maxBytes>>20)
+	}
+	return nil
+}
+
+// state is a whole cluster. It is of no use after an error.
+type state struct {
+	limits Limits
+	drafts map[string]*draft
+	used   usage
+}
+
+func newState(limits Limits) *state {
+	return &state{limits: limits, drafts: map[string]*draft{}}
+}
+
+func (s *state) apply(update *rollcallv1.ServiceUpdate) error {
+	if err := checkUpdate(update); err != nil {
+		return err
+	}
+	name := update.GetService()
+	d := s.drafts[name]
+	s.used = s.used.plus(d.usage(), -1)
+	if d == nil {
+		d = &draft{}
+	}
+	switch news := update.GetState().(type) {
+	case *rollcallv1.ServiceUpdate_Removal:
+		delete(s.drafts, name)
+		return nil
+	case *rollcallv1.ServiceUpdate_Refusal:
+		d.refuse(news.Refusal)
+	case *rollcallv1.ServiceUpdate_Definition:
+		d.define(s.limits, name, news.Definition)
+	default:
+		if d.shared == nil {
+			return status.Errorf(codes.FailedPrecondition, "service %q has no definition; send one with or before its endpoints", name)
+		}
+	}
+	for _, endpoint := range update.GetEndpoints() {
+		d.upsert(s.limits, endpoint)
+	}
+	for _, endpoint := range update.GetRemovedEndpoints() {
+		d.remove(endpoint)
+	}
+	s.drafts[name] = d
+	s.used = s.used.plus(d.usage(), +1)
+	return nil
+}
+
+// checkUpdate finds what is wrong with an update whatever came before it.
+func checkUpdate(update *rollcallv1.ServiceUpdate) error {
+	name := update.GetService()
+	if err := rules.Service(name); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	ends := update.GetRefusal() != nil || update.GetRemoval() != nil
+	for _, endpoints := range [][]*rollcallv1.Endpoint{update.GetEndpoints(), update.GetRemovedEndpoints()} {
+		for _, endpoint := range endpoints {
+			if ends {
+				return status.Errorf(codes.InvalidArgument, "service %q has endpoints beside a refusal or a removal", name)
+			}
+			if _, known := rollcallv1.EndpointKind_name[int32(endpoint.GetKind())]; !known {
+				return status.Errorf(codes.InvalidArgument, "service %q has an endpoint of unknown kind %d", name, endpoint.GetKind())
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+// Package plan decides what to write. Its functions are pure: what is wanted and
+// what is stored go in, and sorted changes come out. The inventory holds nothing
+// but own instances, so no other can be in a plan unless Adopt put it there.
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+// The kinds of change.
+const (
+	Add     = rollcallv1.ChangeKind_CHANGE_KIND_ADD
+	Update  = rollcallv1.ChangeKind_CHANGE_KIND_UPDATE
+	Health  = rollcallv1.ChangeKind_CHANGE_KIND_HEALTH
+	Remove  = rollcallv1.ChangeKind_CHANGE_KIND_REMOVE
+	Adopt   = rollcallv1.ChangeKind_CHANGE_KIND_ADOPT
+	Release = rollcallv1.ChangeKind_CHANGE_KIND_RELEASE
+)
+
+// Change is one write to an instance and its check.
+type Change struct {
+	Kind   rollcallv1.ChangeKind
+	Reason rollcallv1.ChangeReason
+	// Old is the instance as it is stored; nil for Add.
+	Old *catalog.Stored
+	// New is the instance as it will be, but for its indexes; nil for Remove. That
+	// of an Add has no node until it is placed.
+	New *catalog.Stored
+
+	wanted   *catalog.Wanted // Add, Update, Adopt
+	released *consul.Service // Release
+}
+
+// Removal returns the change that removes an instance.
+func Removal(stored *catalog.Stored) Change { return Change{Kind: Remove, Old: stored} }
+
+// Subject returns the instance that the change leaves, or else the one it removes.
+func (c Change) Subject() *catalog.Stored { return cmp.Or(c.New, c.Old) }
+
+// Ops returns the operations, which must share a transaction. Those on the
+// instance fail if anyone has written it since it was read: it may no longer be ours.
+func (c Change) Ops() []consul.Op {
+	s := c.Subject()
+	check := s.Check.On(s.Node, s.ID, s.Name)
+	switch c.Kind {
+	case Remove:
+		return []consul.Op{consul.DeleteService(s.Node, s.ID, s.Name, s.ModifyIndex)}
+	case Health:
+		return []consul.Op{consul.SetCheck(check)}
+	case Release:
+		ops := []consul.Op{consul.PutService(s.Node, *c.released)}
+		if c.Old.Check.Added() {
+			ops = append(ops, consul.DeleteCheck(c.Old.Check.On(s.Node, s.ID, s.Name)))
+		}
+		return ops
+	default:
+		registration := c.wanted.Registration(s.ID)
+		if c.Old != nil {
+			registration.ModifyIndex = c.Old.ModifyIndex
+		}
+		// Even an unchanged check is set, or it would keep the instance's old tags.
+		return []consul.Op{consul.PutService(s.Node, registration), consul.SetCheck(check)}
+	}
+}
+
+// Proto describes the change for inspection.
+func (c Change) Proto(cluster string) *rollcallv1.Change {
+	return &rollcallv1.Change{Kind: c.Kind, Reason: c.Reason, Instance: Describe(cluster, c.Subject())}
+}
+
+// Describe returns an instance for inspection.
+func Describe(cluster string, s *catalog.Stored) *rollcallv1.Instance {
+	instance := &rollcallv1.Instance{
+		ClusterId:  cluster,
+		Service:    s.Service,
+		Node:       s.Node,
+		Id:         s.ID,
+		ConsulName: s.Name,
+		Address:    s.Address,
+		Port:       uint32(max(s.Port, 0)), //nolint:gosec // Consul does not check ports; this only shows them
+		Health:     s.Check.Proto(),
+	}
+	if s.Unmarked && s.Service == catalog.NamespaceOf(s.Service)+"/" {
+		instance.Service = ""
+	}
+	return instance
+}
+
+// Sort orders changes by Service, ID and node.
+func Sort(changes []Change) {
+	slices.SortFunc(changes, func(a, b Change) int {
+		x, y := a.Subject(), b.Subject()
+		return cmp.Or(cmp.Compare(x.Service, y.Service), cmp.Compare(x.ID, y.ID), cmp.Compare(x.Node, y.Node))
+	})
+}

@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+)
+
+// MaxNodes keeps a cluster's record small. The last node takes all that is left.
+const MaxNodes = 1000
+
+// Layout says on which nodes a cluster's instances go. Current Consul scans all
+// of a node's checks for each instance written there, hence the capacity.
+type Layout struct {
+	First string
+	// Capacity is 0 if the first node takes everything.
+	Capacity int
+	// Named is set if the user chose the node. Instances elsewhere then move.
+	Named bool
+}
+
+// LayoutOf returns the layout that a hello asks for.
+func LayoutOf(cluster, node string, capacity int) Layout {
+	if node != "" {
+		return Layout{First: node, Capacity: capacity, Named: true}
+	}
+	if capacity == 0 {
+		capacity = rules.DefaultNodeCapacity
+	}
+	return Layout{First: "k8s-sync-" + cluster, Capacity: capacity}
+}
+
+// Len returns how many nodes the layout has at most.
+func (l Layout) Len() int {
+	if l.Capacity == 0 {
+		return 1
+	}
+	return MaxNodes
+}
+
+// Node returns the name of the nth node, counting from 1.
+func (l Layout) Node(n int) string {
+	if n == 1 {
+		return l.First
+	}
+	return l.First + "--" + strconv.Itoa(n)
+}
+
+// Full reports whether the nth node takes no more once it has count instances.
+func (l Layout) Full(n, count int) bool { return n < l.Len() && count >= l.Capacity }
+
+// Has reports whether a node is one of the layout's.
+func (l Layout) Has(node string) bool {
+	suffix, ok := strings.CutPrefix(catalog.Fold(node), catalog.Fold(l.First))
+	n, _ := strconv.Atoi(strings.TrimPrefix(suffix, "--"))
+	return ok && (suffix == "" || n > 1 && n <= l.Len() && suffix == "--"+strconv.Itoa(n))
+}
+
+// Homes returns the nodes on which instances may stay, for Planner.Homes.
+func (l Layout) Homes(nodes []*catalog.Node) map[string]*catalog.Node {
+	homes := make(map[string]*catalog.Node, len(nodes))
+	for _, node := range nodes {
+		if !node.HasAgent && (!l.Named || l.Has(node.Name)) {
+			homes[catalog.Fold(node.Name)] = node
+		}
+	}
+	return homes
+}

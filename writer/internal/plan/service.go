@@ -1,0 +1,203 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+)
+
+// Planner plans the Services of one cluster.
+type Planner struct {
+	// Ready is the health of a ready endpoint: catalog.Ready unless the cluster is stale.
+	Ready catalog.Health
+	// Homes are the nodes on which instances may stay, by folded name. An instance
+	// elsewhere is replaced.
+	Homes map[string]*catalog.Node
+}
+
+// Plan makes one Service right. Its removals must wait for its writes.
+type Plan struct {
+	Writes, Removals []Change
+	// Kept counts the instances that stay as they are.
+	Kept int
+}
+
+// Service plans one Service. A nil want means that it is gone.
+func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Plan {
+	if want == nil {
+		want = &desired.Service{}
+	} else if want.Shared == nil {
+		return p.Spare(stored)
+	}
+	var plan Plan
+	best, surplus := p.index(stored)
+	for _, wanted := range want.Wanted {
+		old := best[wanted.Key]
+		// An instance cannot be renamed in place, which matters if someone has edited it.
+		if old == nil || old.Name != wanted.Name() || !p.atHome(old) {
+			plan.Writes = append(plan.Writes, p.add(wanted, old))
+			continue
+		}
+		delete(best, wanted.Key)
+		plan.note(p.update(wanted, old))
+	}
+	for _, key := range want.Spared {
+		if old := best[key]; old != nil {
+			delete(best, key)
+			plan.note(p.spare(old))
+		}
+	}
+	for _, old := range best {
+		plan.Removals = append(plan.Removals, Removal(old))
+	}
+	for _, old := range surplus {
+		plan.Removals = append(plan.Removals, Removal(old))
+	}
+	Sort(plan.Writes)
+	Sort(plan.Removals)
+	return plan
+}
+
+// Spare plans instances that must stay as they are, because their Service is
+// refused, held or not described yet. They still follow the lease.
+func (p Planner) Spare(stored []*catalog.Stored) Plan {
+	var plan Plan
+	for _, old := range stored {
+		plan.note(p.spare(old))
+	}
+	Sort(plan.Writes)
+	return plan
+}
+
+// Postpone stands in for removals whose Service has failing additions. Those
+// instances stay, but each passes only if its address is still that of a ready
+// endpoint, as after a rename.
+func (p Planner) Postpone(want *desired.Service, removals []Change) []Change {
+	ready := map[place]bool{}
+	for _, wanted := range want.Wanted {
+		at := placeOf(wanted)
+		ready[at] = ready[at] || wanted.Endpoint.GetReady()
+	}
+	var plan Plan
+	for _, removal := range removals {
+		health := catalog.NotReady
+		if ready[place{removal.Old.Address, removal.Old.Port}] {
+			health = p.Ready
+		}
+		plan.note(setHealth(removal.Old, health))
+	}
+	return plan.Writes
+}
+
+type place struct {
+	address string
+	port    int
+}
+
+func placeOf(wanted *catalog.Wanted) place {
+	return place{wanted.Endpoint.GetAddress(), int(wanted.Endpoint.GetPort())}
+}
+
+func (plan *Plan) note(change Change, needed bool) {
+	if needed {
+		plan.Writes = append(plan.Writes, change)
+	} else {
+		plan.Kept++
+	}
+}
+
+// index picks one instance per key: one that is at home, and of those the oldest.
+func (p Planner) index(stored []*catalog.Stored) (best map[catalog.Key]*catalog.Stored, surplus []*catalog.Stored) {
+	best = make(map[catalog.Key]*catalog.Stored, len(stored))
+	for _, winner := range stored {
+		if loser := best[winner.Key]; loser != nil {
+			if p.better(loser, winner) {
+				winner, loser = loser, winner
+			}
+			surplus = append(surplus, loser)
+		}
+		best[winner.Key] = winner
+	}
+	return best, surplus
+}
+
+func (p Planner) better(a, b *catalog.Stored) bool {
+	if p.atHome(a) != p.atHome(b) {
+		return p.atHome(a)
+	}
+	return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) < 0
+}
+
+func (p Planner) atHome(stored *catalog.Stored) bool { return p.Homes[catalog.Fold(stored.Node)] != nil }
+
+// add makes a new instance. One that replaces itself on another node keeps its ID.
+func (p Planner) add(wanted *catalog.Wanted, elsewhere *catalog.Stored) Change {
+	id := wanted.NewID()
+	if elsewhere != nil && elsewhere.Name == wanted.Name() {
+		id = elsewhere.ID
+	}
+	// The ID can be taken by an instance whose mark was removed, and which is
+	// therefore no longer ours to write.
+	for n := 2; p.taken(id); n++ {
+		id = fmt.Sprintf("%s-%d", wanted.NewID(), n)
+	}
+	return Change{Kind: Add, New: image(wanted, "", id, wanted.Check(id, "", p.Ready)), wanted: wanted}
+}
+
+func (p Planner) taken(id string) bool {
+	id = catalog.Fold(id)
+	for _, node := range p.Homes {
+		if node.Has(id) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p Planner) update(wanted *catalog.Wanted, old *catalog.Stored) (Change, bool) {
+	check := wanted.Check(old.ID, old.Check.ID, p.Ready)
+	if old.Digest == wanted.Digest {
+		return setCheck(old, check)
+	}
+	change := Change{Kind: Update, Old: old, New: image(wanted, old.Node, old.ID, check), wanted: wanted}
+	if old.Unmarked {
+		change.Kind = Adopt
+	}
+	return change, true
+}
+
+func (p Planner) spare(old *catalog.Stored) (Change, bool) {
+	if old.Unmarked || !old.Check.WasReady() {
+		return Change{}, false
+	}
+	return setHealth(old, p.Ready)
+}
+
+func setHealth(old *catalog.Stored, health catalog.Health) (Change, bool) {
+	if old.Check.ID == "" || old.Check.Status == health.Status && old.Check.WasReady() == health.WasReady() {
+		return Change{}, false
+	}
+	check := old.Check
+	check.Health = health
+	return setCheck(old, check)
+}
+
+func setCheck(old *catalog.Stored, check catalog.Check) (Change, bool) {
+	if old.Check == check {
+		return Change{}, false
+	}
+	next := *old
+	next.Check = check
+	return Change{Kind: Health, Old: old, New: &next}, true
+}
+
+// image is what a read will show once the instance has been written.
+func image(wanted *catalog.Wanted, node, id string, check catalog.Check) *catalog.Stored {
+	at := placeOf(wanted)
+	return &catalog.Stored{
+		Node: node, ID: id, Name: wanted.Name(), Service: wanted.Shared.Service, Key: wanted.Key,
+		Address: at.address, Port: at.port, Digest: wanted.Digest, Check: check,
+	}
+}
