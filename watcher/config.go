@@ -1,0 +1,118 @@
+package watcher
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"k8s.io/client-go/kubernetes"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// Options select Services and name their instances.
+type Options = translate.Options
+
+// DefaultOptions returns the defaults of the selection and naming flags.
+func DefaultOptions() Options { return translate.DefaultOptions() }
+
+// Config sets up a Watcher. Kubernetes and Options are required, and to Run also
+// Writers and transport credentials among the DialOptions.
+type Config struct {
+	Kubernetes kubernetes.Interface
+	Options    Options
+
+	// Writers are gRPC targets. Any of them will do.
+	Writers     []string
+	DialOptions []grpc.DialOption
+
+	// ClusterID derives from the UID of kube-system if it is empty.
+	ClusterID string
+	// Name tells operators which watcher this is.
+	Name string
+	// NodeName, NodeCapacity and Lease are as in the protocol's Hello.
+	NodeName     string
+	NodeCapacity uint32
+	Lease        *rollcallv1.LeasePolicy
+	// Adopt takes over what consul-k8s sync-catalog registered with Options.Tag.
+	Adopt bool
+	// ResyncInterval is stream.DefaultResyncInterval if zero.
+	ResyncInterval time.Duration
+	// Election, if set, makes this watcher one of several, of which one syncs.
+	Election *Election
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Election names the coordination.k8s.io Lease that watchers compete for.
+type Election struct {
+	Namespace string
+	Name      string
+}
+
+func (c Config) clean() (Config, error) {
+	var err error
+	c.Options, err = c.Options.Clean()
+	errs := []error{err}
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.ClusterID = cleanClusterID(c.ClusterID); c.ClusterID != "" {
+		errs = append(errs, inFlag("--cluster-id", rules.ClusterID(c.ClusterID)))
+	}
+	if c.NodeName = strings.TrimSpace(c.NodeName); c.NodeName != "" {
+		errs = append(errs, inFlag("--consul-node-name", rules.NodeName(c.NodeName)))
+	}
+	if c.leaseTTL() < rules.MinLeaseTTL {
+		errs = append(errs, fmt.Errorf("--lease-ttl is %v; the least is %v", c.leaseTTL(), rules.MinLeaseTTL))
+	}
+	if after := c.Lease.GetExpireAfter().AsDuration(); after < 0 {
+		errs = append(errs, fmt.Errorf("--expire-after is %v; it must be positive, or 0 for never", after))
+	}
+	if c.ResyncInterval < 0 {
+		errs = append(errs, fmt.Errorf("--resync-interval is %v; it must be positive", c.ResyncInterval))
+	}
+	return c, errors.Join(errs...)
+}
+
+func inFlag(flag string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", flag, err)
+}
+
+func cleanClusterID(id string) string { return strings.ToLower(strings.TrimSpace(id)) }
+
+func (c Config) leaseTTL() time.Duration {
+	if c.Lease.GetTtl() == nil {
+		return rules.DefaultLeaseTTL
+	}
+	return c.Lease.GetTtl().AsDuration()
+}
+
+// hello describes the cluster whose kube-system namespace has the given UID.
+func (c Config) hello(uid string) *rollcallv1.Hello {
+	hello := &rollcallv1.Hello{
+		ClusterId: cmp.Or(c.ClusterID, derivedID(uid)), ClusterUid: uid, Watcher: c.Name,
+		NodeName: c.NodeName, NodeCapacity: c.NodeCapacity, Lease: c.Lease,
+	}
+	if c.Adopt {
+		hello.Adoption = &rollcallv1.Adoption{SyncTag: c.Options.Tag}
+	}
+	return hello
+}
+
+// derivedID must never change: it names a cluster's record, nodes and marks.
+func derivedID(uid string) string {
+	sum := sha256.Sum256([]byte(uid))
+	return hex.EncodeToString(sum[:6])
+}

@@ -1,0 +1,122 @@
+// Package mirror keeps a copy of the Kubernetes objects that translation reads,
+// and knows whether that copy is current.
+package mirror
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// Config sets up a Mirror. The callbacks run under its lock: they must neither
+// block nor call it.
+type Config struct {
+	Client  kubernetes.Interface
+	Options translate.Options
+	// ProbeInterval is the time between proofs of contact with the API server.
+	ProbeInterval time.Duration
+	// OnChange names Services whose translation may have changed.
+	OnChange func(services ...string)
+	// OnListed says that everything was read afresh, and the mirror is current.
+	OnListed func()
+	// OnFailure says that a request failed or contact was lost.
+	OnFailure func()
+	Logger    *slog.Logger
+}
+
+// Mirror is safe for concurrent use.
+type Mirror struct {
+	config Config
+
+	mu        sync.RWMutex
+	services  *table[*corev1.Service]            // by derived Consul name
+	slices    *table[*discoveryv1.EndpointSlice] // by Service
+	ingresses *table[*networkingv1.Ingress]      // by Service
+	nodes     *table[*corev1.Node]
+	uid       string
+	trouble   error
+	contact   time.Time
+}
+
+// New returns a mirror that is empty until Run or Load.
+func New(config Config) *Mirror {
+	m := &Mirror{config: config, trouble: errListing}
+	m.services = &table[*corev1.Service]{
+		mirror: m, trim: translate.TrimService, terms: config.Options.DerivedNames,
+		affects: func(s *corev1.Service) []string { return []string{keyOf(s)} },
+	}
+	m.slices = &table[*discoveryv1.EndpointSlice]{mirror: m, trim: translate.TrimSlice, terms: sliceOwner, affects: sliceOwner}
+	m.ingresses = &table[*networkingv1.Ingress]{mirror: m, trim: translate.TrimIngress, terms: translate.Backends, affects: translate.Backends}
+	m.nodes = &table[*corev1.Node]{
+		mirror: m, trim: translate.TrimNode, terms: func(*corev1.Node) []string { return nil }, affects: m.nodePortsOn,
+	}
+	return m
+}
+
+// Services lists every Service as "namespace/name", in order.
+func (m *Mirror) Services() []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Sorted(maps.Keys(m.services.objects))
+}
+
+// Translate returns a Service and what it calls for, or nil if there is none.
+func (m *Mirror) Translate(key string) (*corev1.Service, translate.Result) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	service := m.services.objects[key]
+	if service == nil {
+		return nil, translate.Result{}
+	}
+	return service, m.config.Options.Translate(translate.Input{
+		Service:   service,
+		Slices:    m.slices.lookup(key),
+		Ingresses: m.ingresses.lookup(key),
+		Nodes:     m.nodes.objects,
+		Namesakes: m.namesakes(service),
+	})
+}
+
+// Service returns a trimmed Service, or nil.
+func (m *Mirror) Service(key string) *corev1.Service {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.services.objects[key]
+}
+
+func (m *Mirror) namesakes(service *corev1.Service) map[string]string {
+	namesakes, key := map[string]string{}, keyOf(service)
+	for _, name := range m.services.terms(service) {
+		keys := m.services.index[name]
+		if i := slices.IndexFunc(keys, func(other string) bool { return other != key }); i >= 0 {
+			namesakes[name] = keys[i]
+		}
+	}
+	return namesakes
+}
+
+func sliceOwner(slice *discoveryv1.EndpointSlice) []string {
+	return []string{slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]}
+}
+
+// nodePortsOn returns the NodePort Services with an endpoint on a node. It scans:
+// addresses of nodes change too seldom to be worth an index entry per endpoint.
+func (m *Mirror) nodePortsOn(node *corev1.Node) (services []string) {
+	onNode := func(e discoveryv1.Endpoint) bool { return e.NodeName != nil && *e.NodeName == node.Name }
+	reachesNode := func(s *discoveryv1.EndpointSlice) bool { return slices.ContainsFunc(s.Endpoints, onNode) }
+	for key, service := range m.services.objects {
+		if service.Spec.Type == corev1.ServiceTypeNodePort && slices.ContainsFunc(m.slices.lookup(key), reachesNode) {
+			services = append(services, key)
+		}
+	}
+	return services
+}

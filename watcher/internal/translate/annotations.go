@@ -1,0 +1,127 @@
+package translate
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+const (
+	consulPrefix     = "consul.hashicorp.com/service-"
+	annotationSync   = consulPrefix + "sync"
+	annotationName   = consulPrefix + "name"
+	annotationPort   = consulPrefix + "port"
+	annotationTags   = consulPrefix + "tags"
+	annotationWeight = consulPrefix + "weight"
+	annotationMeta   = consulPrefix + "meta-"
+
+	ownPrefix         = "rollcall/"
+	annotationPerPort = ownPrefix + "per-port"
+)
+
+func annotation(service *corev1.Service, key string) (value string, ok bool) {
+	value, ok = service.Annotations[key]
+	return strings.TrimSpace(value), ok
+}
+
+func (t *translation) warnOfValue(key, problem string) {
+	t.warn("the annotation %s is %.80q, %s", key, t.Service.Annotations[key], problem)
+}
+
+func (t *translation) warnOfUnknownAnnotations() {
+	for _, key := range slices.Sorted(maps.Keys(t.Service.Annotations)) {
+		if strings.HasPrefix(key, ownPrefix) && key != annotationPerPort {
+			t.warn("the annotation %s is unknown and has no effect; did you mean %s?", key, annotationPerPort)
+		}
+	}
+}
+
+// boolean reads an annotation. One that is no boolean counts as unset.
+func (t *translation) boolean(key string) (value, ok bool) {
+	text, ok := annotation(t.Service, key)
+	if !ok {
+		return false, false
+	}
+	value, err := strconv.ParseBool(strings.ToLower(text))
+	if err != nil {
+		t.warnOfValue(key, `not "true" or "false"; the default applies`)
+	}
+	return value, err == nil
+}
+
+func (t *translation) weight() uint32 {
+	text, ok := annotation(t.Service, annotationWeight)
+	if !ok {
+		return 0
+	}
+	weight, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || weight == 0 {
+		t.warnOfValue(annotationWeight, "not a number from 1 to 65535; the weight is 1")
+		return 0
+	}
+	return uint32(weight)
+}
+
+func (t *translation) tags() []string {
+	text, _ := annotation(t.Service, annotationTags)
+	tags := []string{t.Tag}
+	for _, tag := range splitTags(text) {
+		if utf8.ValidString(tag) {
+			tags = append(tags, tag)
+		} else {
+			t.warn("left out of the annotation %s: tag %.40q is not UTF-8", annotationTags, tag)
+		}
+	}
+	tags, omitted := rules.Tags(tags)
+	for _, err := range omitted {
+		t.warn("left out of the annotation %s: %v", annotationTags, err)
+	}
+	return tags
+}
+
+// splitTags splits at commas that no backslash precedes, and drops empty tags.
+func splitTags(text string) (tags []string) {
+	start := 0
+	for end := range len(text) + 1 {
+		if end < len(text) && (text[end] != ',' || end > 0 && text[end-1] == '\\') {
+			continue
+		}
+		if tag := strings.TrimSpace(text[start:end]); tag != "" {
+			tags = append(tags, strings.ReplaceAll(tag, `\,`, ","))
+		}
+		start = end + 1
+	}
+	return tags
+}
+
+func (t *translation) meta() map[string]string {
+	meta := map[string]string{}
+	for _, port := range t.Service.Spec.Ports {
+		meta["port-"+port.Name] = strconv.Itoa(int(port.Port))
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.Service.Annotations)) {
+		name, isMeta := strings.CutPrefix(key, annotationMeta)
+		if !isMeta {
+			continue
+		}
+		value, _ := annotation(t.Service, key)
+		if err := rules.MetaPair(name, value); err != nil {
+			t.warn("the annotation %s is left out: %v", key, err)
+		} else if !utf8.ValidString(value) {
+			t.warnOfValue(key, "which is not UTF-8; it is left out")
+		} else {
+			meta[name] = value
+		}
+	}
+	meta, omitted := rules.Meta(meta)
+	for _, err := range omitted {
+		t.warn("some of the annotations %s* and ports are left out: %v", annotationMeta, err)
+	}
+	return meta
+}

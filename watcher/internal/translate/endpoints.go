@@ -1,0 +1,162 @@
+package translate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+func (t *translation) endpoints() []*rollcallv1.Endpoint {
+	endpoints := slices.DeleteFunc(t.candidates(t.portChoices()), func(e *rollcallv1.Endpoint) bool {
+		err := rules.Address(e.GetAddress())
+		if err != nil {
+			t.warn("an instance is left out: %v", err)
+		}
+		return err != nil || !utf8.ValidString(e.GetAddress())
+	})
+	slices.SortFunc(endpoints, compareEndpoints)
+	return slices.CompactFunc(endpoints, func(a, b *rollcallv1.Endpoint) bool { return rules.IdentityOf(a) == rules.IdentityOf(b) })
+}
+
+// candidates may repeat an identity.
+func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
+	switch spec := &t.Service.Spec; {
+	case len(spec.ExternalIPs) > 0:
+		t.note("one instance per external IP: spec.externalIPs wins over the type")
+		return t.inFamily(shared(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_IP, spec.ExternalIPs, ports, t.anyReady()))
+	case spec.Type == corev1.ServiceTypeExternalName:
+		t.note("one instance for the external name, always passing")
+		return shared(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_NAME, []string{spec.ExternalName}, ports, true)
+	case spec.Type == corev1.ServiceTypeNodePort:
+		return t.nodeEndpoints(ports)
+	case spec.Type == corev1.ServiceTypeLoadBalancer && !t.LoadBalancerEndpoints:
+		return t.inFamily(shared(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady()))
+	case spec.Type == corev1.ServiceTypeLoadBalancer:
+		t.note("the load balancer is bypassed: --sync-lb-services-endpoints is true")
+	}
+	if endpoints := t.inFamily(t.ingressEndpoints()); len(endpoints) > 0 {
+		return endpoints
+	}
+	return t.inFamily(t.sliceEndpoints(ports))
+}
+
+func (t *translation) loadBalancerAddresses() (addresses []string) {
+	for _, ingress := range t.Service.Status.LoadBalancer.Ingress {
+		if address := cmp.Or(ingress.IP, ingress.Hostname); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	if len(addresses) == 0 {
+		t.note("no instances: the load balancer has no address yet in status.loadBalancer")
+	} else {
+		t.note("one instance per address of the load balancer")
+	}
+	return addresses
+}
+
+// shared makes endpoints that stand for all of a Service's pods. They name none,
+// so that replacing pods writes nothing.
+func shared(kind rollcallv1.EndpointKind, addresses []string, ports []portChoice, ready bool) (endpoints []*rollcallv1.Endpoint) {
+	for _, port := range ports {
+		for _, address := range addresses {
+			endpoints = append(endpoints, &rollcallv1.Endpoint{
+				Kind: kind, Address: address, Port: port.servicePort(), PortName: port.suffix, Ready: ready,
+			})
+		}
+	}
+	return endpoints
+}
+
+// anyReady is the health of a shared endpoint.
+func (t *translation) anyReady() bool {
+	if len(t.Slices) == 0 {
+		t.note("passing: the Service has no EndpointSlice to say otherwise")
+		return true
+	}
+	for _, slice := range t.Slices {
+		if slices.ContainsFunc(slice.Endpoints, isReady) {
+			t.note("passing: an endpoint is ready")
+			return true
+		}
+	}
+	t.note("critical: no endpoint is ready")
+	return false
+}
+
+func isReady(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }
+
+func (t *translation) sliceEndpoints(ports []portChoice) (endpoints []*rollcallv1.Endpoint) {
+	t.note("one instance per endpoint, at its slice's port, passing while it is ready; EndpointSlices found: %d", len(t.Slices))
+	for _, choice := range ports {
+		skipped := 0
+		for _, slice := range t.Slices {
+			if port, ok := choice.slicePort(t.Service, slice); ok {
+				endpoints = appendSlice(endpoints, slice, choice.suffix, port)
+			} else {
+				skipped += len(slice.Endpoints)
+			}
+		}
+		if skipped > 0 {
+			t.Unsettled = true
+			t.note("endpoints left out because their EndpointSlice has no port named %q: %d", choice.spec.Name, skipped)
+		}
+	}
+	return endpoints
+}
+
+func appendSlice(endpoints []*rollcallv1.Endpoint, slice *discoveryv1.EndpointSlice, portName string, port uint32) []*rollcallv1.Endpoint {
+	for _, e := range slice.Endpoints {
+		ref := ptr.Deref(e.TargetRef, corev1.ObjectReference{})
+		for _, address := range e.Addresses {
+			endpoints = append(endpoints, &rollcallv1.Endpoint{
+				Address: address, Port: port, PortName: portName, Ready: isReady(e),
+				NodeName: ptr.Deref(e.NodeName, ""), Zone: metaValue(ptr.Deref(e.Zone, "")),
+				RefKind: metaValue(ref.Kind), RefName: metaValue(ref.Name),
+			})
+		}
+	}
+	return endpoints
+}
+
+// metaValue drops what Consul or protobuf cannot hold. The API server does not
+// check an endpoint's zone or target.
+func metaValue(value string) string {
+	if len(value) > rules.MaxMetaValueBytes || !utf8.ValidString(value) {
+		return ""
+	}
+	return value
+}
+
+// compareEndpoints is a total order in which, of those with one identity, a
+// ready one comes first.
+func compareEndpoints(a, b *rollcallv1.Endpoint) int {
+	if c := strings.Compare(a.GetPortName(), b.GetPortName()); c != 0 {
+		return c
+	}
+	if c := strings.Compare(a.GetAddress(), b.GetAddress()); c != 0 {
+		return c
+	}
+	return cmp.Or(
+		cmp.Compare(a.GetPort(), b.GetPort()),
+		cmp.Compare(unready(a), unready(b)),
+		strings.Compare(a.GetNodeName(), b.GetNodeName()),
+		strings.Compare(a.GetRefName(), b.GetRefName()),
+		strings.Compare(a.GetRefKind(), b.GetRefKind()),
+		strings.Compare(a.GetZone(), b.GetZone()),
+	)
+}
+
+func unready(e *rollcallv1.Endpoint) int {
+	if e.GetReady() {
+		return 0
+	}
+	return 1
+}

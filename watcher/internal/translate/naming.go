@@ -1,0 +1,78 @@
+package translate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+func (o Options) consulName(service *corev1.Service) string {
+	if name, ok := annotation(service, annotationName); ok {
+		return name
+	}
+	if o.NamespaceSuffix {
+		return o.Prefix + service.Name + "-" + service.Namespace
+	}
+	return o.Prefix + service.Name
+}
+
+func checkName(name string) error {
+	if !utf8.ValidString(name) {
+		return fmt.Errorf("the Consul name %.40q is not UTF-8", name)
+	}
+	return rules.ConsulName(name)
+}
+
+func (t *translation) explainName() {
+	if _, ok := annotation(t.Service, annotationName); ok {
+		t.note("named %.80q by the annotation %s", t.ConsulName, annotationName)
+		return
+	}
+	rule := "after the Service"
+	if t.Prefix != "" {
+		rule += ", with --consul-service-prefix"
+	}
+	if t.NamespaceSuffix {
+		rule += ", with --add-k8s-namespace-suffix"
+	}
+	t.note("named %.80q %s", t.ConsulName, rule)
+}
+
+// DerivedNames returns the Consul names that a synced Service gets without
+// having asked for them. Two Services that have one in common share it by accident.
+func (o Options) DerivedNames(service *corev1.Service) []string {
+	t := translation{Options: o, Input: Input{Service: service}}
+	if _, chosen := annotation(service, annotationName); chosen || !t.selected() {
+		return nil
+	}
+	t.ConsulName = o.consulName(service)
+	names := []string{t.ConsulName}
+	for _, p := range t.perPortChoices() {
+		names = append(names, rules.PerPortName(t.ConsulName, p.suffix))
+	}
+	return names
+}
+
+func (t *translation) warnOfNamesakes() {
+	for _, name := range slices.Sorted(maps.Keys(t.Namesakes)) {
+		t.warn("the Consul name %q is shared with Service %s, so their instances merge; set the annotation %s to part them, or to confirm it",
+			name, t.Namesakes[name], annotationName)
+	}
+}
+
+// HasName reports whether the result has, or would have, instances under a
+// Consul name. Consul ignores letter case.
+func (r Result) HasName(name string) bool {
+	for _, e := range r.Update.GetEndpoints() {
+		if e.GetPortName() != "" && strings.EqualFold(name, rules.PerPortName(r.ConsulName, e.GetPortName())) {
+			return true
+		}
+	}
+	return strings.EqualFold(name, r.ConsulName)
+}

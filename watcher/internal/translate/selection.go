@@ -1,0 +1,51 @@
+package translate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// selected decides whether the Service is synced at all.
+func (t *translation) selected() bool {
+	if flag := t.excludingFlag(); flag != "" {
+		t.note("not synced: %s", flag)
+		return false
+	}
+	sync, annotated := t.boolean(annotationSync)
+	switch {
+	case annotated && !sync:
+		t.note("not synced: the annotation %s is false", annotationSync)
+	case annotated:
+		t.note("selected: the annotation %s is true", annotationSync)
+		return true
+	case !t.DefaultSync:
+		t.note(`not synced: --k8s-default-sync is false and the annotation %s is not "true"`, annotationSync)
+	case t.Service.Spec.Type == corev1.ServiceTypeExternalName && len(t.Service.Spec.ExternalIPs) == 0:
+		t.note(`not synced: an ExternalName Service needs the annotation %s: "true"`, annotationSync)
+	default:
+		t.note("selected: --k8s-default-sync is true and the annotation %s does not say otherwise", annotationSync)
+		return true
+	}
+	return false
+}
+
+// excludingFlag names the flag that keeps the Service out whatever its annotations.
+func (t *translation) excludingFlag() string {
+	namespace := t.Service.Namespace
+	switch {
+	case slices.Contains(t.DenyNamespaces, namespace):
+		return "--deny-k8s-namespace lists " + namespace
+	case t.SourceNamespace != "" && !allows([]string{t.SourceNamespace}, namespace):
+		return "--k8s-source-namespace is " + t.SourceNamespace
+	case t.SourceNamespace == "" && !allows(t.AllowNamespaces, namespace):
+		return "--allow-k8s-namespace does not list " + namespace
+	case !t.SyncClusterIP && t.Service.Spec.Type == corev1.ServiceTypeClusterIP:
+		return "--sync-clusterip-services is false and the type is ClusterIP"
+	}
+	return ""
+}
+
+func allows(allowed []string, namespace string) bool {
+	return len(allowed) == 0 || slices.Contains(allowed, anyNamespace) || slices.Contains(allowed, namespace)
+}

@@ -1,0 +1,91 @@
+// Package translate turns a Kubernetes Service into the instances that it calls
+// for. It is pure: the same objects, in any order, give the same sorted result.
+package translate
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+// Input is a Service and the objects that bear on it. None is modified.
+type Input struct {
+	Service *corev1.Service
+	Slices  []*discoveryv1.EndpointSlice
+	// Ingresses are those whose Backends include the Service.
+	Ingresses []*networkingv1.Ingress
+	// Nodes are the cluster's, by name.
+	Nodes map[string]*corev1.Node
+	// Namesakes maps each of the Service's DerivedNames that another Service has
+	// too, to that Service.
+	Namesakes map[string]string
+}
+
+// Result is what a Service calls for, and why.
+type Result struct {
+	// Update has a definition and endpoints, or a refusal. It is nil if the
+	// Service is not synced.
+	Update *rollcallv1.ServiceUpdate
+	// ConsulName is the name that the Service has, or would have if it were synced.
+	ConsulName string
+	// Warnings name what its owner should correct. They don't vary with its pods.
+	Warnings []string
+	// Trail lists the decisions taken, each with the rule behind it.
+	Trail []string
+	// Unsettled says that endpoints were left out for want of a Node or a slice's
+	// port, which may be on its way through another watch.
+	Unsettled bool
+}
+
+type translation struct {
+	Options
+	Input
+	Result
+}
+
+// Translate applies the options to one Service.
+func (o Options) Translate(in Input) Result {
+	t := translation{Options: o, Input: in}
+	t.ConsulName = o.consulName(in.Service)
+	if t.selected() {
+		t.Update = t.describe()
+	}
+	slices.Sort(t.Warnings)
+	return t.Result
+}
+
+func (t *translation) describe() *rollcallv1.ServiceUpdate {
+	update := &rollcallv1.ServiceUpdate{Service: t.Service.Namespace + "/" + t.Service.Name}
+	t.explainName()
+	if err := checkName(t.ConsulName); err != nil {
+		reason := fmt.Sprintf("%v; set the annotation %s to a valid name", err, annotationName)
+		t.note("refused, and its instances stay as they are: %s", reason)
+		update.State = &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: reason}}
+		return update
+	}
+	t.warnOfNamesakes()
+	t.warnOfUnknownAnnotations()
+	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{
+		ConsulName: t.ConsulName, Tags: t.tags(), Meta: t.meta(), Weight: t.weight(),
+	}}
+	update.Endpoints = t.endpoints()
+	return update
+}
+
+func (t *translation) note(format string, args ...any) {
+	t.Trail = append(t.Trail, fmt.Sprintf(format, args...))
+}
+
+// maxWarnings bounds the Events, and the work, that one Service can cause.
+const maxWarnings = 20
+
+func (t *translation) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); len(t.Warnings) < maxWarnings && !slices.Contains(t.Warnings, warning) {
+		t.Warnings = append(t.Warnings, warning)
+	}
+}

@@ -1,0 +1,61 @@
+package translate
+
+import (
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The Trim functions drop, in place, what translation never reads. That saves
+// memory, and makes objects equal that differ only in such fields.
+
+// TrimService keeps the UID too, for Events.
+func TrimService(s *corev1.Service) {
+	maps.DeleteFunc(s.Annotations, func(key, _ string) bool {
+		return !strings.HasPrefix(key, consulPrefix) && !strings.HasPrefix(key, ownPrefix)
+	})
+	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, UID: s.UID}
+	if len(s.Annotations) > 0 {
+		meta.Annotations = s.Annotations
+	}
+	*s = corev1.Service{
+		ObjectMeta: meta,
+		Spec: corev1.ServiceSpec{
+			Type: s.Spec.Type, Ports: s.Spec.Ports, Selector: s.Spec.Selector,
+			ExternalIPs: s.Spec.ExternalIPs, ExternalName: s.Spec.ExternalName, IPFamilies: s.Spec.IPFamilies,
+		},
+		Status: corev1.ServiceStatus{LoadBalancer: s.Status.LoadBalancer},
+	}
+}
+
+// TrimSlice keeps the label that names the Service.
+func TrimSlice(s *discoveryv1.EndpointSlice) {
+	for i, e := range s.Endpoints {
+		if ref := e.TargetRef; ref != nil {
+			*ref = corev1.ObjectReference{Kind: ref.Kind, Name: ref.Name}
+		}
+		s.Endpoints[i] = discoveryv1.Endpoint{
+			Addresses: e.Addresses, Conditions: discoveryv1.EndpointConditions{Ready: e.Conditions.Ready},
+			TargetRef: e.TargetRef, NodeName: e.NodeName, Zone: e.Zone,
+		}
+	}
+	labels := map[string]string{discoveryv1.LabelServiceName: s.Labels[discoveryv1.LabelServiceName]}
+	*s = discoveryv1.EndpointSlice{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Labels: labels},
+		Endpoints:  s.Endpoints, Ports: s.Ports,
+	}
+}
+
+// TrimNode keeps the name and the addresses.
+func TrimNode(n *corev1.Node) {
+	*n = corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Status: corev1.NodeStatus{Addresses: n.Status.Addresses}}
+}
+
+// TrimIngress keeps the spec and the status.
+func TrimIngress(i *networkingv1.Ingress) {
+	*i = networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: i.Namespace, Name: i.Name}, Spec: i.Spec, Status: i.Status}
+}

@@ -1,0 +1,146 @@
+// Package watcher follows the Services of one Kubernetes cluster and streams the
+// instances that they call for to a writer. It holds no Consul credential.
+//
+// Objects flow from the API server into a mirror, through a pure translation,
+// to the client in package stream.
+package watcher
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/election"
+	"github.com/rollcall/rollcall/watcher/internal/mirror"
+	"github.com/rollcall/rollcall/watcher/internal/notice"
+	"github.com/rollcall/rollcall/watcher/stream"
+)
+
+const maxProbeInterval = 5 * time.Second
+
+// Watcher syncs one cluster. Use it for one of Run, Explain and Plan.
+type Watcher struct {
+	config    Config
+	mirror    *mirror.Mirror
+	board     *notice.Board
+	client    *stream.Client
+	candidate *election.Candidate // nil without an election
+	listed    chan struct{}       // closed when the mirror is first current
+	leading   atomic.Bool
+}
+
+// New checks the configuration. Its errors name the flags of `rollcall watcher`.
+func New(config Config) (*Watcher, error) {
+	config, err := config.clean()
+	if err != nil {
+		return nil, err
+	}
+	w := &Watcher{config: config, board: notice.New(config.Logger), listed: make(chan struct{})}
+	source := newSource(w.board)
+	w.client = stream.New(stream.Config{
+		Source: source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
+		OnRejection: w.rejected, Logger: config.Logger, Registerer: config.Registerer,
+	})
+	firstListed := sync.OnceFunc(func() { close(w.listed) })
+	w.mirror = mirror.New(mirror.Config{
+		Client: config.Kubernetes, Options: config.Options, Logger: config.Logger,
+		ProbeInterval: min(config.leaseTTL()/6, maxProbeInterval),
+		OnChange:      w.client.Changed,
+		// A snapshot rather than deltas, so that the writer's hold guards against
+		// a cluster that comes back empty.
+		OnListed:  func() { w.client.Resync(); firstListed() },
+		OnFailure: w.registerMetrics().Inc,
+	})
+	source.mirror, source.changed = w.mirror, w.client.Changed
+	if e := config.Election; e != nil {
+		w.candidate = election.New(config.Kubernetes, e.Namespace, e.Name, config.Name, config.Logger)
+	}
+	return w, nil
+}
+
+// Run syncs until ctx ends, and then returns nil; stopping removes nothing from
+// the catalog. It outlasts any outage of the API server or the writers, and fails
+// only if the API server turns out to serve another cluster.
+func (w *Watcher) Run(ctx context.Context) error {
+	// client-go would repeat at each retry what the watcher says once.
+	group, ctx := errgroup.WithContext(logr.NewContext(ctx, logr.Discard()))
+	w.board.Open(ctx, w.config.Kubernetes)
+	group.Go(func() error { return w.mirror.Run(ctx) })
+	group.Go(func() error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.listed:
+			return w.sync(ctx, w.config.hello(w.mirror.UID()))
+		}
+	})
+	return group.Wait()
+}
+
+func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
+	w.config.Logger.Info("following the cluster", "cluster", hello.GetClusterId(), "uid", hello.GetClusterUid())
+	lead := func(term context.Context) {
+		w.leading.Store(true)
+		defer w.leading.Store(false)
+		w.client.Run(term, hello)
+	}
+	if w.candidate == nil {
+		lead(ctx)
+		return nil
+	}
+	return w.candidate.Run(ctx, lead)
+}
+
+// Ready returns nil while the watcher's view is current and it either has a
+// stream or stands by. A standby must count, or a rolling update would wait for
+// a Lease that the old pod keeps until the new one is ready.
+func (w *Watcher) Ready() error {
+	if err := w.mirror.Trouble(); err != nil {
+		return err
+	}
+	if w.candidate != nil && !w.leading.Load() {
+		return w.candidate.Trouble()
+	}
+	if !w.client.Connected() {
+		return errors.New("no writer has accepted the stream; the log says why")
+	}
+	return nil
+}
+
+func (w *Watcher) rejected(rejection *rollcallv1.Rejection) {
+	if service := w.mirror.Service(rejection.GetService()); service != nil {
+		w.board.Rejected(service, rejection.GetMessage())
+	}
+}
+
+// registerMetrics adds to those of the stream client.
+func (w *Watcher) registerMetrics() (failures prometheus.Counter) {
+	with := promauto.With(w.config.Registerer)
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "rollcall_watcher_leader", Help: "1 while this watcher is the one that syncs its cluster.",
+	}, func() float64 { return oneIf(w.leading.Load()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "rollcall_watcher_current", Help: "1 while every watch is open and the API server has answered recently.",
+	}, func() float64 { return oneIf(w.mirror.Trouble() == nil) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "rollcall_watcher_services_with_warnings", Help: "Services that have a warning or are refused.",
+	}, func() float64 { return float64(w.board.Troubled()) })
+	return with.NewCounter(prometheus.CounterOpts{
+		Name: "rollcall_watcher_kubernetes_failures_total", Help: "Failed lists and watches and losses of contact; each is followed by a new list.",
+	})
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
