@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -68,4 +69,11 @@ func addOutputFlag(cmd *cobra.Command) *output.Format {
 	format := output.TableFormat
 	settings.Choice(cmd, &format, "output,o", "how to print the result", output.TableFormat, output.JSONFormat)
 	return &format
+}
+
+func positive[T ~int | ~int64](flag string, value T) error {
+	if value <= 0 {
+		return fmt.Errorf("--%s must be above 0, not %v", flag, value)
+	}
+	return nil
 }

@@ -29,8 +29,8 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 		SilenceUsage:  true,
 	}
 	addGroup(root, "Run:")
-	addGroup(root, "Inspect:")
-	addGroup(root, "Administer:")
+	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand())
+	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), newPurgeCommand(), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }

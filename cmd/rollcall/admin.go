@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/console"
+	"github.com/rollcall/rollcall/internal/output"
+)
+
+func newResyncCommand() *cobra.Command {
+	return onConsole(&cobra.Command{
+		Use:   "resync CLUSTER",
+		Short: "Have a cluster send a snapshot now, and wait until it is committed",
+		Args:  needs("CLUSTER"),
+	}, func(ctx context.Context, c console.Console, clusterID string) error { return c.Resync(ctx, clusterID) })
+}
+
+func newReapCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reap CLUSTER",
+		Short: "Carry out a held removal, and remove what adoption left over",
+		Args:  needs("CLUSTER"),
+	}
+	dryRun := addDryRunFlag(cmd)
+	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		return c.Reap(ctx, &rollcallv1.ReapRequest{ClusterId: clusterID, DryRun: *dryRun})
+	})
+}
+
+func newPurgeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "purge CLUSTER",
+		Short: "Remove a cluster's instances, nodes and record from Consul",
+		Long:  "Purge removes a cluster from Consul. It refuses while the cluster's watcher is connected.",
+		Example: `  rollcall purge ci-4711 --dry-run
+  rollcall purge ci-4711 --wait 2m --ignore-not-found`,
+		Args: needs("CLUSTER"),
+	}
+	dryRun, wait := addDryRunFlag(cmd), addWaitFlag(cmd)
+	uid := cmd.Flags().String("cluster-uid", "", "refuse unless the cluster's kube-system namespace had this `UID`")
+	ignoreNotFound := cmd.Flags().Bool("ignore-not-found", false, "succeed if the cluster is not in Consul")
+	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		err := c.Purge(ctx, &rollcallv1.PurgeRequest{ClusterId: clusterID, ClusterUid: strings.TrimSpace(*uid), DryRun: *dryRun}, *wait)
+		if *ignoreNotFound && status.Code(err) == codes.NotFound {
+			output.Line(c.Err, "Nothing to purge: %v", err)
+			return nil
+		}
+		return err
+	})
+}
+
+func newReleaseCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "release CLUSTER",
+		Short: "Hand a cluster's instances back to consul-k8s sync-catalog",
+		Long: `Release leaves a cluster's instances in Consul, and removes rollcall's marks, its record, and
+the checks and per-port services that consul-k8s sync-catalog would never update. It refuses
+while the cluster's watcher is connected.`,
+		Args: needs("CLUSTER"),
+	}
+	dryRun, wait := addDryRunFlag(cmd), addWaitFlag(cmd)
+	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		return c.Release(ctx, &rollcallv1.ReleaseRequest{ClusterId: clusterID, DryRun: *dryRun}, *wait)
+	})
+}
+
+func addDryRunFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("dry-run", false, "list the changes and write nothing")
+}
+
+func addWaitFlag(cmd *cobra.Command) *time.Duration {
+	return cmd.Flags().Duration("wait", 0, "how long to wait for the watcher to disconnect, or for a writer to answer")
+}

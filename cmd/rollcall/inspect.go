@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/console"
+	"github.com/rollcall/rollcall/internal/settings"
+)
+
+func newStatusCommand() *cobra.Command {
+	return onConsole(&cobra.Command{
+		Use:   "status [CLUSTER]",
+		Short: "Show clusters: their leases, counts, lag, holds and rejections",
+		Long: `Status shows every cluster, or one in detail. It exits with 3 if one needs attention:
+it is stale or disconnected, or has a hold, a rejection or a writer in trouble.`,
+		Args: cobra.MaximumNArgs(1),
+	}, func(ctx context.Context, c console.Console, clusterID string) error {
+		well, err := c.Status(ctx, clusterID)
+		if err == nil && !well {
+			return exitError{code: exitAttention}
+		}
+		return err
+	})
+}
+
+func newInstancesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "instances [CLUSTER]",
+		Short: "List the instances that clusters have in Consul",
+		Long:  "Instances lists what Consul holds now. It exits with 4 if --service matches nothing.",
+		Example: `  rollcall instances --service shop/web
+  rollcall instances prod-eu --health critical -o json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	var health string
+	service := addServiceFlag(cmd)
+	namespace := cmd.Flags().StringP("namespace", "n", "", "only Services in this Kubernetes `NAMESPACE`")
+	settings.Choice(cmd, &health, "health", "only instances whose check is", "passing", "warning", "critical")
+	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		count, err := c.Instances(ctx, &rollcallv1.ListInstancesRequest{
+			ClusterId: clusterID, Service: lowered(*service), Namespace: lowered(*namespace), PageSize: 5000,
+			Health: rollcallv1.Health(rollcallv1.Health_value["HEALTH_"+strings.ToUpper(health)]),
+		})
+		if err == nil && count == 0 && *service != "" {
+			return exitError{code: exitNotFound}
+		}
+		return err
+	})
+}
+
+func newEventsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "events [CLUSTER]",
+		Short: "Follow changes to the catalog, with their reasons",
+		Long: `Events prints each change as it is committed, until it is interrupted: its time, kind and
+reason, and the instance's cluster, Service, Consul name, address and health.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	service := addServiceFlag(cmd)
+	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		return c.Events(ctx, &rollcallv1.WatchChangesRequest{ClusterId: clusterID, Service: lowered(*service)})
+	})
+}
+
+func addServiceFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("service", "", "only this Service, by namespace/name or by its Consul `NAME`")
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/internal/remote"
+)
+
+// Resync has a cluster's watcher send a snapshot, and waits for its ack.
+func (c Console) Resync(ctx context.Context, clusterID string) error {
+	var response *rollcallv1.ResyncResponse
+	err := c.Writers.Call(ctx, func(conn *remote.Conn) (err error) {
+		response, err = rollcallv1.NewAdminServiceClient(conn).Resync(ctx, &rollcallv1.ResyncRequest{ClusterId: clusterID})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if c.json() {
+		return output.JSON(c.Out, response)
+	}
+	cluster := response.GetCluster()
+	output.Line(c.Out, "Resynced %s: %s, %s.", clusterID, counted(cluster.GetServices(), "Service"), counted(cluster.GetInstances(), "instance"))
+	c.printSection("Needs attention", concerns(cluster), 0)
+	return nil
+}
+
+// Reap ends a cluster's hold, and removes what adoption left over.
+func (c Console) Reap(ctx context.Context, request *rollcallv1.ReapRequest) error {
+	return c.carryOut(ctx, job{verb: "reap", done: "Reaped", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(),
+		call: progressOf(rollcallv1.AdminServiceClient.Reap, request)})
+}
+
+// Purge removes a cluster from Consul. For as long as wait, it tries again while
+// the cluster's watcher is connected or no writer answers.
+func (c Console) Purge(ctx context.Context, request *rollcallv1.PurgeRequest, wait time.Duration) error {
+	return c.carryOut(ctx, job{verb: "purge", done: "Purged", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(), wait: wait,
+		call: progressOf(rollcallv1.AdminServiceClient.Purge, request)})
+}
+
+// Release hands a cluster's instances back to consul-k8s. It waits as Purge does.
+func (c Console) Release(ctx context.Context, request *rollcallv1.ReleaseRequest, wait time.Duration) error {
+	return c.carryOut(ctx, job{verb: "release", done: "Released", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(), wait: wait,
+		call: progressOf(rollcallv1.AdminServiceClient.Release, request)})
+}
+
+// job is long work on one cluster.
+type job struct {
+	verb, done string
+	clusterID  string
+	dryRun     bool
+	wait       time.Duration
+	call       progressCall
+}
+
+// progressCall makes a call, and reports each step until its end.
+type progressCall func(ctx context.Context, conn *remote.Conn, report func(*rollcallv1.Progress)) error
+
+func progressOf[Request, Response any, Step interface {
+	*Response
+	GetProgress() *rollcallv1.Progress
+}](
+	method func(rollcallv1.AdminServiceClient, context.Context, Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error),
+	request Request,
+) progressCall {
+	return func(ctx context.Context, conn *remote.Conn, report func(*rollcallv1.Progress)) error {
+		stream, err := method(rollcallv1.NewAdminServiceClient(conn), ctx, request)
+		for err == nil {
+			var step Step
+			if step, err = stream.Recv(); err == nil {
+				report(step.GetProgress())
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	}
+}
+
+func (c Console) carryOut(ctx context.Context, j job) error {
+	tally := newTally(c.Err, j.verb+" "+j.clusterID)
+	deadline, waitingFor := time.Now().Add(j.wait), ""
+	for {
+		err := c.Writers.Call(ctx, func(conn *remote.Conn) error { return j.call(ctx, conn, tally.add) })
+		tally.finish()
+		switch code := status.Code(err); {
+		case err == nil:
+			return c.printOutcome(j, tally.all)
+		case code != codes.FailedPrecondition && code != codes.Unavailable, ctx.Err() != nil, time.Now().After(deadline):
+			if n := len(tally.all.GetChanges()); n > 0 && !j.dryRun {
+				output.Line(c.Err, "Stopped after %s. Run the command again to finish.", counted(n, "change"))
+			}
+			return err
+		case err.Error() != waitingFor:
+			waitingFor = err.Error()
+			output.Line(c.Err, "Waiting up to %s: %s", time.Until(deadline).Round(time.Second), waitingFor)
+		}
+		pause(ctx, retryPause/2)
+	}
+}
+
+func (c Console) printOutcome(j job, outcome *rollcallv1.Progress) error {
+	changes := outcome.GetChanges()
+	switch {
+	case c.json():
+		return output.JSON(c.Out, outcome)
+	case !j.dryRun:
+		output.Line(c.Out, "%s %s: %s.", j.done, j.clusterID, summarize(changes))
+		return nil
+	case len(changes) > 0:
+		table := output.NewTable(c.Out, "CHANGE", "SERVICE", "CONSUL-NAME", "ADDRESS", "NODE", "ID")
+		for _, change := range changes {
+			i := change.GetInstance()
+			table.Row(word(change.GetKind()), i.GetService(), i.GetConsulName(), endpoint(i), i.GetNode(), i.GetId())
+		}
+		if err := table.Flush(); err != nil {
+			return err
+		}
+	}
+	output.Line(c.Out, "Dry run: to %s %s would leave %s. Nothing was written.", j.verb, j.clusterID, summarize(changes))
+	return nil
+}

@@ -1,0 +1,57 @@
+package console
+
+import (
+	"fmt"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+// concerns lists what about a cluster needs an operator, each with the next step.
+func concerns(cluster *rollcallv1.Cluster) (found []string) {
+	note := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
+	id, stream := cluster.GetId(), cluster.GetStream()
+
+	if cluster.GetError() != "" {
+		note("%s", cluster.GetError())
+	}
+	switch {
+	case cluster.GetState() == rollcallv1.LeaseState_LEASE_STATE_STALE:
+		note("stale since %s, and %s; %s", moment(cluster.GetStaleSince()), expiry(cluster), cureForStale(cluster))
+	case !cluster.GetConnected():
+		note("no watcher is connected; read the watcher's log")
+	}
+	if stream.GetTrouble() != "" {
+		note("the writer cannot commit: %s", stream.GetTrouble())
+	}
+	if hold := cluster.GetHold(); hold != nil {
+		note("%s held until %s; if that is intended, run `rollcall reap %s`", held(hold), moment(hold.GetUntil()), id)
+	}
+	if n := stream.GetRejectionCount(); n > 0 {
+		note("%s in force; `rollcall status %s` lists them", counted(n, "rejection"), id)
+	}
+	if n := cluster.GetLeftoverCount(); n > 0 {
+		note("adoption left over %s; `rollcall reap %s` removes them", counted(n, "instance"), id)
+	}
+	return found
+}
+
+func expiry(cluster *rollcallv1.Cluster) string {
+	if cluster.GetExpiresAt() == nil {
+		return "never expires"
+	}
+	return "expires at " + moment(cluster.GetExpiresAt())
+}
+
+func cureForStale(cluster *rollcallv1.Cluster) string {
+	if cluster.GetConnected() {
+		return "the watcher is not renewing, so check its contact with the API server"
+	}
+	return fmt.Sprintf("start its watcher, or run `rollcall purge %s` if the cluster is gone", cluster.GetId())
+}
+
+func held(hold *rollcallv1.Hold) string {
+	if hold.GetServiceCount() == 0 { // Only the writer with the stream has counts.
+		return "a mass removal is"
+	}
+	return fmt.Sprintf("the removal of %s (%s) is", counted(hold.GetServiceCount(), "Service"), counted(hold.GetInstanceCount(), "instance"))
+}

@@ -1,0 +1,45 @@
+package console
+
+import (
+	"context"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/internal/remote"
+)
+
+// Instances prints every page of the instances that a request selects, and
+// returns how many there were.
+func (c Console) Instances(ctx context.Context, request *rollcallv1.ListInstancesRequest) (int, error) {
+	instances, err := c.listInstances(ctx, request)
+	switch {
+	case err != nil:
+		return 0, err
+	case c.json():
+		return len(instances), output.JSON(c.Out, &rollcallv1.ListInstancesResponse{Instances: instances})
+	case len(instances) == 0:
+		output.Line(c.Err, "No instance matches. In the cluster, `rollcall explain NAME` tells why a Service has none.")
+		return 0, nil
+	}
+	table := output.NewTable(c.Out, "CLUSTER", "SERVICE", "CONSUL-NAME", "ADDRESS", "HEALTH", "NODE", "ID")
+	for _, i := range instances {
+		table.Row(i.GetClusterId(), i.GetService(), i.GetConsulName(), endpoint(i), word(i.GetHealth()), i.GetNode(), i.GetId())
+	}
+	return len(instances), table.Flush()
+}
+
+func (c Console) listInstances(ctx context.Context, request *rollcallv1.ListInstancesRequest) (instances []*rollcallv1.Instance, err error) {
+	err = c.Writers.Call(ctx, func(conn *remote.Conn) error {
+		for {
+			page, err := rollcallv1.NewInspectServiceClient(conn).ListInstances(ctx, request)
+			if err != nil {
+				return err
+			}
+			instances = append(instances, page.GetInstances()...)
+			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+				return nil
+			}
+		}
+	})
+	return instances, err
+}

@@ -1,0 +1,167 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/internal/remote"
+)
+
+// Status describes one cluster, or all for an empty ID, and reports whether
+// none of them needs attention.
+func (c Console) Status(ctx context.Context, clusterID string) (well bool, err error) {
+	clusters, err := c.Clusters(ctx, clusterID)
+	if err != nil {
+		return false, err
+	}
+	c.askOwnWriters(ctx, clusterID, clusters)
+	well = !slices.ContainsFunc(clusters, func(cluster *rollcallv1.Cluster) bool { return len(concerns(cluster)) > 0 })
+	switch {
+	case c.json():
+		return well, output.JSON(c.Out, &rollcallv1.ListClustersResponse{Clusters: clusters})
+	case len(clusters) == 0:
+		output.Line(c.Err, "No cluster has connected yet.")
+		return well, nil
+	case clusterID != "":
+		return well, c.printCluster(clusters[0])
+	}
+	return well, c.printClusters(clusters)
+}
+
+// Clusters returns what any one writer knows of a cluster, or of all for an empty ID.
+func (c Console) Clusters(ctx context.Context, clusterID string) (clusters []*rollcallv1.Cluster, err error) {
+	err = c.Writers.Call(ctx, func(conn *remote.Conn) (err error) {
+		clusters, err = listClusters(ctx, conn, clusterID)
+		return err
+	})
+	return clusters, err
+}
+
+func listClusters(ctx context.Context, conn *remote.Conn, clusterID string) ([]*rollcallv1.Cluster, error) {
+	response, err := rollcallv1.NewInspectServiceClient(conn).ListClusters(ctx, &rollcallv1.ListClustersRequest{ClusterId: clusterID})
+	return response.GetClusters(), remote.Plain(err)
+}
+
+// askOwnWriters replaces each cluster with the account of the writer that has
+// its stream, or says in the cluster's Error why it cannot.
+func (c Console) askOwnWriters(ctx context.Context, clusterID string, clusters []*rollcallv1.Cluster) {
+	elsewhere := map[string][]int{}
+	for i, cluster := range clusters {
+		if cluster.GetConnected() && cluster.GetStream() == nil && cluster.GetError() == "" {
+			elsewhere[cluster.GetWriter()] = append(elsewhere[cluster.GetWriter()], i)
+		}
+	}
+	var asking sync.WaitGroup
+	for writer, indexes := range elsewhere {
+		asking.Go(func() {
+			accounts, err := c.clustersAt(ctx, writer, clusterID)
+			for _, i := range indexes {
+				if err != nil {
+					clusters[i].Error = "lag and rejections are unknown: " + err.Error()
+				} else if account := accounts[clusters[i].GetId()]; account != nil {
+					clusters[i] = account
+				}
+			}
+		})
+	}
+	asking.Wait()
+}
+
+func (c Console) clustersAt(ctx context.Context, writer, clusterID string) (map[string]*rollcallv1.Cluster, error) {
+	conn, err := c.Writers.Named(ctx, writer)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	clusters, err := listClusters(ctx, conn, clusterID)
+	byID := make(map[string]*rollcallv1.Cluster, len(clusters))
+	for _, cluster := range clusters {
+		byID[cluster.GetId()] = cluster
+	}
+	return byID, err
+}
+
+func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
+	table := output.NewTable(c.Out, "CLUSTER", "LEASE", "CONNECTED", "WRITER", "NODES", "SERVICES", "INSTANCES", "LAG", "HELD", "REJECTIONS")
+	var notes []string
+	for _, cluster := range clusters {
+		var lag, rejections any = "", ""
+		if stream := cluster.GetStream(); stream != nil {
+			lag, rejections = stream.GetLag().AsDuration().Round(time.Millisecond), stream.GetRejectionCount()
+		}
+		table.Row(cluster.GetId(), word(cluster.GetState()), yesOrNo(cluster.GetConnected()), cluster.GetWriter(), len(cluster.GetNodes()),
+			cluster.GetServices(), cluster.GetInstances(), lag, cluster.GetHold().GetInstanceCount(), rejections)
+		for _, concern := range concerns(cluster) {
+			notes = append(notes, cluster.GetId()+": "+concern)
+		}
+	}
+	err := table.Flush()
+	c.printSection("Needs attention", notes, 0)
+	return err
+}
+
+func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
+	table, stream := output.NewTable(c.Out), cluster.GetStream()
+	table.Row("Cluster:", cluster.GetId())
+	table.Row("UID:", cluster.GetUid())
+	table.Row("Lease:", describeLease(cluster))
+	table.Row("Connected:", yesOrNo(cluster.GetConnected()))
+	table.Row("Watcher:", cluster.GetWatcher())
+	table.Row("Writer:", cluster.GetWriter())
+	table.Row("Nodes:", strings.Join(cluster.GetNodes(), ", "))
+	table.Row("Services:", cluster.GetServices())
+	table.Row("Instances:", cluster.GetInstances())
+	if stream != nil {
+		table.Row("Stream:", fmt.Sprintf("since %s; received %d, acked %d; lag %s", moment(stream.GetConnectedAt()),
+			stream.GetReceivedSequence(), stream.GetAckedSequence(), stream.GetLag().AsDuration().Round(time.Millisecond)))
+	}
+	err := table.Flush()
+
+	var rejections []string
+	for _, rejection := range stream.GetRejections() {
+		rejections = append(rejections, fmt.Sprintf("%s (%s): %s", rejection.GetService(), word(rejection.GetReason()), rejection.GetMessage()))
+	}
+	c.printSection("Rejections", rejections, stream.GetRejectionCount())
+	c.printSection("Held Services", cluster.GetHold().GetServices(), cluster.GetHold().GetServiceCount())
+	c.printSection("Left over from adoption", cluster.GetLeftovers(), cluster.GetLeftoverCount())
+	c.printSection("Needs attention", concerns(cluster), 0)
+	return err
+}
+
+// printSection prints the first lines of a list that has total items.
+func (c Console) printSection(title string, lines []string, total uint32) {
+	if len(lines) == 0 {
+		return
+	}
+	output.Line(c.Out, "")
+	output.Line(c.Out, "%s:", title)
+	for _, line := range lines {
+		output.Line(c.Out, "  %s", line)
+	}
+	if more := int(total) - len(lines); more > 0 {
+		output.Line(c.Out, "  and %d more", more)
+	}
+}
+
+func describeLease(cluster *rollcallv1.Cluster) string {
+	lease, expiry := cluster.GetLease(), "never expires"
+	if after := lease.GetExpireAfter().AsDuration(); after > 0 {
+		expiry = "expires after " + after.String()
+	}
+	return fmt.Sprintf("%s (TTL %s; when stale: %s, %s)", word(cluster.GetState()), lease.GetTtl().AsDuration(),
+		cmp.Or(word(lease.GetOnStale()), "keep"), expiry)
+}
+
+func yesOrNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}

@@ -1,0 +1,182 @@
+// Package remote reaches writers from the command line: any writer, or the one
+// that has a cluster's stream.
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/internal/trust"
+)
+
+const (
+	maxRedirects = 4
+	// balancerTries is how often an address is dialled in the hope of another writer.
+	balancerTries = 10
+	// maxAnswerBytes has room for a fleet in which every cluster lists its rejections.
+	maxAnswerBytes = 256 << 20
+)
+
+// Dialer connects to writers.
+type Dialer struct {
+	addresses []string
+	trust     *trust.Client
+	timeout   time.Duration
+}
+
+// NewDialer returns a dialer for writers at HOST:PORT addresses, any of which
+// may be a load balancer's. Each connection must answer within the timeout.
+func NewDialer(addresses []string, client *trust.Client, timeout time.Duration) (*Dialer, error) {
+	if len(addresses) == 0 {
+		return nil, errors.New("--writer needs an address, as HOST:PORT")
+	}
+	for _, address := range addresses {
+		if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Contains(address, "/") {
+			return nil, fmt.Errorf("--writer %q must be HOST:PORT, such as rollcall.example.com:7400", address)
+		}
+	}
+	if _, err := client.Credentials(addresses...); err != nil {
+		return nil, err
+	}
+	return &Dialer{addresses: addresses, trust: client, timeout: timeout}, nil
+}
+
+// Conn is a connection that has answered. The caller closes it.
+type Conn struct {
+	*grpc.ClientConn
+	// Writer is the address that the writer at the other end advertises.
+	Writer string
+	ready  bool
+}
+
+// Any connects to the first writer that has contact with Consul, or else to the
+// first that answers, which can say what is wrong.
+func (d *Dialer) Any(ctx context.Context) (*Conn, error) {
+	var best *Conn
+	var failures []string
+	for _, address := range d.addresses {
+		switch conn, err := d.dial(ctx, address, d.trust); {
+		case err != nil:
+			failures = append(failures, err.Error())
+		case best == nil:
+			best = conn
+		case conn.ready:
+			_ = best.Close()
+			best = conn
+		default:
+			_ = conn.Close()
+		}
+		if best != nil && best.ready {
+			break
+		}
+	}
+	if best == nil {
+		return nil, unreachable("no writer answers: %s; check --writer and the --tls flags", strings.Join(failures, "; "))
+	}
+	return best, nil
+}
+
+// Named connects to the writer that advertises an address. That address is
+// often private to a Kubernetes cluster, so a load balancer gets a few chances
+// to pick that writer.
+func (d *Dialer) Named(ctx context.Context, writer string) (*Conn, error) {
+	conn, direct := d.dial(ctx, writer, d.trust.Expecting(d.addresses[0]))
+	if direct == nil {
+		return conn, nil
+	}
+	for _, address := range d.addresses {
+		for range balancerTries {
+			conn, err := d.dial(ctx, address, d.trust)
+			if err != nil {
+				break
+			}
+			if conn.Writer == writer {
+				return conn, nil
+			}
+			_ = conn.Close()
+		}
+	}
+	return nil, unreachable("cannot reach the writer at %v; run this where that address can be reached, or correct its --advertise-address", direct)
+}
+
+// Call makes a call on any writer, and again on whichever writer a Redirect names.
+func (d *Dialer) Call(ctx context.Context, call func(*Conn) error) error {
+	conn, err := d.Any(ctx)
+	for redirects := 0; err == nil; redirects++ {
+		err = call(conn)
+		_ = conn.Close()
+		writer := RedirectIn(err)
+		if writer == "" || redirects == maxRedirects {
+			break
+		}
+		conn, err = d.Named(ctx, writer)
+	}
+	return Plain(err)
+}
+
+func (d *Dialer) dial(ctx context.Context, address string, client *trust.Client) (*Conn, error) {
+	creds, err := client.Credentials(address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", address, err)
+	}
+	// With "passthrough", an address from a Redirect cannot choose a resolver.
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(creds),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", address, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.timeout)
+	defer cancel()
+	var header metadata.MD
+	health, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}, grpc.Header(&header))
+	if err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s: %s", address, strings.TrimPrefix(status.Convert(err).Message(), "connection error: desc = "))
+	}
+	return &Conn{
+		ClientConn: conn,
+		Writer:     strings.Join(header.Get(rules.WriterHeader), ""),
+		ready:      health.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING,
+	}, nil
+}
+
+// RedirectIn returns the writer that an error's Redirect names, or "".
+func RedirectIn(err error) string {
+	for _, detail := range status.Convert(err).Details() {
+		if redirect, ok := detail.(*rollcallv1.Redirect); ok {
+			return redirect.GetWriter()
+		}
+	}
+	return ""
+}
+
+// Plain makes a gRPC error read as its message alone. It keeps its status.
+func Plain(err error) error {
+	if s, ok := status.FromError(err); ok && err != nil {
+		return plainError{s}
+	}
+	return err
+}
+
+func unreachable(format string, args ...any) error {
+	return plainError{status.Newf(codes.Unavailable, format, args...)}
+}
+
+type plainError struct{ status *status.Status }
+
+func (e plainError) Error() string              { return e.status.Message() }
+func (e plainError) GRPCStatus() *status.Status { return e.status }
