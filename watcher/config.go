@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -65,7 +66,7 @@ func (c Config) clean() (Config, error) {
 	c.Options, err = c.Options.Clean()
 	errs := []error{err}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	if c.ClusterID = cleanClusterID(c.ClusterID); c.ClusterID != "" {
+	if c.ClusterID = strings.ToLower(strings.TrimSpace(c.ClusterID)); c.ClusterID != "" {
 		errs = append(errs, inFlag("--cluster-id", rules.ClusterID(c.ClusterID)))
 	}
 	if c.NodeName = strings.TrimSpace(c.NodeName); c.NodeName != "" {
@@ -80,6 +81,9 @@ func (c Config) clean() (Config, error) {
 	if c.ResyncInterval < 0 {
 		errs = append(errs, fmt.Errorf("--resync-interval is %v; it must be positive", c.ResyncInterval))
 	}
+	if e := c.Election; e != nil && (validation.IsDNS1123Label(e.Namespace) != nil || validation.IsDNS1123Subdomain(e.Name) != nil) {
+		errs = append(errs, fmt.Errorf("--leader-elect-namespace %q and --leader-elect-name %q must be lower-case DNS names", e.Namespace, e.Name))
+	}
 	return c, errors.Join(errs...)
 }
 
@@ -89,8 +93,6 @@ func inFlag(flag string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", flag, err)
 }
-
-func cleanClusterID(id string) string { return strings.ToLower(strings.TrimSpace(id)) }
 
 func (c Config) leaseTTL() time.Duration {
 	if c.Lease.GetTtl() == nil {

@@ -99,6 +99,14 @@ func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 	return w.candidate.Run(ctx, lead)
 }
 
+// Identity returns the ID and the UID under which the cluster syncs.
+func (w *Watcher) Identity(ctx context.Context) (id, uid string, err error) {
+	if uid, err = mirror.ClusterUID(ctx, w.config.Kubernetes); err != nil {
+		return "", "", err
+	}
+	return w.config.hello(uid).GetClusterId(), uid, nil
+}
+
 // Ready returns nil while the watcher's view is current and it either has a
 // stream or stands by. A standby must count, or a rolling update would wait for
 // a Lease that the old pod keeps until the new one is ready.

@@ -28,8 +28,8 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	addGroup(root, "Run:")
-	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand())
+	addGroup(root, "Run:", newWatcherCommand())
+	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand(), newExplainCommand(), newPlanCommand())
 	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), newPurgeCommand(), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())
 	return root

@@ -30,7 +30,7 @@ func writeSnapshot(sequence uint64, services []string, describe func(string) *ro
 		if update := describe(service); update != nil && c.err == nil {
 			c.add(update)
 			end.ServiceCount++
-			end.EndpointCount += uint32(len(update.GetEndpoints())) //nolint:gosec // Memory ends long before 2³² endpoints.
+			end.EndpointCount += uint32(len(update.GetEndpoints()))
 		}
 	}
 	if err := c.finish(); err != nil {

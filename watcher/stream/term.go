@@ -187,5 +187,5 @@ func (t *term) failed(ctx context.Context, w *writer, what string, err error) {
 
 // jitter shortens a delay by up to a half.
 func jitter(delay time.Duration) time.Duration {
-	return delay - rand.N(delay/2+1) //nolint:gosec // Spreads load; guards no secret.
+	return delay - rand.N(delay/2+1)
 }

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/watcher"
+)
+
+func newPlanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what a watcher with these flags would change in Consul",
+		Long: `Plan reads the cluster and asks a writer what syncing it would keep, adopt, change, add
+and remove. It writes nothing, and does not disturb a watcher that is running.
+
+The exit code is 3 if the plan has warnings.`,
+		Example: `  rollcall plan --cluster-id eu-1 --add-k8s-namespace-suffix
+  rollcall plan --adopt --consul-node-name k8s-sync`,
+		Args: cobra.NoArgs,
+	}
+	f, format := addWatcherFlags(cmd), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		plan, err := f.plan(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *format == output.JSONFormat {
+			err = output.JSON(cmd.OutOrStdout(), plan)
+		} else {
+			err = printPlan(cmd.OutOrStdout(), plan)
+		}
+		if err == nil && len(plan.GetWarnings()) > 0 {
+			return exitError{code: exitAttention}
+		}
+		return err
+	}
+	return cmd
+}
+
+// plan asks the writers in turn until one is available.
+func (f *watcherFlags) plan(ctx context.Context) (*rollcallv1.PlanResponse, error) {
+	config, _, err := f.config(f.log.logger())
+	if err != nil {
+		return nil, err
+	}
+	w, err := watcher.New(config)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	var errs []error
+	for _, address := range config.Writers {
+		plan, err := planAt(ctx, w, address, config.DialOptions)
+		answer, fromWriter := status.FromError(err)
+		switch {
+		case err == nil || !fromWriter:
+			return plan, err
+		case answer.Code() != codes.Unavailable:
+			return nil, fmt.Errorf("the writer at %s refuses the plan: %s", address, answer.Message())
+		}
+		errs = append(errs, fmt.Errorf("the writer at %s is unavailable: %s", address, answer.Message()))
+	}
+	return nil, fmt.Errorf("%w; start one with `rollcall writer`, or check --writer and the TLS flags", errors.Join(errs...))
+}
+
+func planAt(ctx context.Context, w *watcher.Watcher, address string, options []grpc.DialOption) (*rollcallv1.PlanResponse, error) {
+	conn, err := grpc.NewClient(address, options...)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return w.Plan(ctx, conn)
+}
+
+func printPlan(w io.Writer, plan *rollcallv1.PlanResponse) error {
+	if len(plan.GetChanges())+len(plan.GetLeftovers()) > 0 {
+		table := output.NewTable(w, "ACTION", "SERVICE", "NAME", "ADDRESS", "PORT", "NODE", "ID")
+		row := func(action string, i *rollcallv1.Instance) {
+			table.Row(action, i.GetService(), i.GetConsulName(), i.GetAddress(), i.GetPort(), i.GetNode(), i.GetId())
+		}
+		for _, change := range plan.GetChanges() {
+			row(strings.ToLower(strings.TrimPrefix(change.GetKind().String(), "CHANGE_KIND_")), change.GetInstance())
+		}
+		for _, leftover := range plan.GetLeftovers() {
+			row("leftover", leftover)
+		}
+		if err := table.Flush(); err != nil {
+			return err
+		}
+		output.Line(w, "")
+	}
+	for _, rejection := range plan.GetRejections() {
+		output.Line(w, "%s: %s", rejection.GetService(), rejection.GetMessage())
+	}
+	for _, warning := range plan.GetWarnings() {
+		output.Line(w, "warning: %s", warning)
+	}
+	s := plan.GetSummary()
+	output.Line(w, "Plan: %d kept, %d adopted, %d changed, %d added, %d removed, %d held, %d left over. Nothing was written.",
+		s.GetKept(), s.GetAdopted(), s.GetChanged(), s.GetAdded(), s.GetRemoved(), s.GetHeld(), s.GetLeftovers())
+	return nil
+}

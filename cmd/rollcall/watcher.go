@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/rollcall/rollcall/internal/settings"
+	"github.com/rollcall/rollcall/internal/telemetry"
+	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/watcher"
+)
+
+// watcherFlags are shared by watcher, explain and plan, so that one set of
+// arguments or variables serves all three.
+type watcherFlags struct {
+	writers []string
+	cluster *clusterFlags
+	tls     *trust.ClientOptions
+	http    *httpFlags
+	log     *logFlags
+}
+
+func addWatcherFlags(cmd *cobra.Command) *watcherFlags {
+	f := &watcherFlags{
+		cluster: addClusterFlags(cmd, watcher.Config{}),
+		tls:     addClientTLSFlags(cmd), http: addHTTPFlags(cmd), log: addLogFlags(cmd),
+	}
+	cmd.Flags().StringSliceVar(&f.writers, "writer", []string{defaultWriterAddress}, "a writer's `HOST:PORT`, or several with commas")
+	return f
+}
+
+func newWatcherCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "watcher",
+		Short: "Stream a cluster's Services to a writer",
+		Long: `The watcher follows the Services of one Kubernetes cluster and streams the instances
+that they call for to a writer. It needs no Consul credential. Stopping it removes nothing.`,
+		Example: `  rollcall watcher --kubeconfig ~/.kube/config --cluster-id dev
+  rollcall watcher --writer writer-1:7400,writer-2:7400 --leader-elect \
+      --tls-cert certs/eu-1.crt --tls-key certs/eu-1.key --tls-ca certs/ca.crt`,
+		Args: cobra.NoArgs,
+	}
+	f := addWatcherFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }
+	return cmd
+}
+
+func (f *watcherFlags) run(ctx context.Context) error {
+	log, registry := f.log.logger(), telemetry.NewRegistry()
+	config, trusted, err := f.config(log)
+	if err != nil {
+		return err
+	}
+	registry.MustRegister(trusted)
+	config.Registerer = registry
+	w, err := watcher.New(config)
+	if err != nil {
+		return usageError(err)
+	}
+	log.Info("starting", "kubernetes", f.cluster.server, "writers", config.Writers, "version", telemetry.Version())
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return w.Run(ctx) })
+	group.Go(func() error {
+		return telemetry.Endpoints{Ready: w.Ready, Metrics: registry, Profiles: f.http.profiles}.Serve(ctx, log, f.http.listen)
+	})
+	return group.Wait()
+}
+
+// config is for a watcher that calls a writer.
+func (f *watcherFlags) config(log *slog.Logger) (watcher.Config, *trust.Client, error) {
+	writers := settings.List(f.writers...)
+	if err := checkWriters(writers); err != nil {
+		return watcher.Config{}, nil, usageError(err)
+	}
+	trusted, err := trust.NewClient(log, *f.tls)
+	if err != nil {
+		return watcher.Config{}, nil, usageError(err)
+	}
+	credentials, err := trusted.Credentials(writers...)
+	if err != nil {
+		return watcher.Config{}, nil, usageError(err)
+	}
+	config, err := f.cluster.config(log, trusted.ClusterID())
+	config.Writers, config.DialOptions = writers, []grpc.DialOption{grpc.WithTransportCredentials(credentials)}
+	return config, trusted, err
+}
+
+func checkWriters(addresses []string) error {
+	if len(addresses) == 0 {
+		return errors.New("--writer is empty; give a writer's HOST:PORT")
+	}
+	for _, address := range addresses {
+		host, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" {
+			return fmt.Errorf("--writer has %q; an address must be HOST:PORT, such as %s", address, defaultWriterAddress)
+		}
+	}
+	return nil
+}

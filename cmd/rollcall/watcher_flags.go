@@ -1,0 +1,135 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/internal/settings"
+	"github.com/rollcall/rollcall/internal/telemetry"
+	"github.com/rollcall/rollcall/watcher"
+	"github.com/rollcall/rollcall/watcher/stream"
+)
+
+// clusterFlags say which cluster to sync, and how.
+type clusterFlags struct {
+	watcher.Config
+	kubeconfig       string
+	ttl, expireAfter time.Duration
+	onStale          string
+	elect            bool
+	election         watcher.Election
+
+	server string // the API server's address, once config has been called
+}
+
+// addClusterFlags takes the defaults of the node name and of adoption from defaults.
+func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags {
+	f, flags := &clusterFlags{Config: defaults, onStale: "keep"}, cmd.Flags()
+	f.Options = watcher.DefaultOptions()
+	addOptionFlags(cmd, &f.Options)
+	addKubeconfigFlag(cmd, &f.kubeconfig)
+	flags.StringVar(&f.ClusterID, "cluster-id", "", "`ID` of the cluster in Consul, a DNS label; empty means the certificate's, or else one derived from the UID of kube-system")
+	flags.StringVar(&f.NodeName, "consul-node-name", f.NodeName, "`NAME` of the synthetic Consul node; empty means k8s-sync-ID")
+	flags.Uint32Var(&f.NodeCapacity, "node-capacity", 0, "instances per Consul node, past which NAME--2 and so on are used; 0 means 1000, or no limit for a named node")
+	flags.BoolVar(&f.Adopt, "adopt", f.Adopt, "take over, in place, what consul-k8s sync-catalog registered on the node with this tag")
+	flags.DurationVar(&f.ResyncInterval, "resync-interval", stream.DefaultResyncInterval, "time between full snapshots")
+
+	flags.DurationVar(&f.ttl, "lease-ttl", rules.DefaultLeaseTTL, "time without a healthy watcher after which the cluster is stale; at least 3s")
+	settings.Choice(cmd, &f.onStale, "on-stale", "what becomes of a stale cluster's passing checks", "keep", "warning", "critical")
+	flags.DurationVar(&f.expireAfter, "expire-after", rules.DefaultExpireAfter, "time spent stale after which the cluster is removed from Consul; 0 is never")
+
+	flags.BoolVar(&f.elect, "leader-elect", false, "sync only while holding a Kubernetes Lease, and otherwise stand by")
+	flags.StringVar(&f.election.Name, "leader-elect-name", "rollcall", "`NAME` of that Lease")
+	flags.StringVar(&f.election.Namespace, "leader-elect-namespace", "", "`NAMESPACE` of that Lease; empty means the pod's, or the kubeconfig's")
+	return f
+}
+
+func addKubeconfigFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "kubeconfig", "", "kubeconfig `FILE`; empty means $KUBECONFIG, ~/.kube/config or the pod's ServiceAccount")
+}
+
+// addOptionFlags keeps the names of consul-k8s sync-catalog.
+func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
+	flags := cmd.Flags()
+	flags.BoolVar(&o.DefaultSync, "k8s-default-sync", o.DefaultSync, "sync Services that have no service-sync annotation")
+	flags.StringSliceVar(&o.AllowNamespaces, "allow-k8s-namespace", nil, "`NAMESPACE` to sync; repeatable; none or * means all")
+	flags.StringSliceVar(&o.DenyNamespaces, "deny-k8s-namespace", nil, "`NAMESPACE` never to sync; repeatable; wins over the allowed ones")
+	flags.StringVar(&o.SourceNamespace, "k8s-source-namespace", "", "the one `NAMESPACE` to sync; replaces --allow-k8s-namespace")
+	flags.BoolVar(&o.SyncClusterIP, "sync-clusterip-services", o.SyncClusterIP, "sync Services of type ClusterIP, headless ones included")
+	flags.BoolVar(&o.LoadBalancerEndpoints, "sync-lb-services-endpoints", false, "sync a LoadBalancer Service's endpoints in place of its addresses")
+	settings.Choice(cmd, &o.NodePortSync, "node-port-sync-type", "which address of a node a NodePort Service gets", "ExternalOnly", "ExternalFirst", "InternalOnly")
+	flags.BoolVar(&o.Ingress, "enable-ingress", false, "sync the host of a Service's Ingress in place of its endpoints")
+	flags.BoolVar(&o.IngressIPs, "loadBalancer-ips", false, "with --enable-ingress, sync the Ingress's load balancer IPs in place of its host")
+	settings.Choice(cmd, &o.IPFamily, "ip-family", "which IP addresses to sync", "all", "primary", "ipv4", "ipv6")
+
+	flags.StringVar(&o.Tag, "consul-k8s-tag", o.Tag, "first `TAG` of every instance")
+	flags.StringVar(&o.Prefix, "consul-service-prefix", "", "`PREFIX` of every Consul name that no annotation sets")
+	flags.BoolVar(&o.NamespaceSuffix, "add-k8s-namespace-suffix", false, "append -NAMESPACE to every Consul name that no annotation sets")
+}
+
+// config reads the kubeconfig and sends no request. certifiedID may be empty.
+func (f *clusterFlags) config(log *slog.Logger, certifiedID string) (watcher.Config, error) {
+	config := f.Config
+	if f.ResyncInterval <= 0 {
+		return config, usageError(fmt.Errorf("--resync-interval must be above 0, not %v", f.ResyncInterval))
+	}
+	api, err := openKubernetes(log, f.kubeconfig)
+	if err != nil {
+		return config, usageError(err)
+	}
+	f.server = api.server
+	config.Kubernetes, config.Logger = api.client, log
+	config.ClusterID = cmp.Or(strings.TrimSpace(f.ClusterID), certifiedID)
+	config.Name, _ = os.Hostname() // A nameless watcher syncs as well.
+	config.Lease = &rollcallv1.LeasePolicy{
+		Ttl: durationpb.New(f.ttl), ExpireAfter: durationpb.New(f.expireAfter),
+		OnStale: rollcallv1.StaleAction(rollcallv1.StaleAction_value["STALE_ACTION_"+strings.ToUpper(f.onStale)]),
+	}
+	if f.elect {
+		config.Election = &watcher.Election{
+			Name: strings.TrimSpace(f.election.Name), Namespace: cmp.Or(strings.TrimSpace(f.election.Namespace), api.namespace),
+		}
+	}
+	return config, nil
+}
+
+type kubernetesAPI struct {
+	client            kubernetes.Interface
+	server, namespace string
+}
+
+func openKubernetes(log *slog.Logger, kubeconfig string) (api kubernetesAPI, err error) {
+	klog.SetSlogLogger(log)
+	loading := clientcmd.NewDefaultClientConfigLoadingRules()
+	loading.ExplicitPath = strings.TrimSpace(kubeconfig)
+	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, &clientcmd.ConfigOverrides{})
+	config, err := loaded.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return api, errors.New("found no Kubernetes cluster: pass --kubeconfig with a file that has a current context, set KUBECONFIG, or run in a pod with a ServiceAccount token")
+	} else if err != nil {
+		return api, fmt.Errorf("cannot use the kubeconfig: %w; correct the file, or --kubeconfig", err)
+	}
+	config.UserAgent = "rollcall/" + telemetry.Version()
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.QPS = -1 // The API server has its own flow control; a limit here would only slow the first list.
+	api.server = config.Host
+	if api.client, err = kubernetes.NewForConfig(config); err != nil {
+		return api, fmt.Errorf("cannot use the kubeconfig: %w; correct the file, or --kubeconfig", err)
+	}
+	api.namespace, _, err = loaded.Namespace()
+	return api, err
+}

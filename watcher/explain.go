@@ -1,0 +1,85 @@
+package watcher
+
+import (
+	"context"
+	"strings"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// Explanation tells what becomes of one Service, and why.
+type Explanation struct {
+	// Service is "namespace/name".
+	Service string `json:"service"`
+	// Verdict is "synced", "not synced" or "refused".
+	Verdict string `json:"verdict"`
+	// Decisions name the rule, annotation or flag behind each step, in order.
+	Decisions []string `json:"decisions"`
+	Warnings  []string `json:"warnings,omitempty"`
+
+	Tags []string `json:"tags,omitempty"`
+	// Meta lacks the external-* and rollcall-* keys, which the writer adds.
+	Meta      map[string]string `json:"meta,omitempty"`
+	Weight    uint32            `json:"weight,omitempty"`
+	Instances []Instance        `json:"instances,omitempty"`
+}
+
+// Instance is one that a Service calls for.
+type Instance struct {
+	ConsulName string `json:"consulName"`
+	Address    string `json:"address"`
+	Port       uint32 `json:"port"`
+	// Health is "passing" or "critical".
+	Health string `json:"health"`
+	// Node is the Kubernetes node, and Target the object, as "Kind/name".
+	Node   string `json:"node,omitempty"`
+	Target string `json:"target,omitempty"`
+}
+
+// Explain reads the cluster once and explains the Service "namespace/name", or
+// those that have a Consul name. If none has it, it explains the Services that
+// are called so in Kubernetes. It needs no writer.
+func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, error) {
+	if err := w.mirror.Load(ctx); err != nil {
+		return nil, err
+	}
+	name = strings.ToLower(strings.TrimSpace(name))
+	var exact, renamed []Explanation
+	for _, key := range w.mirror.Services() {
+		if service, result := w.mirror.Translate(key); key == name || result.HasName(name) {
+			exact = append(exact, explanationOf(key, result))
+		} else if service.Name == name {
+			renamed = append(renamed, explanationOf(key, result))
+		}
+	}
+	if len(exact) == 0 {
+		return renamed, nil
+	}
+	return exact, nil
+}
+
+func explanationOf(service string, result translate.Result) Explanation {
+	e := Explanation{Service: service, Verdict: "not synced", Decisions: result.Trail, Warnings: result.Warnings}
+	if result.Update.GetRefusal() != nil {
+		e.Verdict = "refused"
+	} else if d := result.Update.GetDefinition(); d != nil {
+		e.Verdict, e.Tags, e.Meta, e.Weight = "synced", d.GetTags(), d.GetMeta(), max(d.GetWeight(), 1)
+	}
+	for _, endpoint := range result.Update.GetEndpoints() {
+		e.Instances = append(e.Instances, instanceOf(result.ConsulName, endpoint))
+	}
+	return e
+}
+
+func instanceOf(consulName string, e *rollcallv1.Endpoint) Instance {
+	instance := Instance{
+		ConsulName: rules.PerPortName(consulName, e.GetPortName()), Address: e.GetAddress(), Port: e.GetPort(),
+		Health: "critical", Node: e.GetNodeName(), Target: strings.Trim(e.GetRefKind()+"/"+e.GetRefName(), "/"),
+	}
+	if e.GetReady() {
+		instance.Health = "passing"
+	}
+	return instance
+}

@@ -1,0 +1,48 @@
+package watcher
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/mirror"
+	"github.com/rollcall/rollcall/watcher/stream"
+)
+
+// Plan reads the cluster once and asks a writer what syncing it would do. The
+// watcher's own warnings are among the rejections. Nothing is written anywhere.
+func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*rollcallv1.PlanResponse, error) {
+	uid, err := mirror.ClusterUID(ctx, w.config.Kubernetes)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.mirror.Load(ctx); err != nil {
+		return nil, err
+	}
+	source := &loaded{Mirror: w.mirror}
+	plan, err := stream.Plan(ctx, writer, w.config.hello(uid), source)
+	if err != nil {
+		return nil, err
+	}
+	plan.Rejections = append(plan.Rejections, source.warnings...)
+	return plan, nil
+}
+
+// loaded is a source that never changes, and posts no Events.
+type loaded struct {
+	*mirror.Mirror
+	warnings []*rollcallv1.Rejection
+}
+
+func (*loaded) Current() bool { return true }
+
+func (l *loaded) Describe(key string) *rollcallv1.ServiceUpdate {
+	_, result := l.Translate(key)
+	for _, warning := range result.Warnings {
+		l.warnings = append(l.warnings, &rollcallv1.Rejection{
+			Service: key, Reason: rollcallv1.RejectionReason_REJECTION_REASON_PART_OMITTED, Message: warning,
+		})
+	}
+	return result.Update
+}
