@@ -1,0 +1,146 @@
+// Package model is a Consul datacenter in memory: the part of the HTTP API that
+// the writer uses, served without sockets so that it runs under testing/synctest.
+// The contract tests hold it to the behaviour of a real server.
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+)
+
+// Version selects the rules in which Consul's releases differ.
+type Version int
+
+const (
+	// Old behaves like Consul 1.7.3.
+	Old Version = iota
+	// New has the rules of 1.22 and 2.x: 128 operations, exact names, IDs that
+	// cannot change their name, checks that name their service, and named ports.
+	New
+)
+
+func (v Version) String() string { return [...]string{"old", "new"}[v] }
+
+// MaxOps is the most operations that a transaction may have.
+func (v Version) MaxOps() int { return [...]int{64, 128}[v] }
+
+// AgentNode is the node of the datacenter's one agent.
+const AgentNode = "agent"
+
+// Options describe a datacenter. The hooks run with the datacenter locked, so
+// they must not call it.
+type Options struct {
+	Version Version
+	// MaxBytes bounds a transaction's body. 0 is Consul's 512 KiB.
+	MaxBytes int
+	// Refuse may fail an operation that came over HTTP, as an ACL would.
+	Refuse func(Op) error
+	// Observe sees every Raft entry, in order.
+	Observe func(Entry)
+}
+
+// Entry is one Raft entry. A transaction that rolls back costs one too.
+type Entry struct {
+	// Context is the request's, or nil for an outside edit or an expiry.
+	Context context.Context
+	// Ops is empty unless the entry is a transaction.
+	Ops []Op
+	// Before and After are the same pointer if the entry was rolled back.
+	Before, After *State
+}
+
+// Consul is the datacenter. It is an http.RoundTripper.
+type Consul struct {
+	options Options
+	routes  *http.ServeMux
+
+	mu       sync.Mutex
+	state    *State
+	index    uint64
+	changed  chan struct{} // closed and replaced at every entry
+	expiries map[string]*time.Timer
+}
+
+// Start returns a datacenter that holds only its agent's node.
+func Start(options Options) *Consul {
+	if options.MaxBytes == 0 {
+		options.MaxBytes = 512 << 10
+	}
+	c := &Consul{options: options, index: 1, changed: make(chan struct{}), expiries: map[string]*time.Timer{}}
+	c.routes = c.newRoutes()
+	c.state = &State{
+		Nodes:    map[string]Node{AgentNode: {Name: AgentNode, Address: "127.0.0.1", Indexes: Indexes{1, 1}}},
+		Services: map[Key]Service{},
+		Checks:   map[Key]Check{KeyOf(AgentNode, "serfHealth"): {Node: AgentNode, ID: "serfHealth", Status: api.HealthPassing}},
+		Pairs:    map[string]Pair{},
+		Sessions: map[string]time.Duration{},
+		tables:   tables{1, 1, 1, 1},
+	}
+	return c
+}
+
+// Client returns an API client whose requests go through transport, which is
+// the datacenter or a wrapper of it.
+func Client(transport http.RoundTripper) (*api.Client, error) {
+	return api.NewClient(&api.Config{Address: "http://consul.invalid", HttpClient: &http.Client{Transport: transport}})
+}
+
+// State returns the present state, which is also a snapshot for Restore.
+func (c *Consul) State() *State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state
+}
+
+// Index returns the index of the last Raft entry.
+func (c *Consul) Index() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.index
+}
+
+// Edit is a change from outside. Unlike a transaction over HTTP, it has no
+// limits and keeps named ports.
+func (c *Consul) Edit(ops ...Op) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var errs []error
+	_, failures := c.transact(Entry{Ops: ops})
+	for _, failure := range failures {
+		errs = append(errs, fmt.Errorf("operation %d: %s", failure.OpIndex, failure.What))
+	}
+	return errors.Join(errs...)
+}
+
+// Restore rolls the state back, indexes and sessions included. The Raft index
+// goes on rising. Snapshots do not hold the indexes of nodes.
+func (c *Consul) Restore(snapshot *State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	next, t := snapshot.clone(), snapshot.tables
+	last := max(t.nodes, t.services, t.checks, t.pairs)
+	for name, node := range next.Nodes {
+		node.Indexes = Indexes{last, last}
+		next.Nodes[name] = node
+	}
+	c.record(Entry{}, next)
+	c.restartExpiries()
+}
+
+// record appends an entry that leads to the given state.
+func (c *Consul) record(entry Entry, next *State) {
+	entry.Before, entry.After = c.state, next
+	c.state = next
+	c.index++
+	close(c.changed)
+	c.changed = make(chan struct{})
+	if c.options.Observe != nil {
+		c.options.Observe(entry)
+	}
+}

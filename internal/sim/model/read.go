@@ -1,0 +1,120 @@
+package model
+
+import (
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+func (c *Consul) readPairs(r *http.Request) answer {
+	wanted, recurse := r.PathValue("key"), r.URL.Query().Has("recurse")
+	var pairs []Pair
+	for _, key := range slices.Sorted(maps.Keys(c.state.Pairs)) {
+		if key == wanted || recurse && strings.HasPrefix(key, wanted) {
+			pairs = append(pairs, c.state.Pairs[key])
+		}
+	}
+	// The whole table's index wakes a blocking query more often than Consul's
+	// own would, which Consul allows.
+	if pairs == nil {
+		return answer{status: http.StatusNotFound, index: c.state.tables.pairs, body: ""}
+	}
+	return answer{index: c.state.tables.pairs, body: pairs}
+}
+
+func (c *Consul) readNodeServices(r *http.Request) answer {
+	if r.URL.Query().Has("filter") {
+		return notModelled(r)
+	}
+	var body struct {
+		Node     *Node
+		Services []Service
+	}
+	if body.Node = c.state.findNode(r.PathValue("node")); body.Node != nil {
+		body.Services = onNode(c.state.Services, body.Node.Name)
+	}
+	return answer{index: max(c.state.tables.nodes, c.state.tables.services), body: body}
+}
+
+// findNode tries a name that no node has as the prefix of an ID.
+func (s *State) findNode(name string) *Node {
+	name = strings.ToLower(name)
+	if node, exists := s.Nodes[name]; exists {
+		return &node
+	}
+	var matches []Node
+	for _, node := range s.Nodes {
+		if len(name) >= 2 && strings.HasPrefix(node.ID, name) {
+			matches = append(matches, node)
+		}
+	}
+	if len(matches) != 1 {
+		return nil
+	}
+	return &matches[0]
+}
+
+var checkFilter = regexp.MustCompile(`^CheckID == "([^"\\]*)"$`)
+
+func (c *Consul) readNodeChecks(r *http.Request) answer {
+	checks := onNode(c.state.Checks, r.PathValue("node"))
+	if filter := r.URL.Query().Get("filter"); filter != "" {
+		match := checkFilter.FindStringSubmatch(filter)
+		if match == nil {
+			return notModelled(r)
+		}
+		checks = slices.DeleteFunc(checks, func(check Check) bool { return check.ID != match[1] })
+	}
+	return answer{index: c.state.tables.checks, body: checks}
+}
+
+func (c *Consul) readServiceTags(r *http.Request) answer {
+	metaKey, metaValue, narrowed := strings.Cut(r.URL.Query().Get("node-meta"), ":")
+	tags := map[string][]string{}
+	for key, service := range c.state.Services {
+		if !narrowed || c.state.Nodes[key.Node].Meta[metaKey] == metaValue {
+			tags[service.Name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(tags[service.Name], service.Tags))))
+		}
+	}
+	index := c.state.tables.services
+	if narrowed {
+		index = max(index, c.state.tables.nodes)
+	}
+	return answer{index: index, body: tags}
+}
+
+func (c *Consul) readInstances(r *http.Request) answer {
+	type placed struct {
+		Node, ServiceID string
+		ServiceTags     []string
+		ServiceMeta     map[string]string
+	}
+	instances := []placed{}
+	for _, node := range slices.Sorted(maps.Keys(c.state.Nodes)) {
+		for _, service := range onNode(c.state.Services, node) {
+			if strings.EqualFold(service.Name, r.PathValue("name")) {
+				instances = append(instances, placed{c.state.Nodes[node].Name, service.ID, service.Tags, service.Meta})
+			}
+		}
+	}
+	return answer{index: c.state.tables.services, body: instances}
+}
+
+// onNode returns a node's rows of a table, ordered by ID.
+func onNode[Row any](table map[Key]Row, node string) []Row {
+	node = strings.ToLower(node)
+	var ids []string
+	for key := range table {
+		if key.Node == node {
+			ids = append(ids, key.ID)
+		}
+	}
+	slices.Sort(ids)
+	rows := make([]Row, len(ids))
+	for i, id := range ids {
+		rows[i] = table[Key{node, id}]
+	}
+	return rows
+}
