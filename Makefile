@@ -4,13 +4,18 @@ GOLANGCI_LINT = "$$(scripts/tool golangci-lint)"
 BASELINE = proto/baseline.binpb
 
 .NOTPARALLEL:
-.PHONY: help build test test-unit test-e2e soak generate baseline verify verify-go verify-proto verify-tidy
+.PHONY: help build test test-unit test-e2e soak demo generate baseline verify verify-go verify-proto verify-tidy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/rollcall
 	go build -o bin/rollcall ./cmd/rollcall
+
+demo: ## Sync two local clusters into a local Consul
+	@echo 'Building (the first time takes a few minutes)'
+	@go build -o .tools/demo ./internal/demo
+	@exec .tools/demo
 
 # One after the other, because some end-to-end tests assert time bounds.
 test: test-unit test-e2e ## Run all tests with the race detector

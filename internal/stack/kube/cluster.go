@@ -73,7 +73,7 @@ func (c *Cluster) file(name string) string { return filepath.Join(c.dir, name) }
 
 func (c *Cluster) flags(port int, etcd *Etcd) []string {
 	return []string{
-		"--etcd-servers=" + etcd.url,
+		"--etcd-servers=http://" + etcd.Address,
 		"--etcd-prefix=/" + filepath.Base(c.dir),
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",

@@ -12,7 +12,8 @@ import (
 // Etcd stores the state of any number of clusters.
 type Etcd struct {
 	*stack.Process
-	url string
+	// Address is host:port.
+	Address string
 }
 
 // StartEtcd starts etcd with its files in dir. End it with Kill.
@@ -21,12 +22,12 @@ func StartEtcd(ctx context.Context, dir string) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	address, peerURL := stack.Address(), "http://"+stack.Address()
-	e := &Etcd{url: "http://" + address}
+	e := &Etcd{Address: stack.Address()}
+	peerURL := "http://" + stack.Address()
 	e.Process, err = stack.Start(stack.Command{Path: binary, LogFile: filepath.Join(dir, "etcd.log"), Args: []string{
 		"--data-dir=" + filepath.Join(dir, "etcd"),
-		"--listen-client-urls=" + e.url,
-		"--advertise-client-urls=" + e.url,
+		"--listen-client-urls=http://" + e.Address,
+		"--advertise-client-urls=http://" + e.Address,
 		"--listen-peer-urls=" + peerURL,
 		"--initial-advertise-peer-urls=" + peerURL,
 		"--initial-cluster=default=" + peerURL,
@@ -35,7 +36,7 @@ func StartEtcd(ctx context.Context, dir string) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := e.Await(ctx, stack.Listening(address)); err != nil {
+	if err := e.Await(ctx, stack.Listening(e.Address)); err != nil {
 		e.Kill()
 		return nil, err
 	}
