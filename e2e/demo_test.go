@@ -1,0 +1,36 @@
+package e2e
+
+import (
+	"errors"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/stack"
+)
+
+func TestTheDemoRunsToItsEndAndLeavesNoProcess(t *testing.T) {
+	t.Parallel()
+	root, err := stack.Root()
+	check(t, err)
+	output, err := stack.Output(exec.CommandContext(t.Context(), "make", "-C", root, "demo"))
+	check(t, err)
+
+	if strings.Count(output, "in Consul after") != 8 || !containsAll(output, "192.0.2.22:8080", "critical", "West is untouched", "/ui/", "dig @", "kubectl", "grpcurl") {
+		t.Errorf("part of the demo is missing:\n%s", output)
+	}
+	pids := regexp.MustCompile(`pid (\d+)`).FindAllStringSubmatch(output, -1)
+	if len(pids) != 7 {
+		t.Errorf("the demo started %d processes, want four servers, a writer and two watchers", len(pids))
+	}
+	for _, match := range pids {
+		pid, err := strconv.Atoi(match[1])
+		check(t, err)
+		if err := syscall.Kill(pid, 0); !errors.Is(err, syscall.ESRCH) {
+			t.Errorf("process %d outlived the demo", pid)
+		}
+	}
+}
