@@ -100,28 +100,42 @@ func splitTags(text string) (tags []string) {
 	return tags
 }
 
+// meta gives the ports first claim on the limited number of pairs.
 func (t *translation) meta() map[string]string {
-	meta := map[string]string{}
+	meta, excess := map[string]string{}, 0
+	put := func(key, value string) {
+		if _, replaces := meta[key]; replaces || len(meta) < rules.MaxMetaPairs {
+			meta[key] = value
+		} else {
+			excess++
+		}
+	}
 	for _, port := range t.Service.Spec.Ports {
-		meta["port-"+port.Name] = strconv.Itoa(int(port.Port))
+		put("port-"+port.Name, strconv.Itoa(int(port.Port)))
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Service.Annotations)) {
-		name, isMeta := strings.CutPrefix(key, annotationMeta)
-		if !isMeta {
-			continue
-		}
-		value, _ := annotation(t.Service, key)
-		if err := rules.MetaPair(name, value); err != nil {
-			t.warn("the annotation %s is left out: %v", key, err)
-		} else if !utf8.ValidString(value) {
-			t.warnOfValue(key, "which is not UTF-8; it is left out")
-		} else {
-			meta[name] = value
+		if name, value, ok := t.metaPair(key); ok {
+			put(name, value)
 		}
 	}
-	meta, omitted := rules.Meta(meta)
-	for _, err := range omitted {
-		t.warn("some of the annotations %s* and ports are left out: %v", annotationMeta, err)
+	if excess > 0 {
+		t.warn("%d meta pairs are left out: the ports and the annotations %s* may make %d in all", excess, annotationMeta, rules.MaxMetaPairs)
 	}
 	return meta
+}
+
+func (t *translation) metaPair(key string) (name, value string, ok bool) {
+	if name, ok = strings.CutPrefix(key, annotationMeta); !ok {
+		return "", "", false
+	}
+	value, _ = annotation(t.Service, key)
+	if err := rules.MetaPair(name, value); err != nil {
+		t.warn("the annotation %s is left out: %v", key, err)
+		return "", "", false
+	}
+	if !utf8.ValidString(value) {
+		t.warnOfValue(key, "which is not UTF-8; it is left out")
+		return "", "", false
+	}
+	return name, value, true
 }

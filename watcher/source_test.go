@@ -1,0 +1,54 @@
+package watcher
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reminders atomic.Int32
+		s := newSource(nil)
+		s.changed = func(...string) { reminders.Add(1) }
+		step := func(unsettled bool, addresses []string, want ...string) {
+			t.Helper()
+			result := translate.Result{Unsettled: unsettled, Update: &rollcallv1.ServiceUpdate{}}
+			for _, address := range addresses {
+				result.Update.Endpoints = append(result.Update.Endpoints, &rollcallv1.Endpoint{Address: address})
+			}
+			s.last["shop/web"] = s.settle("shop/web", result)
+			var got []string
+			for _, e := range s.last["shop/web"].update.GetEndpoints() {
+				got = append(got, e.GetAddress())
+			}
+			if slices.Sort(got); !slices.Equal(got, want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+		step(false, []string{"a"}, "a")
+		step(true, nil, "a")
+		step(true, []string{"b"}, "a", "b") // Additions don't wait.
+		time.Sleep(settleTime)
+		if synctest.Wait(); reminders.Load() != 1 {
+			t.Errorf("%d reminders", reminders.Load())
+		}
+		step(true, []string{"b"}, "b")
+		step(true, nil) // A lasting fault delays nothing more.
+
+		step(false, []string{"c"}, "c")
+		step(true, nil, "c")
+		step(false, []string{"d"}, "d") // The Node has come.
+	})
+}
+
+func TestDerivedIDIsStable(t *testing.T) {
+	if got := derivedID("abc"); got != "ba7816bf8f01" {
+		t.Errorf("got %s; a change would orphan every cluster that has no --cluster-id", got)
+	}
+}

@@ -1,0 +1,109 @@
+package stream
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// picture is one Service as the protocol has a writer hold it. The zero identity
+// stands for its definition or refusal.
+type picture map[rules.Identity]string
+
+func (p picture) apply(updates ...*rollcallv1.ServiceUpdate) picture {
+	for _, update := range updates {
+		switch {
+		case update.GetRemoval() != nil:
+			clear(p)
+		case update.GetRefusal() != nil:
+			clear(p)
+			p[rules.Identity{}] = update.GetRefusal().GetReason()
+		case update.GetDefinition() != nil:
+			p[rules.Identity{}] = update.GetDefinition().GetConsulName()
+		}
+		for _, e := range update.GetEndpoints() {
+			p[rules.IdentityOf(e)] = fmt.Sprint(e.GetAddress(), e.GetReady(), e.GetKind())
+		}
+		for _, e := range update.GetRemovedEndpoints() {
+			delete(p, rules.IdentityOf(e))
+		}
+	}
+	return p
+}
+
+// descriptions have endpoints so large that a few fill a chunk.
+var descriptions = rapid.Custom(func(t *rapid.T) *rollcallv1.ServiceUpdate {
+	update, variant := &rollcallv1.ServiceUpdate{Service: "shop/web"}, fmt.Sprint(rapid.Bool().Draw(t, "variant"))
+	switch rapid.IntRange(0, 5).Draw(t, "state") {
+	case 5:
+		return nil
+	case 4:
+		update.State = &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: "refused " + variant}}
+		return update
+	}
+	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{ConsulName: variant}}
+	update.Endpoints = rapid.SliceOfDistinct(rapid.Custom(func(t *rapid.T) *rollcallv1.Endpoint {
+		return &rollcallv1.Endpoint{
+			Kind: rollcallv1.EndpointKind(rapid.Int32Range(0, 2).Draw(t, "kind")), Ready: rapid.Bool().Draw(t, "ready"),
+			Address: rapid.StringMatching("[a-f]").Draw(t, "address"), NodeName: rapid.StringMatching("[a-c]").Draw(t, "node"),
+			PortName: padding,
+		}
+	}), rules.IdentityOf).Draw(t, "endpoints")
+	return update
+})
+
+var padding = strings.Repeat("x", chunkBytes/3)
+
+func TestADeltaTurnsOneDescriptionIntoTheNext(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		before, after := descriptions.Draw(t, "before"), descriptions.Draw(t, "after")
+		if again := diff(after, proto.CloneOf(after)); again != nil {
+			t.Fatal("a description differs from itself")
+		}
+		got, open := picture{}.apply(before), true
+		if update := diff(before, after); update != nil {
+			err := writeDelta(7, []*rollcallv1.ServiceUpdate{update}, func(r *rollcallv1.SyncRequest) error {
+				if !open || r.GetDelta().GetSequence() != 7 || proto.Size(r) > 2*chunkBytes {
+					return fmt.Errorf("part %d of %d bytes; the last had more=%t", r.GetDelta().GetSequence(), proto.Size(r), open)
+				}
+				got, open = got.apply(r.GetDelta().GetServices()...), r.GetDelta().GetMore()
+				return nil
+			})
+			if err != nil || open {
+				t.Fatalf("error %v; the last part has more=%t", err, open)
+			}
+		}
+		if !cmp.Equal(picture{}.apply(after), got) {
+			t.Fatal("the writer's picture is wrong")
+		}
+	})
+}
+
+func TestASnapshotCountsWhatItCarries(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		update, got := descriptions.Draw(t, "service"), picture{}
+		want := &rollcallv1.SnapshotEnd{}
+		var end *rollcallv1.SnapshotEnd
+		err := writeSnapshot(1, []string{"shop/web"}, func(string) *rollcallv1.ServiceUpdate { return update }, func(r *rollcallv1.SyncRequest) error {
+			for _, part := range r.GetSnapshotChunk().GetServices() {
+				if first := want.GetServiceCount() == 0; first != (part.GetState() != nil) || proto.Size(r) > 2*chunkBytes {
+					return fmt.Errorf("a part of %d bytes has state %v", proto.Size(r), part.GetState())
+				}
+				got.apply(part)
+				want.ServiceCount, want.EndpointCount = 1, want.GetEndpointCount()+uint32(len(part.GetEndpoints()))
+			}
+			end = r.GetSnapshotEnd()
+			return nil
+		})
+		if err != nil || !proto.Equal(want, end) || !cmp.Equal(picture{}.apply(update), got) {
+			t.Fatalf("error %v; the end is %v, want %v", err, end, want)
+		}
+	})
+}
