@@ -75,12 +75,10 @@ func (w *Watcher) Run(ctx context.Context) error {
 	w.board.Open(ctx, w.config.Kubernetes)
 	group.Go(func() error { return w.mirror.Run(ctx) })
 	group.Go(func() error {
-		select {
-		case <-ctx.Done():
+		if _, ok := w.AwaitID(ctx); !ok {
 			return nil
-		case <-w.listed:
-			return w.sync(ctx, w.config.hello(w.mirror.UID()))
 		}
+		return w.sync(ctx, w.config.hello(w.mirror.UID()))
 	})
 	return group.Wait()
 }
@@ -105,6 +103,17 @@ func (w *Watcher) Identity(ctx context.Context) (id, uid string, err error) {
 		return "", "", err
 	}
 	return w.config.hello(uid).GetClusterId(), uid, nil
+}
+
+// AwaitID returns the cluster's ID as soon as Run has read the cluster, or false
+// if ctx ends first.
+func (w *Watcher) AwaitID(ctx context.Context) (id string, ok bool) {
+	select {
+	case <-ctx.Done():
+		return "", false
+	case <-w.listed:
+		return w.config.hello(w.mirror.UID()).GetClusterId(), true
+	}
 }
 
 // Ready returns nil while the watcher's view is current and it either has a

@@ -2,18 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/internal/remote"
 	"github.com/rollcall/rollcall/watcher"
 )
 
@@ -48,9 +45,8 @@ The exit code is 3 if the plan has warnings.`,
 	return cmd
 }
 
-// plan asks the writers in turn until one is available.
-func (f *watcherFlags) plan(ctx context.Context) (*rollcallv1.PlanResponse, error) {
-	config, _, err := f.config(f.log.logger())
+func (f *watcherFlags) plan(ctx context.Context) (plan *rollcallv1.PlanResponse, err error) {
+	config, writers, err := f.config(f.log.logger(), prometheus.NewRegistry())
 	if err != nil {
 		return nil, err
 	}
@@ -58,28 +54,11 @@ func (f *watcherFlags) plan(ctx context.Context) (*rollcallv1.PlanResponse, erro
 	if err != nil {
 		return nil, usageError(err)
 	}
-	var errs []error
-	for _, address := range config.Writers {
-		plan, err := planAt(ctx, w, address, config.DialOptions)
-		answer, fromWriter := status.FromError(err)
-		switch {
-		case err == nil || !fromWriter:
-			return plan, err
-		case answer.Code() != codes.Unavailable:
-			return nil, fmt.Errorf("the writer at %s refuses the plan: %s", address, answer.Message())
-		}
-		errs = append(errs, fmt.Errorf("the writer at %s is unavailable: %s", address, answer.Message()))
-	}
-	return nil, fmt.Errorf("%w; start one with `rollcall writer`, or check --writer and the TLS flags", errors.Join(errs...))
-}
-
-func planAt(ctx context.Context, w *watcher.Watcher, address string, options []grpc.DialOption) (*rollcallv1.PlanResponse, error) {
-	conn, err := grpc.NewClient(address, options...)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return w.Plan(ctx, conn)
+	err = writers.Call(ctx, func(conn *remote.Conn) (err error) {
+		plan, err = w.Plan(ctx, conn)
+		return err
+	})
+	return plan, err
 }
 
 func printPlan(w io.Writer, plan *rollcallv1.PlanResponse) error {

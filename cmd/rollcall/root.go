@@ -30,7 +30,7 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 	}
 	addGroup(root, "Run:", newWatcherCommand())
 	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand(), newExplainCommand(), newPlanCommand())
-	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), newPurgeCommand(), newReleaseCommand(), newCertsCommand())
+	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), withSelf(newPurgeCommand()), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }

@@ -2,16 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"strconv"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/rollcall/rollcall/internal/remote"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/settings"
 	"github.com/rollcall/rollcall/internal/telemetry"
 	"github.com/rollcall/rollcall/internal/trust"
@@ -55,12 +54,10 @@ that they call for to a writer. It needs no Consul credential. Stopping it remov
 
 func (f *watcherFlags) run(ctx context.Context) error {
 	log, registry := f.log.logger(), telemetry.NewRegistry()
-	config, trusted, err := f.config(log)
+	config, _, err := f.config(log, registry)
 	if err != nil {
 		return err
 	}
-	registry.MustRegister(trusted)
-	config.Registerer = registry
 	w, err := watcher.New(config)
 	if err != nil {
 		return usageError(err)
@@ -74,13 +71,15 @@ func (f *watcherFlags) run(ctx context.Context) error {
 	return group.Wait()
 }
 
-// config is for a watcher that calls a writer.
-func (f *watcherFlags) config(log *slog.Logger) (watcher.Config, *trust.Client, error) {
-	writers := settings.List(f.writers...)
-	if err := checkWriters(writers); err != nil {
+// config is for a watcher that calls a writer. The dialer is for single calls.
+func (f *watcherFlags) config(log *slog.Logger, metrics prometheus.Registerer) (watcher.Config, *remote.Dialer, error) {
+	trusted, err := trust.NewClient(log, *f.tls)
+	if err != nil {
 		return watcher.Config{}, nil, usageError(err)
 	}
-	trusted, err := trust.NewClient(log, *f.tls)
+	metrics.MustRegister(trusted)
+	writers := settings.List(f.writers...)
+	dialer, err := remote.NewDialer(writers, trusted, rules.MaxReconnectDelay)
 	if err != nil {
 		return watcher.Config{}, nil, usageError(err)
 	}
@@ -90,18 +89,6 @@ func (f *watcherFlags) config(log *slog.Logger) (watcher.Config, *trust.Client, 
 	}
 	config, err := f.cluster.config(log, trusted.ClusterID())
 	config.Writers, config.DialOptions = writers, []grpc.DialOption{grpc.WithTransportCredentials(credentials)}
-	return config, trusted, err
-}
-
-func checkWriters(addresses []string) error {
-	if len(addresses) == 0 {
-		return errors.New("--writer is empty; give a writer's HOST:PORT")
-	}
-	for _, address := range addresses {
-		host, port, _ := net.SplitHostPort(address)
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" {
-			return fmt.Errorf("--writer has %q; an address must be HOST:PORT, such as %s", address, defaultWriterAddress)
-		}
-	}
-	return nil
+	config.Registerer = metrics
+	return config, dialer, err
 }

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/watcher"
+)
+
+// withSelf lets --self stand for a console command's CLUSTER and --cluster-uid,
+// so that an uninstall hook needs no more than its watcher's settings.
+func withSelf(cmd *cobra.Command) *cobra.Command {
+	var kubeconfig string
+	addKubeconfigFlag(cmd, &kubeconfig)
+	self := cmd.Flags().Bool("self", false, "in place of CLUSTER: the ID and the UID that a watcher of the cluster in --kubeconfig has")
+	cmd.Flags().String("cluster-id", "", "with --self, the watcher's --cluster-id, if it has an `ID` set")
+	checkArgs, run := cmd.Args, cmd.RunE
+	cmd.Args = cobra.ArbitraryArgs // Checked below, once variables have set the flags.
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch err := checkArgs(cmd, args); {
+		case !*self && err != nil:
+			return usageError(err)
+		case !*self:
+			return run(cmd, args)
+		case len(args) > 0 || cmd.Flags().Changed("cluster-uid"):
+			return usageError(errors.New("--self takes the place of CLUSTER and --cluster-uid; give one or the other"))
+		}
+		id, uid, err := ownIdentity(cmd, kubeconfig)
+		if err == nil {
+			err = cmd.Flags().Set("cluster-uid", uid)
+		}
+		if err != nil {
+			return err
+		}
+		return run(cmd, []string{id})
+	}
+	return cmd
+}
+
+func ownIdentity(cmd *cobra.Command, kubeconfig string) (id, uid string, err error) {
+	log := slog.New(slog.DiscardHandler)
+	flag := func(name string) string { return strings.TrimSpace(cmd.Flag(name).Value.String()) }
+	trusted, err := trust.NewClient(log, trust.ClientOptions{Files: trust.Files{Cert: flag("tls-cert"), Key: flag("tls-key"), CA: flag("tls-ca")}})
+	if err != nil {
+		return "", "", usageError(err)
+	}
+	api, err := openKubernetes(log, kubeconfig)
+	if err != nil {
+		return "", "", usageError(err)
+	}
+	w, err := watcher.New(watcher.Config{
+		Kubernetes: api.client, Options: watcher.DefaultOptions(), ClusterID: cmp.Or(flag("cluster-id"), trusted.ClusterID()),
+	})
+	if err != nil {
+		return "", "", usageError(err)
+	}
+	return w.Identity(cmd.Context())
+}
