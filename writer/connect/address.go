@@ -28,8 +28,8 @@ func parseAddresses(options Options) ([]address, error) {
 	}
 	addresses := make([]address, len(texts))
 	for i, text := range texts {
-		if strings.Contains(text, "@") { // Not quoted: it may hold a password.
-			return nil, errors.New("a Consul address must not hold credentials; set CONSUL_HTTP_AUTH instead")
+		if strings.ContainsAny(text, "@?") { // Not quoted: it may hold a secret.
+			return nil, errors.New("a Consul address must not hold a user or a query; set CONSUL_HTTP_AUTH or CONSUL_HTTP_TOKEN instead")
 		}
 		var err error
 		if addresses[i], err = parseAddress(text, options); err != nil {
@@ -52,7 +52,7 @@ func parseAddress(text string, options Options) (address, error) {
 		text = "http://" + withPort(text, options)
 	}
 	parsed, err := url.Parse(text)
-	if err != nil || parsed.Hostname() == "" || parsed.RawQuery != "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return address{}, errAddressForm
 	}
 	if _, err := strconv.ParseUint(cmp.Or(parsed.Port(), "80"), 10, 16); err != nil || strings.Contains(parsed.Host, "=") {

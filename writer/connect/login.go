@@ -3,6 +3,7 @@ package connect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -96,10 +97,14 @@ func (l *login) logIn(ctx context.Context) (string, error) {
 	bearer := l.bearer.Get()
 	params := &api.ACLLoginParams{AuthMethod: l.options.AuthMethod, BearerToken: bearer, Meta: l.options.Meta}
 	token, _, err := l.acl.Login(params, new(api.WriteOptions).WithContext(ctx))
+	if refusal, ok := errors.AsType[api.StatusError](err); ok {
+		// Not wrapped: the writer would take the status for that of its own request,
+		// and the text may quote the bearer token.
+		return "", fmt.Errorf("cannot log in through auth method %q, which must exist and have a binding rule for this ServiceAccount: Consul answered %d (%s)",
+			l.options.AuthMethod, refusal.Code, strings.ReplaceAll(refusal.Body, bearer, "[bearer token]"))
+	}
 	if err != nil {
-		// Not wrapped: the status is that of the login, and the text may quote the bearer token.
-		return "", fmt.Errorf("cannot log in to Consul through auth method %q; it must exist and have a binding rule for this ServiceAccount: %s",
-			l.options.AuthMethod, strings.ReplaceAll(err.Error(), bearer, "[bearer token]"))
+		return "", fmt.Errorf("cannot log in through auth method %q: %w", l.options.AuthMethod, err)
 	}
 	l.log.Info("logged in to Consul", "auth_method", l.options.AuthMethod, "accessor_id", token.AccessorID)
 	return token.SecretID, nil
