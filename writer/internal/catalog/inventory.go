@@ -62,6 +62,9 @@ func (inv *Inventory) Of(service string) []*Stored {
 	return slices.AppendSeq(make([]*Stored, 0, len(own)), maps.Keys(own))
 }
 
+// Count returns how many instances a Service has.
+func (inv *Inventory) Count(service string) int { return len(inv.byService[service]) }
+
 // Size counts Services and instances.
 func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), inv.size }
 
@@ -74,11 +77,15 @@ func (n *Node) Has(id string) bool {
 // Put notes a committed instance.
 func (inv *Inventory) Put(stored *Stored) {
 	node, id := inv.written(stored)
+	if stored.Unmarked {
+		node.Adoptable[id], node.Others[id] = stored, struct{}{}
+		return
+	}
 	node.Own[id] = stored
 	inv.index(stored)
 }
 
-// Delete notes that an instance is no longer the cluster's.
+// Delete notes a committed removal.
 func (inv *Inventory) Delete(stored *Stored) { inv.written(stored) }
 
 // written forgets whatever had the instance's place.
@@ -136,6 +143,8 @@ func (inv *Inventory) Merge(read *Read, reading Reading) []Difference {
 		delete(reading.Others, id)
 		if stored := node.Own[id]; stored != nil {
 			reading.Own[id] = stored
+		} else if stored := node.Adoptable[id]; stored != nil {
+			reading.Adoptable[id], reading.Others[id] = stored, struct{}{}
 		}
 	}
 	var differences []Difference

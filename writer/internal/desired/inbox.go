@@ -2,6 +2,7 @@ package desired
 
 import (
 	"cmp"
+	"maps"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ type Inbox struct {
 	replaced uint64 // the first snapshot since the last drain
 	touched  map[string]struct{}
 	since    time.Time
+	awaited  chan struct{} // closed at the next snapshot's end
 }
 
 // Update is all that has changed between two drains.
@@ -41,7 +43,8 @@ type Update struct {
 	// Services is the whole cluster if there was a snapshot. Otherwise it holds
 	// those that changed, with nil for one that is gone.
 	Services map[string]*Service
-	// Touched holds the Services that deltas named.
+	// Touched holds the Services that deltas named. Of those named before an
+	// included snapshot it holds only the ones that they emptied.
 	Touched map[string]struct{}
 	// Since is when the oldest included change arrived.
 	Since time.Time
@@ -49,7 +52,7 @@ type Update struct {
 
 // NewInbox returns the inbox for a stream that has just been welcomed.
 func NewInbox(limits Limits) *Inbox {
-	return &Inbox{limits: limits, news: make(chan struct{}, 1), touched: map[string]struct{}{}}
+	return &Inbox{limits: limits, news: make(chan struct{}, 1), touched: map[string]struct{}{}, awaited: make(chan struct{})}
 }
 
 // Receive takes a part of a snapshot or of a delta. After an error nothing of
@@ -101,9 +104,12 @@ func (in *Inbox) end(end *rollcallv1.SnapshotEnd) error {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	maps.DeleteFunc(in.touched, func(name string, _ struct{}) bool { return !in.state.drafts[name].service().Emptied() })
 	in.state, in.snapshot = in.snapshot.state, nil
 	in.advance()
 	in.replaced = cmp.Or(in.replaced, in.sequence)
+	close(in.awaited)
+	in.awaited = make(chan struct{})
 	return nil
 }
 
@@ -175,6 +181,13 @@ func (in *Inbox) advance() {
 
 // News receives when there may be something to drain.
 func (in *Inbox) News() <-chan struct{} { return in.news }
+
+// NextSnapshot returns a channel that is closed when a snapshot is next complete.
+func (in *Inbox) NextSnapshot() <-chan struct{} {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.awaited
+}
 
 // Received returns the last complete sequence number, and since when the oldest
 // change has waited to be drained.

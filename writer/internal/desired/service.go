@@ -31,6 +31,11 @@ type Service struct {
 	Problems []Problem
 }
 
+// Emptied reports whether the Service, which may be nil, leaves no instance in Consul.
+func (s *Service) Emptied() bool {
+	return s == nil || s.Shared != nil && len(s.Wanted)+len(s.Spared) == 0
+}
+
 // Problem is why a Service, or a part of it, is not synced.
 type Problem struct {
 	Reason  rollcallv1.RejectionReason

@@ -68,6 +68,22 @@ func (c Change) Ops() []consul.Op {
 	}
 }
 
+// Confirm finds the change's instance among the results of its batch, and takes
+// its indexes. It returns the results after that one, and whether Consul holds
+// what was sent.
+func (c Change) Confirm(results []consul.Result) (rest []consul.Result, stored bool) {
+	if c.Kind == Remove || c.Kind == Health {
+		return results, true
+	}
+	i := slices.IndexFunc(results, func(r consul.Result) bool { return r.Service != nil && r.Service.ID == c.New.ID })
+	if i < 0 {
+		return results, false
+	}
+	instance := results[i].Service
+	c.New.CreateIndex, c.New.ModifyIndex = instance.CreateIndex, instance.ModifyIndex
+	return results[i+1:], catalog.DigestOf(instance) == c.New.Digest
+}
+
 // Proto describes the change for inspection.
 func (c Change) Proto(cluster string) *rollcallv1.Change {
 	return &rollcallv1.Change{Kind: c.Kind, Reason: c.Reason, Instance: Describe(cluster, c.Subject())}

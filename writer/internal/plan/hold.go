@@ -8,14 +8,12 @@ const holdFloor = 10
 // Hold returns the Services whose removal by a snapshot must wait, or nil.
 //
 // present lists the Services that have instances. One is removed if the snapshot
-// leaves it none, unless a delta named it: that is explicit. A hold that has
+// leaves it none, unless a delta did so explicitly. A hold that has
 // begun goes on whatever the share, or the snapshot's own additions would end it.
-func Hold(present []string, want map[string]*desired.Service, explicit func(service string) bool, holding bool) map[string]struct{} {
+func Hold(present []string, want map[string]*desired.Service, explicit map[string]struct{}, holding bool) map[string]struct{} {
 	removed := map[string]struct{}{}
 	for _, name := range present {
-		service := want[name]
-		emptied := service == nil || service.Shared != nil && len(service.Wanted)+len(service.Spared) == 0
-		if emptied && !explicit(name) {
+		if _, told := explicit[name]; want[name].Emptied() && !told {
 			removed[name] = struct{}{}
 		}
 	}

@@ -130,7 +130,9 @@ func (p Planner) better(a, b *catalog.Stored) bool {
 	return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) < 0
 }
 
-func (p Planner) atHome(stored *catalog.Stored) bool { return p.Homes[catalog.Fold(stored.Node)] != nil }
+func (p Planner) atHome(stored *catalog.Stored) bool {
+	return p.Homes[catalog.Fold(stored.Node)] != nil
+}
 
 // add makes a new instance. One that replaces itself on another node keeps its ID.
 func (p Planner) add(wanted *catalog.Wanted, elsewhere *catalog.Stored) Change {

@@ -1,0 +1,91 @@
+package writer
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+var errStopping = status.Error(codes.Unavailable, "the writer is stopping")
+
+// calls bounds the streaming calls, and ends them when the writer stops.
+type calls struct {
+	limit   int
+	working sync.WaitGroup
+
+	mu     sync.Mutex
+	open   map[*context.CancelCauseFunc]struct{}
+	closed bool
+}
+
+func newCalls(limit int) *calls {
+	return &calls{limit: limit, open: map[*context.CancelCauseFunc]struct{}{}}
+}
+
+// begin returns a call's context and the function that must be called at its end.
+func (c *calls) begin(ctx context.Context) (context.Context, func(), error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closed:
+		return nil, nil, errStopping
+	case len(c.open) >= c.limit:
+		return nil, nil, status.Errorf(codes.ResourceExhausted, "the writer has its limit of %d streams; add a writer or raise --max-streams", c.limit)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	c.open[&cancel] = struct{}{}
+	return ctx, func() {
+		cancel(nil)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.open, &cancel)
+	}, nil
+}
+
+// work runs the part of a call that may write to Consul. A stopping writer waits
+// for that part, and not for the rest, which a client can block by not reading.
+func (c *calls) work(do func() error) <-chan error {
+	done := make(chan error, 1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		done <- errStopping
+	} else {
+		c.working.Go(func() { done <- contain(do) })
+	}
+	return done
+}
+
+// close ends all calls and waits for their work.
+func (c *calls) close() {
+	c.mu.Lock()
+	c.closed = true
+	for cancel := range c.open {
+		(*cancel)(errStopping)
+	}
+	c.mu.Unlock()
+	c.working.Wait()
+}
+
+// panicked is a bug that one cluster has run into.
+type panicked struct {
+	value any
+	stack []byte
+}
+
+func (p panicked) Error() string { return fmt.Sprintf("panic: %v\n%s", p.value, p.stack) }
+
+// contain keeps a panic from reaching the other clusters. The server's own
+// recovery covers only the goroutine of a handler.
+func contain(do func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = panicked{value, debug.Stack()}
+		}
+	}()
+	return do()
+}
