@@ -28,7 +28,7 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	addGroup(root, "Run:", newWatcherCommand())
+	addGroup(root, "Run:", newWriterCommand(), newWatcherCommand())
 	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand(), newExplainCommand(), newPlanCommand())
 	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), withSelf(newPurgeCommand()), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())

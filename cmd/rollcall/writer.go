@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall/rollcall/internal/telemetry"
+	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/writer"
+	"github.com/rollcall/rollcall/writer/connect"
+	"github.com/rollcall/rollcall/writer/policy"
+	"github.com/rollcall/rollcall/writer/server"
+)
+
+type writerFlags struct {
+	config     writer.Config
+	listen     string
+	policyFile string
+	consul     *consulFlags
+	tls        *trust.ServerOptions
+	http       *httpFlags
+	log        *logFlags
+}
+
+func newWriterCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "writer",
+		Short: "Write what watchers send into Consul",
+		Long: `The writer takes a stream from each cluster's watcher and keeps the Consul catalog
+equal to it. It keeps nothing on disk, and any number of writers can share one Consul.`,
+		Example: `  rollcall writer
+  CONSUL_HTTP_ADDR=https://consul:8501 rollcall writer --listen :7400 \
+      --tls-cert certs/writer.crt --tls-key certs/writer.key --tls-ca certs/ca.crt`,
+		Args: cobra.NoArgs,
+	}
+	f := &writerFlags{consul: addConsulFlags(cmd), tls: addServerTLSFlags(cmd), http: addHTTPFlags(cmd), log: addLogFlags(cmd)}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", defaultWriterAddress, "`HOST:PORT` for gRPC")
+	flags.StringVar(&f.config.Address, "advertise-address", "",
+		"`HOST:PORT` at which the CLI reaches this writer and no other; the port defaults to that of --listen, and the host to its host or this machine's name")
+	flags.StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` that lists the clusters to admit, and their limits; empty admits all")
+	flags.DurationVar(&f.config.AuditInterval, "audit-interval", writer.DefaultAuditInterval, "time within which outside edits of instances are repaired")
+	flags.DurationVar(&f.config.ReapHold, "reap-hold", writer.DefaultReapHold, "how long the removal of most of a cluster's Services waits for 'rollcall reap'")
+	flags.IntVar(&f.config.MaxInstances, "max-instances", writer.DefaultMaxInstances, "most instances that one cluster may have")
+	flags.IntVar(&f.config.MaxStreams, "max-streams", writer.DefaultMaxStreams, "most clusters that may be connected to this writer")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }
+	return cmd
+}
+
+func (f *writerFlags) run(ctx context.Context) error {
+	log, registry, config := f.log.logger(), telemetry.NewRegistry(), f.config
+	if err := errors.Join(
+		positive("audit-interval", config.AuditInterval), positive("reap-hold", config.ReapHold),
+		positive("max-instances", config.MaxInstances), positive("max-streams", config.MaxStreams),
+		positive("consul-timeout", f.consul.Timeout),
+	); err != nil {
+		return usageError(err)
+	}
+	trusted, err := trust.NewServer(log, *f.tls)
+	if err != nil {
+		return usageError(err)
+	}
+	registry.MustRegister(trusted)
+	var rules *policy.File
+	if f.policyFile != "" {
+		if rules, err = policy.Open(log, f.policyFile); err != nil {
+			return usageError(err)
+		}
+		config.Admit = rules.Admit
+	}
+	consul, err := connect.Open(log, f.consul.options())
+	if err != nil {
+		return usageError(err)
+	}
+	defer consul.Close()
+	listener, err := server.Listen(ctx, strings.TrimSpace(f.listen), trusted)
+	if err != nil {
+		return err
+	}
+
+	config.Consul, config.Logger, config.Registerer = consul.Client, log, registry
+	config.Address = listener.Address(config.Address)
+	w := writer.New(config)
+	log.Info("serving gRPC", "address", listener.Addr().String(), "advertised", config.Address,
+		"tls", f.tls.Cert != "", "version", telemetry.Version())
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return server.Run(ctx, server.Config{
+			Writer: w, Address: config.Address, Listeners: []*server.Listener{listener},
+			Policy: rules, Logger: log, Registerer: registry,
+		})
+	})
+	group.Go(func() error {
+		return telemetry.Endpoints{Ready: w.Ready, Metrics: registry, Profiles: f.http.profiles}.Serve(ctx, log, f.http.listen)
+	})
+	return group.Wait()
+}

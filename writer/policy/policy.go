@@ -1,0 +1,106 @@
+// Package policy limits which clusters a writer admits, and what each may register.
+package policy
+
+import (
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/reload"
+	"github.com/rollcall/rollcall/writer"
+)
+
+// File is a policy that follows its file. An invalid edit leaves the last valid
+// policy in force.
+type File struct{ rules *reload.Value[*Rules] }
+
+// Open loads a policy file.
+func Open(log *slog.Logger, path string) (*File, error) {
+	rules, err := reload.Load(log, func(contents [][]byte) (*Rules, error) { return parse(contents[0]) }, path)
+	if err != nil {
+		return nil, fmt.Errorf("the policy file %s: %w", path, err)
+	}
+	return &File{rules: rules}, nil
+}
+
+// Rules returns what the file says now. It is the same pointer until that changes.
+func (f *File) Rules() *Rules { return f.rules.Get() }
+
+// Admit is a writer.Config.Admit.
+func (f *File) Admit(hello *rollcallv1.Hello) (writer.Grant, error) {
+	id := hello.GetClusterId()
+	rule := f.Rules().ruleFor(id)
+	if rule == nil {
+		return writer.Grant{}, fmt.Errorf("the writer's policy lists no cluster that matches %q; add one to its --policy-file", id)
+	}
+	if err := rule.check(hello); err != nil {
+		return writer.Grant{}, fmt.Errorf("the writer's policy for clusters %q %w", rule.Match, err)
+	}
+	grant := writer.Grant{MaxInstances: int(rule.MaxInstances)}
+	if rule.ServiceNames != nil {
+		grant.AllowsName = rule.ServiceNames.matcher(id)
+	}
+	return grant, nil
+}
+
+// Rules is one version of a policy. The first rule that matches a cluster
+// decides, and a cluster that none matches is denied.
+type Rules struct{ clusters []rule }
+
+// Agree reports whether two versions treat a cluster alike.
+func (r *Rules) Agree(other *Rules, clusterID string) bool {
+	return r == other || reflect.DeepEqual(r.ruleFor(clusterID), other.ruleFor(clusterID))
+}
+
+func (r *Rules) ruleFor(clusterID string) *rule {
+	for i, rule := range r.clusters {
+		if rule.Match.expand(clusterID).matches(clusterID) {
+			return &r.clusters[i]
+		}
+	}
+	return nil
+}
+
+// rule limits the clusters that it matches. A field that is left out limits nothing.
+type rule struct {
+	Match        pattern    `yaml:"match"`
+	ServiceNames patterns   `yaml:"serviceNames"`
+	NodeNames    patterns   `yaml:"nodeNames"`
+	MaxInstances count      `yaml:"maxInstances"`
+	Lease        leaseLimit `yaml:"lease"`
+}
+
+func (r *rule) check(hello *rollcallv1.Hello) error {
+	node, id := hello.GetNodeName(), hello.GetClusterId()
+	own := node == "" || strings.EqualFold(node, "k8s-sync-"+id)
+	if r.NodeNames != nil && !own && !r.NodeNames.matcher(id)(node) {
+		return fmt.Errorf("does not allow the node %q; leave --consul-node-name unset, or match nodeNames %q", node, r.NodeNames)
+	}
+	return r.Lease.check(hello.GetLease())
+}
+
+type leaseLimit struct {
+	MaxTTL         duration      `yaml:"maxTTL"`
+	OnStale        []staleAction `yaml:"onStale"`
+	MaxExpireAfter duration      `yaml:"maxExpireAfter"`
+}
+
+func (l leaseLimit) check(lease *rollcallv1.LeasePolicy) error {
+	ttl, expireAfter := lease.GetTtl().AsDuration(), lease.GetExpireAfter().AsDuration()
+	maxTTL, maxExpireAfter := time.Duration(l.MaxTTL), time.Duration(l.MaxExpireAfter)
+	switch action := staleActions[lease.GetOnStale()]; {
+	case maxTTL != 0 && ttl > maxTTL:
+		return fmt.Errorf("allows a --lease-ttl of at most %s, not %s", maxTTL, ttl)
+	case l.OnStale != nil && !slices.Contains(l.OnStale, action):
+		return fmt.Errorf("allows --on-stale to be one of %s, not %s", l.OnStale, action)
+	case maxExpireAfter != 0 && expireAfter == 0:
+		return fmt.Errorf("allows an --expire-after of at most %s, not 0, which is never", maxExpireAfter)
+	case maxExpireAfter != 0 && expireAfter > maxExpireAfter:
+		return fmt.Errorf("allows an --expire-after of at most %s, not %s", maxExpireAfter, expireAfter)
+	}
+	return nil
+}
