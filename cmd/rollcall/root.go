@@ -28,7 +28,7 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	addGroup(root, "Run:", newWriterCommand(), newWatcherCommand())
+	addGroup(root, "Run:", newWriterCommand(), newWatcherCommand(), newSyncCatalogCommand())
 	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand(), newExplainCommand(), newPlanCommand())
 	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), withSelf(newPurgeCommand()), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())
@@ -51,7 +51,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 	context.AfterFunc(ctx, stop)
 
 	root := newRootCommand()
-	root.SetArgs(args)
+	root.SetArgs(withDoubleDashes(root, args))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	parsed := false

@@ -40,24 +40,30 @@ equal to it. It keeps nothing on disk, and any number of writers can share one C
 	f := &writerFlags{consul: addConsulFlags(cmd), tls: addServerTLSFlags(cmd), http: addHTTPFlags(cmd), log: addLogFlags(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", defaultWriterAddress, "`HOST:PORT` for gRPC")
-	flags.StringVar(&f.config.Address, "advertise-address", "",
-		"`HOST:PORT` at which the CLI reaches this writer and no other; the port defaults to that of --listen, and the host to its host or this machine's name")
+	addWriterConfigFlags(cmd, &f.config)
 	flags.StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` that lists the clusters to admit, and their limits; empty admits all")
-	flags.DurationVar(&f.config.AuditInterval, "audit-interval", writer.DefaultAuditInterval, "time within which outside edits of instances are repaired")
-	flags.DurationVar(&f.config.ReapHold, "reap-hold", writer.DefaultReapHold, "how long the removal of most of a cluster's Services waits for 'rollcall reap'")
-	flags.IntVar(&f.config.MaxInstances, "max-instances", writer.DefaultMaxInstances, "most instances that one cluster may have")
 	flags.IntVar(&f.config.MaxStreams, "max-streams", writer.DefaultMaxStreams, "most clusters that may be connected to this writer")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }
 	return cmd
 }
 
+// addWriterConfigFlags adds the flags that sync-catalog has too.
+func addWriterConfigFlags(cmd *cobra.Command, config *writer.Config) {
+	flags := cmd.Flags()
+	flags.StringVar(&config.Address, "advertise-address", "",
+		"`HOST:PORT` at which the CLI reaches this writer and no other; the port defaults to that of the gRPC listener, and the host to its host or this machine's name")
+	flags.DurationVar(&config.AuditInterval, "audit-interval", writer.DefaultAuditInterval, "time within which outside edits of instances are repaired")
+	flags.DurationVar(&config.ReapHold, "reap-hold", writer.DefaultReapHold, "how long the removal of most of a cluster's Services waits for 'rollcall reap'")
+	flags.IntVar(&config.MaxInstances, "max-instances", writer.DefaultMaxInstances, "most instances that one cluster may have")
+}
+
+func checkWriterConfig(config writer.Config) error {
+	return errors.Join(positive("audit-interval", config.AuditInterval), positive("reap-hold", config.ReapHold), positive("max-instances", config.MaxInstances))
+}
+
 func (f *writerFlags) run(ctx context.Context) error {
 	log, registry, config := f.log.logger(), telemetry.NewRegistry(), f.config
-	if err := errors.Join(
-		positive("audit-interval", config.AuditInterval), positive("reap-hold", config.ReapHold),
-		positive("max-instances", config.MaxInstances), positive("max-streams", config.MaxStreams),
-		positive("consul-timeout", f.consul.Timeout),
-	); err != nil {
+	if err := errors.Join(checkWriterConfig(config), positive("max-streams", config.MaxStreams), positive("consul-timeout", f.consul.Timeout)); err != nil {
 		return usageError(err)
 	}
 	trusted, err := trust.NewServer(log, *f.tls)

@@ -25,6 +25,12 @@ func AlsoFrom(flags *pflag.FlagSet, name string, variables ...string) {
 	_ = flags.SetAnnotation(name, otherVariables, append(known, variables...)) // Fails only for an unknown flag.
 }
 
+// RatherFrom is like AlsoFrom, but the variable wins over those given before.
+func RatherFrom(flags *pflag.FlagSet, name, variable string) {
+	known := flags.Lookup(name).Annotations[otherVariables]
+	_ = flags.SetAnnotation(name, otherVariables, append([]string{variable}, known...)) // Fails only for an unknown flag.
+}
+
 // FromEnvironment sets each flag that the command line left alone from its
 // variable, and marks it as changed. An empty variable counts as unset.
 func FromEnvironment(flags *pflag.FlagSet) error {
