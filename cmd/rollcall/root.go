@@ -16,6 +16,9 @@ import (
 	"github.com/rollcall/rollcall/internal/telemetry"
 )
 
+// Help lists commands in the order in which an operator meets them.
+func init() { cobra.EnableCommandSorting = false } //nolint:gochecknoinits // cobra has only this global.
+
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "rollcall",
