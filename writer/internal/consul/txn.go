@@ -86,7 +86,7 @@ type Result struct {
 // been committed, or may yet be.
 func (c *Client) Commit(ctx context.Context, txn *Txn) ([]Result, error) {
 	var response struct{ Results []Result }
-	body := json.RawMessage(append(txn.body, ']')) //nolint:gocritic // leaves txn open on purpose
+	body := json.RawMessage(append(txn.body, ']')) // leaves txn open
 	err := c.writes.do(ctx, func(ctx context.Context) error {
 		_, err := c.api.Raw().Write("/v1/txn", body, &response, new(api.WriteOptions).WithContext(ctx))
 		return err

@@ -98,7 +98,7 @@ func Describe(cluster string, s *catalog.Stored) *rollcallv1.Instance {
 		Id:         s.ID,
 		ConsulName: s.Name,
 		Address:    s.Address,
-		Port:       uint32(max(s.Port, 0)), //nolint:gosec // Consul does not check ports; this only shows them
+		Port:       uint32(max(s.Port, 0)),
 		Health:     s.Check.Proto(),
 	}
 	if s.Unmarked && s.Service == catalog.NamespaceOf(s.Service)+"/" {
