@@ -133,18 +133,19 @@ func TestPurgeRemovesOnlyADisconnectedClustersOwn(t *testing.T) {
 	rollcall("purge", "a").exits(t, 1, "connected")
 	rollcall("release", "a").exits(t, 1, "connected")
 
-	hook := w.start(nil, "purge", "a", "--writer", writer.Address, "--wait", "1m", "--dry-run")
-	hook.awaitLog("Waiting", "connected")
-	s.leave()
-	if !hook.Wait().Success() || hook.countLog("remove", "k8s-sync-a") != 150 {
-		t.Fatalf("the dry run printed:\n%s", hook.Log())
-	}
-	rollcall("purge", "a", "--cluster-uid", "uid-of-a-copy").exits(t, 1, "uid-a")
-	rollcall("resync", "a").exits(t, 1, "connected")
-
-	outcome := decoded[rollcallv1.Progress](t, rollcall("purge", "a", "--cluster-uid", "uid-a", "-o", "json").exits(t, 0))
+	before := w.catalog()
+	outcome := decoded[rollcallv1.Progress](t, rollcall("purge", "a", "--dry-run", "-o", "json").exits(t, 0))
 	if len(outcome.GetChanges()) != 150 || outcome.GetDone() != 150 || outcome.GetTotal() != 150 {
 		t.Errorf("%d changes, %d of %d done; want 150 of each", len(outcome.GetChanges()), outcome.GetDone(), outcome.GetTotal())
+	}
+	rollcall("purge", "a", "--cluster-uid", "uid-of-a-copy").exits(t, 1, "uid-a")
+	w.expectUntouched(before)
+
+	hook := w.start(nil, "purge", "a", "--writer", writer.Address, "--wait", "1m", "--cluster-uid", "uid-a")
+	hook.awaitLog("Waiting", "connected")
+	s.leave()
+	if !hook.Wait().Success() || hook.countLog("Purged a: 150 instances removed") != 1 {
+		t.Fatalf("the purge printed:\n%s", hook.Log())
 	}
 	check(t, sameSet("nodes", []string{"k8s-sync-b"}, w.nodes()))
 	w.expectUntouched(others)

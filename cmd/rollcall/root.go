@@ -17,7 +17,7 @@ import (
 )
 
 // Help lists commands in the order in which an operator meets them.
-func init() { cobra.EnableCommandSorting = false } //nolint:gochecknoinits // cobra has only this global.
+func init() { cobra.EnableCommandSorting = false }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
