@@ -49,9 +49,9 @@ var outsideEdits = map[string]func(*world, *api.ServiceEntry){
 		w.register(e.Node.Node, e.Service)
 	},
 	"check edited": func(w *world, e *api.ServiceEntry) {
-		_, err := w.consul.Client.Catalog().Register(&api.CatalogRegistration{Node: e.Node.Node, SkipNodeUpdate: true, Check: &api.AgentCheck{
-			CheckID: e.Checks[0].CheckID, Name: e.Checks[0].Name, ServiceID: e.Service.ID, Status: api.HealthCritical,
-		}}, nil)
+		// The client's own type for a check has fields that older servers refuse.
+		critical := map[string]string{"CheckID": e.Checks[0].CheckID, "Name": e.Checks[0].Name, "ServiceID": e.Service.ID, "Status": api.HealthCritical}
+		_, err := w.consul.Client.Raw().Write("/v1/catalog/register", map[string]any{"Node": e.Node.Node, "SkipNodeUpdate": true, "Check": critical}, nil, nil)
 		check(w.t, err)
 	},
 	"instance duplicated": func(w *world, e *api.ServiceEntry) {

@@ -182,7 +182,7 @@ func TestNothingIsReapedBeforeEveryListIsComplete(t *testing.T) {
 			apiServer, kubeconfig := c.gateway()
 			lists := func(r request) bool { return strings.HasSuffix(r.path, "/"+resource) }
 			apiServer.refuse(http.StatusInternalServerError, lists)
-			c.watcher(writer.Address, "--kubeconfig", kubeconfig).awaitLog(resource, "500")
+			c.watcher(writer.Address, "--kubeconfig", kubeconfig).awaitLog("cannot list "+resource, "Internal Server Error")
 			slow := w.hold(apiServer, lists)
 			eventually(t, slow.reached)
 			throughout(t, time.Second, w.has("cart", passing("192.0.2.2")...))
