@@ -45,8 +45,21 @@ func (c *cluster) registerAsConsulK8s(service, address, tag string, edits ...fun
 	for _, edit := range edits {
 		edit(registration)
 	}
-	_, err := c.world.consul.Client.Catalog().Register(registration, nil)
-	check(c.world.t, err)
+	c.world.registerWithCheck(registration)
+}
+
+// registerWithCheck sends only those fields of the check that old servers know.
+func (w *world) registerWithCheck(r *api.CatalogRegistration) {
+	w.t.Helper()
+	body := struct {
+		*api.CatalogRegistration
+		Check map[string]string
+	}{CatalogRegistration: r}
+	if c := r.Check; c != nil {
+		body.Check = map[string]string{"CheckID": c.CheckID, "Name": c.Name, "Status": c.Status, "ServiceID": c.ServiceID}
+	}
+	_, err := w.consul.Client.Raw().Write("/v1/catalog/register", body, nil, nil)
+	check(w.t, err)
 }
 
 // asBalancer makes the instance a load balancer's, which has no check and no pod.
