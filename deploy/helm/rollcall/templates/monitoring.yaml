@@ -1,0 +1,36 @@
+{{- if .Values.serviceMonitor.enabled }}
+{{- range $component := include "rollcall.deployed" . | fromJsonArray }}
+{{- $this := dict "root" $ "component" $component }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "rollcall.metadata" (merge (dict "suffix" "-metrics") $this) | nindent 2 }}
+  annotations:
+    consul.hashicorp.com/service-sync: "false"
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "rollcall.labels" $this | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: http}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "rollcall.metadata" $this | nindent 2 }}
+    {{- with $.Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "rollcall.labels" $this | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ $.Values.serviceMonitor.interval }}
+      # A writer's "cluster" label names the cluster that it reports on.
+      honorLabels: true
+{{- end }}
+{{- end }}

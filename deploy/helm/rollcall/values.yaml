@@ -1,0 +1,175 @@
+# The defaults install a writer and a watcher, with mutual TLS between them.
+# docs/install.md has the steps, and docs/flags.md the flags behind these values.
+
+# No image is published: build deploy/Dockerfile and push the result.
+image:
+  repository: rollcall
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# The writer takes the streams of any number of clusters and writes to Consul.
+writer:
+  enabled: true
+  replicas: 2
+  # A Secret with tls.crt, tls.key and ca.crt. Empty means RELEASE-writer-tls.
+  tlsSecret: ""
+  # The clusters to admit, as in docs/security.md. Empty admits all.
+  policy: {}
+  # These two also apply to syncCatalog.enabled.
+  auditInterval: 10s
+  reapHold: 15m
+  service:
+    # A load balancer must pass TCP through.
+    type: ClusterIP
+    port: 7400
+    annotations: {}
+    loadBalancerSourceRanges: []
+  extraArgs: []
+  extraEnv: []
+
+# The watcher streams this cluster's Services to a writer.
+watcher:
+  enabled: true
+  replicas: 2
+  # Each HOST:PORT. Empty means this release's writer.
+  writers: []
+  # A Secret with tls.crt, tls.key and ca.crt. Empty means RELEASE-watcher-tls.
+  tlsSecret: ""
+  # The name in the writer's certificate, if it is not the host in writers.
+  tlsServerName: ""
+  # Take over, in place, what consul-k8s registered.
+  adopt: false
+  extraArgs: []
+  extraEnv: []
+
+syncCatalog:
+  # Run both halves in one process, in place of the writer and the watcher above.
+  # It needs no certificates, and adopts what consul-k8s registered.
+  enabled: false
+  replicas: 2
+  extraArgs: []
+  extraEnv: []
+
+  # The rest selects and names Services, for the watcher too. The names and the
+  # defaults are those of the consul-k8s chart.
+
+  # Sync Services that have no consul.hashicorp.com/service-sync annotation.
+  default: true
+  k8sAllowNamespaces: ["*"]
+  k8sDenyNamespaces: [kube-system, kube-public]
+  # The one namespace to sync, in place of k8sAllowNamespaces.
+  k8sSourceNamespace: ""
+  syncClusterIPServices: true
+  syncLoadBalancerEndpoints: false
+  # ExternalOnly, ExternalFirst or InternalOnly.
+  nodePortSyncType: ExternalFirst
+  ingress:
+    enabled: false
+    loadBalancerIPs: false
+  addK8SNamespaceSuffix: true
+  consulPrefix: ""
+  k8sTag: k8s
+  # Empty means k8s-sync, as in consul-k8s, with syncCatalog.enabled or
+  # watcher.adopt. Any other watcher gets nodes of its own, k8s-sync-ID.
+  consulNodeName: ""
+
+# This cluster, for the watcher or syncCatalog.enabled.
+cluster:
+  # A DNS label. Empty means the ID in the watcher's certificate, or else one
+  # that derives from the UID of kube-system.
+  id: ""
+  # all, primary, ipv4 or ipv6.
+  ipFamily: all
+  # Instances per Consul node. 0 means 1000, or no limit for a named node.
+  nodeCapacity: 0
+  resyncInterval: 10m
+  # After leaseTTL without a healthy watcher the cluster is stale, and its passing
+  # checks follow onStale: keep, warning or critical. expireAfter later (0 is
+  # never), a writer that is still running removes the cluster from Consul.
+  leaseTTL: 30s
+  onStale: keep
+  expireAfter: 72h
+  # Let `helm uninstall` remove the cluster from Consul. With syncCatalog.enabled,
+  # what consul-k8s left on the node under k8sTag goes too.
+  purgeOnUninstall: false
+
+# Consul, for the writer or syncCatalog.enabled.
+consul:
+  # HOST, HOST:PORT or a URL, or several with commas. The port defaults to 8500,
+  # or to 8501 with caSecret. $(HOST_IP) is the node's address.
+  address: consul-server.consul.svc
+  datacenter: ""
+  # An ACL token with the policy in deploy/consul/.
+  tokenSecret:
+    name: ""
+    key: token
+  # Or a Kubernetes auth method, to log in with the pod's ServiceAccount.
+  authMethod: ""
+  # Consul's CA. Naming it turns HTTPS on.
+  caSecret:
+    name: ""
+    key: tls.crt
+  tlsServerName: ""
+  # A Secret with tls.crt and tls.key, if Consul verifies its clients.
+  clientCertSecret: ""
+
+# Plaintext between watcher and writer. Everyone who can connect is then an admin.
+insecure: false
+
+# Have cert-manager fill the TLS Secrets. A watcher then needs cluster.id.
+certManager:
+  enabled: false
+  # An issuer that serves rollcall alone and sets ca.crt, as {name, kind, group}.
+  # Empty makes a CA in the release's namespace.
+  issuerRef: {}
+  duration: 2160h
+  # Further names and addresses by which the writer is dialled.
+  dnsNames: []
+  ipAddresses: []
+  # Further certificates, each ROLE/NAME: admin/ops fills RELEASE-admin-ops-tls.
+  callers: []
+
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+
+log:
+  level: info
+  format: text
+
+# Memory follows the number of endpoints: for a writer, those of all its clusters.
+resources:
+  writer:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  watcher:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  syncCatalog:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+# One for each Deployment that has several replicas.
+podDisruptionBudget:
+  enabled: true
+
+# For every pod.
+pod:
+  annotations: {}
+  labels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # On OpenShift, set the three IDs to null.
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}

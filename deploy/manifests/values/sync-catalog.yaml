@@ -1,0 +1,2 @@
+syncCatalog:
+  enabled: true

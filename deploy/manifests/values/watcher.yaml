@@ -1,0 +1,4 @@
+writer:
+  enabled: false
+watcher:
+  writers: [rollcall-writer.rollcall.svc:7400]
