@@ -1,0 +1,80 @@
+# Prometheus alerting rules. A "runbook" is a section of rollcall's docs.
+#
+# The rules on clusters assume one Consul datacenter. With several, add the label
+# that tells them apart to each "by".
+groups:
+  - name: rollcall
+    rules:
+      - alert: RollcallNoWriter
+        expr: absent(rollcall_writer_consul_up == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No writer is in contact with Consul, so the catalog is not updated.
+          runbook: operations.md#a-writer-is-not-ready
+
+      - alert: RollcallWriterCutOff
+        expr: rollcall_writer_consul_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Writer {{ $labels.instance }} has no contact with Consul.
+          runbook: operations.md#a-writer-is-not-ready
+
+      # A writer that is cut off reports what it last saw.
+      - alert: RollcallClusterStale
+        expr: max by (cluster) (rollcall_writer_cluster_stale and on (job, instance) rollcall_writer_consul_up == 1) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} is stale, so its instances are not updated.
+          runbook: operations.md#a-cluster-is-stale-or-not-connected
+
+      # The default hold lasts 15 minutes.
+      - alert: RollcallRemovalsHeld
+        expr: max by (cluster) (rollcall_writer_cluster_held_instances) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} will lose {{ $value }} instances when its hold ends.
+          runbook: operations.md#removals-are-held
+
+      - alert: RollcallChangesLate
+        expr: max by (cluster) (rollcall_writer_cluster_lag_seconds) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Changes in cluster {{ $labels.cluster }} wait {{ $value | humanizeDuration }} for Consul.
+          runbook: operations.md#changes-arrive-late
+
+      - alert: RollcallServicesRejected
+        expr: max by (cluster) (rollcall_writer_cluster_rejected_services) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has {{ $value }} Services that are not fully synced.
+          runbook: operations.md#a-service-is-missing-from-consul
+
+      - alert: RollcallRepairsContinue
+        expr: increase(rollcall_writer_repairs_total[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps changing the instances of writer {{ $labels.instance }}.
+          runbook: operations.md#instances-come-and-go
+
+      # A standby has no stream.
+      - alert: RollcallWatcherNotSyncing
+        expr: rollcall_watcher_current == 0 or (rollcall_watcher_connected == 0 and rollcall_watcher_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Watcher {{ $labels.instance }} has lost its API server or its writer.
+          runbook: operations.md#a-cluster-is-stale-or-not-connected
+
+      - alert: RollcallCertificateExpiring
+        expr: rollcall_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of {{ $labels.instance }} has less than 14 days left.
+          runbook: security.md#rotation

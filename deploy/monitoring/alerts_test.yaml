@@ -1,0 +1,62 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+
+tests:
+  - name: a healthy system with a standby, brief trouble and one repair is quiet
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x10 0 0 1x50}
+      - {series: 'rollcall_writer_cluster_stale{instance="w1",cluster="a"}', values: 0x20 1 1 0x40}
+      - {series: 'rollcall_writer_cluster_held_instances{instance="w1",cluster="a"}', values: 0x60}
+      - {series: 'rollcall_writer_cluster_lag_seconds{instance="w1",cluster="a"}', values: 0x10 40 100 0x50}
+      - {series: 'rollcall_writer_cluster_rejected_services{instance="w1",cluster="a"}', values: 0x10 1x5 0x45}
+      - {series: 'rollcall_writer_repairs_total{instance="w1"}', values: 0x5 9x55}
+      - {series: 'rollcall_watcher_current{instance="standby"}', values: 1x60}
+      - {series: 'rollcall_watcher_leader{instance="standby"}', values: 0x60}
+      - {series: 'rollcall_watcher_connected{instance="standby"}', values: 0x60}
+      - {series: 'rollcall_certificate_expiry_timestamp_seconds{instance="w1",certificate="own"}', values: 2592000x60}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        eval_time: 1h
+        exp_samples: []
+
+  - name: lasting trouble fires once for each cause
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x60}
+      - {series: 'rollcall_writer_consul_up{instance="w2"}', values: 1x60}
+      - {series: 'rollcall_writer_consul_up{instance="cut"}', values: 0x60}
+      - {series: 'rollcall_writer_cluster_stale{instance="w1",cluster="a"}', values: 1x60}
+      - {series: 'rollcall_writer_cluster_stale{instance="w2",cluster="a"}', values: 1x60}
+      - {series: 'rollcall_writer_cluster_stale{instance="cut",cluster="returned"}', values: 1x60}
+      - {series: 'rollcall_writer_cluster_held_instances{instance="w1",cluster="b"}', values: 0x58 40 40}
+      - {series: 'rollcall_writer_cluster_lag_seconds{instance="w1",cluster="b"}', values: 0+60x60}
+      - {series: 'rollcall_writer_cluster_rejected_services{instance="w1",cluster="b"}', values: 2x60}
+      - {series: 'rollcall_writer_repairs_total{instance="w1"}', values: 0+3x60}
+      - {series: 'rollcall_watcher_current{instance="blind"}', values: 0x60}
+      - {series: 'rollcall_watcher_leader{instance="alone"}', values: 1x60}
+      - {series: 'rollcall_watcher_connected{instance="alone"}', values: 0x60}
+      - {series: 'rollcall_certificate_expiry_timestamp_seconds{instance="w1",certificate="own"}', values: 86400x60}
+    promql_expr_test:
+      - expr: sum by (alertname, cluster, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="RollcallWriterCutOff",instance="cut"}', value: 1}
+          - {labels: '{alertname="RollcallClusterStale",cluster="a"}', value: 1}
+          - {labels: '{alertname="RollcallRemovalsHeld",cluster="b"}', value: 1}
+          - {labels: '{alertname="RollcallChangesLate",cluster="b"}', value: 1}
+          - {labels: '{alertname="RollcallServicesRejected",cluster="b"}', value: 1}
+          - {labels: '{alertname="RollcallRepairsContinue",instance="w1"}', value: 1}
+          - {labels: '{alertname="RollcallWatcherNotSyncing",instance="blind"}', value: 1}
+          - {labels: '{alertname="RollcallWatcherNotSyncing",instance="alone"}', value: 1}
+          - {labels: '{alertname="RollcallCertificateExpiring",instance="w1"}', value: 1}
+
+  - name: the last writer vanishes
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x10 stale}
+    promql_expr_test:
+      - expr: sum by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RollcallNoWriter"}', value: 1}
