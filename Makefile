@@ -1,16 +1,28 @@
 # scripts/tool finds or installs every program but Go itself.
 BUF = "$$(scripts/tool buf)"
 GOLANGCI_LINT = "$$(scripts/tool golangci-lint)"
+HELM = "$$(scripts/tool helm)"
+PROMTOOL = "$$(scripts/tool promtool)"
 BASELINE = proto/baseline.binpb
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+# $(call in-example,DIR,PROGRAMS) starts a command in examples/DIR, with the programs on PATH.
+in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${path%/*}:$$PATH; done; cd examples/$(1) &&
 
 .NOTPARALLEL:
 .PHONY: help build test test-unit test-e2e soak demo generate baseline verify verify-go verify-proto verify-tidy
+.PHONY: dist test-dist manifests typescript python verify-deploy verify-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/rollcall
 	go build -o bin/rollcall ./cmd/rollcall
+
+dist: ## Build release archives in dist/
+	scripts/dist '$(VERSION)' $(PLATFORMS)
 
 demo: ## Sync two local clusters into a local Consul
 	@echo 'Building (the first time takes a few minutes)'
@@ -29,13 +41,28 @@ test-e2e: ## Run the end-to-end tests
 soak: ## Run the long chaos, fairness and outage tests
 	go test -count 1 -timeout 1h -v -run 'Chaos|Fairness|StaysFlat' ./e2e -soak
 
+test-dist: dist ## Sync with the binary from an archive, and with one installed from a clone
+	go test -count 1 -timeout 20m -v -run Distributed ./e2e -dist
+
 generate: ## Generate gen/ from proto/
 	$(BUF) generate
+
+manifests: ## Render deploy/manifests/ from the chart
+	scripts/manifests deploy/manifests
+
+typescript: examples/typescript/node_modules ## Generate examples/typescript/gen/
+	$(call in-example,typescript,node buf) buf generate
+
+examples/typescript/node_modules: examples/typescript/package-lock.json
+	$(call in-example,typescript,node) npm ci --ignore-scripts --no-audit --no-fund
+
+python: ## Generate examples/python/gen/
+	$(call in-example,python,grpc_python_plugin buf) buf generate
 
 baseline: ## Make the present protocol the one that verify protects
 	$(BUF) build --exclude-source-info --output $(BASELINE)
 
-verify: verify-proto verify-tidy verify-go ## Run the linters, and check that modules and generated code are current
+verify: verify-proto verify-tidy verify-go verify-deploy verify-examples ## Run the linters, and check that modules and generated code are current
 
 verify-go:
 	go vet ./...
@@ -52,3 +79,14 @@ verify-proto:
 verify-tidy:
 	go mod tidy -diff
 	go -C tools mod tidy -diff
+
+verify-deploy:
+	$(HELM) lint --strict --quiet deploy/helm/rollcall
+	rm -rf .tools/manifests
+	scripts/manifests .tools/manifests
+	diff -ru -x values deploy/manifests .tools/manifests || { echo 'deploy/manifests/ is stale: run make manifests'; exit 1; }
+	$(PROMTOOL) check rules --lint-fatal deploy/monitoring/alerts.yaml
+	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
+
+verify-examples: typescript python
+	$(call in-example,typescript,node) npm run --silent check

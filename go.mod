@@ -2,6 +2,9 @@ module github.com/rollcall/rollcall
 
 go 1.26.7
 
+// Some npm packages ship Go files.
+ignore node_modules
+
 require (
 	github.com/google/go-cmp v0.7.0
 	github.com/google/uuid v1.6.0
