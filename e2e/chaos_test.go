@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,8 +36,6 @@ type chaos struct {
 
 	snapshot      []byte
 	snapshotIndex uint64
-	// restoredIndex is snapshotIndex once a restore has begun.
-	restoredIndex atomic.Uint64
 	probes        int
 }
 
@@ -63,11 +60,11 @@ func TestChaosLeavesNoGapAndEndsExact(t *testing.T) {
 		return sameSet("instances", append(churns[0].wanted(), churns[1].wanted()...), c.describeChurned())
 	}
 	eventually(t, exact)
+	c.saveSnapshot()
 	observer := c.observeWith(c.judgeAnchors, churnedNames()...)
 	for _, churn := range churns {
 		churn.start()
 	}
-	c.saveSnapshot()
 
 	random, names := rand.New(rand.NewPCG(*chaosSeed, 1)), slices.Sorted(maps.Keys(faults))
 	for range *chaosRounds {
@@ -110,13 +107,13 @@ func newChaos(t *testing.T) *chaos {
 }
 
 // judgeAnchors allows one change of CreateIndex that is not rollcall's doing:
-// older versions of Consul give all that they load from a snapshot its index.
-// Whatever is written after the restore has a higher one.
+// older versions of Consul give all that they load from a snapshot its index, at a
+// restore or a restart. Whatever is written during the faults has a higher one.
 func (c *chaos) judgeAnchors(service string) func([]*api.ServiceEntry) error {
 	baseline := catalog{}.add(c.instances(service))
 	return func(entries []*api.ServiceEntry) error {
 		for key, is := range (catalog{}).add(entries) {
-			if was := baseline[key]; was != nil && is.Service.CreateIndex <= c.restoredIndex.Load() {
+			if was := baseline[key]; was != nil && is.Service.CreateIndex <= c.snapshotIndex {
 				was.Service.CreateIndex = is.Service.CreateIndex
 			}
 		}
@@ -186,6 +183,5 @@ func (c *chaos) saveSnapshot() {
 }
 
 func (c *chaos) restoreSnapshot() {
-	c.restoredIndex.Store(c.snapshotIndex)
 	eventually(c.t, func() error { return c.consul.RestoreSnapshot(c.snapshot) })
 }

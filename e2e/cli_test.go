@@ -45,7 +45,9 @@ func TestStatusTellsWhatNeedsAttention(t *testing.T) {
 	gone := hello("gone")
 	gone.Lease = &rollcallv1.LeasePolicy{Ttl: durationpb.New(3 * time.Second)}
 	w.connect(writer.Address, gone).snapshot(service("web", "192.0.2.9")).awaitAck().leave()
-	eventually(t, func() error { return rollcall("status", "gone").is(3, "stale since", "expires at", "rollcall purge gone") })
+	eventually(t, func() error {
+		return rollcall("status", "gone").is(3, "stale since", "expires at", "rollcall purge gone")
+	})
 	cluster := decoded[rollcallv1.ListClustersResponse](t, rollcall("status", "-o", "JSON").exits(t, 3)).GetClusters()[1]
 	if cluster.GetId() != "gone" || cluster.GetInstances() != 1 || cluster.GetExpiresAt().AsTime().Sub(cluster.GetStaleSince().AsTime()) < 72*time.Hour {
 		t.Errorf("got %v", cluster)
