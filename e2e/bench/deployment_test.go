@@ -1,0 +1,177 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/procfs"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/stack"
+)
+
+const (
+	clusterID = "bench"
+	patience  = 5 * time.Minute
+	// inSync is what a watcher logs at the ack of a stream's first snapshot.
+	inSync = "the catalog is in sync"
+)
+
+var binary = sync.OnceValues(func() (stack.Binary, error) { return stack.Build(context.Background()) })
+
+// deployment is a writer and a watcher with default settings, and a Consul of their own.
+type deployment struct {
+	*datacenter
+	writer, watcher *stack.Daemon
+	binary          stack.Binary
+	syncs           int
+}
+
+// newDeployment starts only Consul.
+func newDeployment(b *testing.B) *deployment {
+	path, err := binary()
+	check(b, err)
+	d := &deployment{datacenter: newDatacenter(b), binary: path}
+	b.Cleanup(d.stop)
+	return d
+}
+
+func (d *deployment) startWriter() {
+	d.writer = &stack.Daemon{Address: stack.Address(), HTTPAddress: stack.Address()}
+	var err error
+	d.writer.Process, err = d.binary.Start(filepath.Join(d.dir, "writer.log"), nil,
+		"writer", "--pprof", "--consul-address", d.URL, "--listen", d.writer.Address, "--http-listen", d.writer.HTTPAddress)
+	check(d.b, err)
+}
+
+// start starts both services at once, and returns when the first snapshot is acked.
+func (d *deployment) start(c *cluster) *deployment {
+	d.startWriter()
+	var err error
+	d.watcher, err = d.binary.Watcher(filepath.Join(d.dir, "watcher.log"),
+		"--pprof", "--writer", d.writer.Address, "--kubeconfig", c.Kubeconfig, "--cluster-id", clusterID)
+	check(d.b, err)
+	d.awaitSync()
+	return d
+}
+
+// awaitSync waits for the ack of the next stream's snapshot. Reading the log takes
+// less from the two cores than any request would.
+func (d *deployment) awaitSync() {
+	d.syncs++
+	for start := time.Now(); strings.Count(d.watcher.Log(), inSync) < d.syncs; time.Sleep(2 * time.Millisecond) {
+		if time.Since(start) > patience {
+			d.b.Fatalf("not in sync:\n%s\n%s", d.watcher.Tail(), d.writer.Tail())
+		}
+	}
+}
+
+func (d *deployment) stop() {
+	for _, daemon := range []*stack.Daemon{d.watcher, d.writer} {
+		if daemon != nil && daemon.Process != nil {
+			daemon.Kill()
+		}
+	}
+}
+
+func (d *deployment) dial() *grpc.ClientConn {
+	conn, err := grpc.NewClient(d.writer.Address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(d.b, err)
+	d.b.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// commits returns a function that waits until the writer has committed a number of further changes.
+func (d *deployment) commits() func(count int) {
+	ctx, cancel := context.WithTimeout(d.b.Context(), patience)
+	d.b.Cleanup(cancel)
+	changes, err := rollcallv1.NewInspectServiceClient(d.dial()).WatchChanges(ctx, &rollcallv1.WatchChangesRequest{})
+	check(d.b, err)
+	_, err = changes.Header()
+	check(d.b, err)
+	return func(count int) {
+		for range count {
+			_, err := changes.Recv()
+			check(d.b, err)
+		}
+	}
+}
+
+func (d *deployment) get(daemon *stack.Daemon, path string) (string, error) {
+	response, err := d.http.Get("http://" + daemon.HTTPAddress + path)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return string(body), err
+}
+
+func (d *deployment) metric(daemon *stack.Daemon, name string) []*dto.Metric {
+	text, err := d.get(daemon, "/metrics")
+	check(d.b, err)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
+	check(d.b, err)
+	if families[name] == nil {
+		d.b.Fatalf("there is no metric %s", name)
+	}
+	return families[name].GetMetric()
+}
+
+// histogram returns the sum and the count of a histogram's samples.
+func (d *deployment) histogram(daemon *stack.Daemon, name string) (sum, count float64) {
+	h := d.metric(daemon, name)[0].GetHistogram()
+	return h.GetSampleSum(), float64(h.GetSampleCount())
+}
+
+// profile takes profiles in the background, if the flag asks for them.
+func (d *deployment) profile(name string, seconds int) (wait func()) {
+	var group sync.WaitGroup
+	for side, daemon := range map[string]*stack.Daemon{"writer": d.writer, "watcher": d.watcher} {
+		if *profiles == "" || daemon == nil {
+			continue
+		}
+		group.Go(func() {
+			for _, p := range [][2]string{{"cpu", fmt.Sprint("profile?seconds=", seconds)}, {"heap", "heap?gc=1"}} {
+				body, err := d.get(daemon, "/debug/pprof/"+p[1])
+				if err == nil {
+					err = os.WriteFile(filepath.Join(*profiles, name+"-"+side+"."+p[0]), []byte(body), 0o644)
+				}
+				if err != nil {
+					d.b.Error(err)
+				}
+			}
+		})
+	}
+	return group.Wait
+}
+
+func cpuSeconds(b *testing.B, process *stack.Process) float64 {
+	proc, err := procfs.NewProc(process.PID())
+	check(b, err)
+	stat, err := proc.Stat()
+	check(b, err)
+	return stat.CPUTime()
+}
+
+// peakMB is the most resident memory that a process has had.
+func peakMB(b *testing.B, process *stack.Process) uint64 {
+	proc, err := procfs.NewProc(process.PID())
+	check(b, err)
+	status, err := proc.NewStatus()
+	check(b, err)
+	return status.VmHWM / 1e6
+}

@@ -1,0 +1,38 @@
+package bench
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/stack"
+)
+
+// idle returns the Raft entries of a minute, and each process's percentage of a
+// core. Consul adds one entry a minute by itself, hence that length.
+func (d *deployment) idle(processes ...*stack.Process) (entries uint64, percents []float64) {
+	before := d.raftIndex()
+	for _, process := range processes {
+		percents = append(percents, cpuSeconds(d.b, process))
+	}
+	took := timed(func() { time.Sleep(time.Minute) })
+	for i, process := range processes {
+		percents[i] = 100 * (cpuSeconds(d.b, process) - percents[i]) / took.Seconds()
+	}
+	return d.raftIndex() - before, percents
+}
+
+func BenchmarkIdle(b *testing.B) {
+	d := newDeployment(b).start(clusterOf(b, medium))
+	time.Sleep(20 * time.Second) // until an audit has found nothing new
+	wait := d.profile("idle", 55)
+	entries, with := d.idle(d.Process, d.writer.Process, d.watcher.Process)
+	wait()
+	check(b, d.watcher.Stop())
+	check(b, d.writer.Stop())
+	entriesWithout, without := d.idle(d.Process)
+
+	added := int(entries) - int(entriesWithout)
+	report("Idle, 10,000 instances: Raft entries added in a minute", added == 0, "0", "%d", added)
+	report("Share of a core, both services", with[1]+with[2] < 1, "1%", "writer %.2f%%, watcher %.2f%%", with[1], with[2])
+	report("Share of a core added to Consul", with[0]-without[0] < 2, "2%", "%.2f%%", with[0]-without[0])
+}

@@ -1,0 +1,76 @@
+// Package bench measures the rollcall binary against real servers, beside
+// baselines from the same run. Run it with make bench. It needs Linux.
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"testing"
+	"time"
+)
+
+var (
+	runs      = flag.Int("runs", 5, "runs behind each median")
+	chartFile = flag.String("chart", "", "write the chart of cold starts to this SVG `file`")
+	profiles  = flag.String("profiles", "", "write CPU and heap profiles of both services to this `directory`; slows them")
+)
+
+// sharedDir holds the files of the API servers, which outlive a benchmark.
+var sharedDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if sharedDir, err = os.MkdirTemp("", "rollcall-bench-"); err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(sharedDir)
+	defer stopClusters()
+	if m.Run(); len(rows) > 0 {
+		fmt.Print(table())
+	}
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// timed returns how long work takes.
+func timed(work func()) time.Duration {
+	start := time.Now()
+	work()
+	return time.Since(start)
+}
+
+// samples are the durations of several runs.
+type samples []time.Duration
+
+func (s *samples) add(d time.Duration) { *s = append(*s, d) }
+
+func (s samples) percentile(p int) time.Duration {
+	return slices.Sorted(slices.Values(s))[(len(s)-1)*p/100]
+}
+
+func (s samples) median() time.Duration { return s.percentile(50) }
+
+// widths are the numbers of requests in flight among which a baseline takes its best.
+var widths = []int{1, 2, 4, 8, 16}
+
+// byWidth holds a baseline's samples for each of widths.
+type byWidth map[int]samples
+
+func (w byWidth) add(width int, d time.Duration) { w[width] = append(w[width], d) }
+
+func (w byWidth) best() (best time.Duration) {
+	for _, s := range w {
+		if best == 0 || s.median() < best {
+			best = s.median()
+		}
+	}
+	return best
+}
