@@ -5,6 +5,8 @@ HELM = "$$(scripts/tool helm)"
 PROMTOOL = "$$(scripts/tool promtool)"
 BASELINE = proto/baseline.binpb
 
+BENCH ?= .
+FUZZTIME ?= 1m
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -12,7 +14,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${path%/*}:$$PATH; done; cd examples/$(1) &&
 
 .NOTPARALLEL:
-.PHONY: help build test test-unit test-e2e soak demo generate baseline verify verify-go verify-proto verify-tidy
+.PHONY: help build test test-unit test-e2e soak fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
 .PHONY: dist test-dist manifests typescript python verify-deploy verify-examples
 
 help: ## List the targets
@@ -40,6 +42,12 @@ test-e2e: ## Run the end-to-end tests
 
 soak: ## Run the long chaos, fairness and outage tests
 	go test -count 1 -timeout 1h -v -run 'Chaos|Fairness|StaysFlat' ./e2e -soak
+
+fuzz: ## Fuzz the writer's handling of a stream for FUZZTIME
+	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./writer/internal/desired
+
+bench: ## Measure against Consul's own limit; BENCH selects, BENCHFLAGS=-short leaves out the largest
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./e2e/bench $(BENCHFLAGS)
 
 test-dist: dist ## Sync with the binary from an archive, and with one installed from a clone
 	go test -count 1 -timeout 20m -v -run Distributed ./e2e -dist
