@@ -95,7 +95,7 @@ func (l *Loop) reap(ctx context.Context, order reapOrder) error {
 		changes = append(changes, removals(append(l.inv.Of(service), l.adopter.matched[service]...))...)
 	}
 	if !l.adopter.pending {
-		changes = append(changes, removals(l.adoptable())...)
+		changes = append(changes, removals(l.leftovers())...)
 	}
 	plan.Sort(because(byReap, changes))
 	if order.dryRun {

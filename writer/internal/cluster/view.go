@@ -98,7 +98,7 @@ func (v *view) survey(ctx context.Context, rec record.Record, layout plan.Layout
 }
 
 // adoptable returns the instances of consul-k8s that were there when adoption
-// began, ordered by ID. Once it is complete these are the leftovers.
+// began, ordered by ID.
 func (v *view) adoptable() []*catalog.Stored {
 	node := v.inv.Node(v.adoption.Node)
 	if node == nil {
@@ -114,11 +114,17 @@ func (v *view) adoptable() []*catalog.Stored {
 	return found
 }
 
+// leftovers returns what a complete adoption has left and nobody has written
+// since. An instance that another cluster has released may be as old as those.
+func (v *view) leftovers() []*catalog.Stored {
+	return slices.DeleteFunc(v.adoptable(), func(stored *catalog.Stored) bool { return stored.ModifyIndex > v.adoption.Index })
+}
+
 // beginAdoption fixes which instances adoption considers: those there now.
 func (v *view) beginAdoption() {
 	if node := v.inv.Node(v.adoption.Node); node != nil {
 		for _, stored := range node.Adoptable {
-			v.adoption.Index = max(v.adoption.Index, stored.CreateIndex)
+			v.adoption.Index = max(v.adoption.Index, stored.ModifyIndex)
 		}
 	}
 }
@@ -132,7 +138,7 @@ type Summary struct {
 
 func (v *view) leftoverNames() []string {
 	var names []string
-	for _, stored := range v.adoptable() {
+	for _, stored := range v.leftovers() {
 		names = append(names, stored.Node+"/"+stored.ID)
 	}
 	return names

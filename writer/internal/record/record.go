@@ -65,7 +65,7 @@ type Record struct {
 type Adoption struct {
 	Node string `json:"node"`
 	Tag  string `json:"tag"`
-	// Index is the highest CreateIndex among them. What came later is someone else's.
+	// Index is the highest ModifyIndex among them. What was written later is someone else's.
 	Index uint64 `json:"index,omitempty"`
 }
 
