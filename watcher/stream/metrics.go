@@ -3,6 +3,7 @@ package stream
 import (
 	"strings"
 
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc/codes"
@@ -15,6 +16,7 @@ type metrics struct {
 	snapshots, deltas                       prometheus.Counter
 	failures, rejections                    *prometheus.CounterVec
 	changeToAck                             prometheus.Histogram
+	calls                                   *grpcprom.ClientMetrics
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -48,6 +50,9 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Name: "rollcall_watcher_change_to_ack_seconds", Help: "Time from seeing the oldest change in a delta to the writer's ack.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 16),
 		}),
+	}
+	if m.calls = grpcprom.NewClientMetrics(); registerer != nil {
+		registerer.MustRegister(m.calls)
 	}
 	// A series that starts at zero lets increase() see its first event.
 	m.failures.WithLabelValues(codes.Unavailable.String())

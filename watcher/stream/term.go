@@ -95,7 +95,8 @@ func (t *term) dial(ctx context.Context, w *writer, delay time.Duration, answers
 	case <-time.After(delay):
 	}
 	d := dialed{writer: w}
-	if d.conn, d.err = grpc.NewClient(w.address, append(dialDefaults(), t.config.DialOptions...)...); d.err == nil {
+	options := append(dialDefaults(), grpc.WithChainStreamInterceptor(t.metrics.calls.StreamClientInterceptor()))
+	if d.conn, d.err = grpc.NewClient(w.address, append(options, t.config.DialOptions...)...); d.err == nil {
 		awaitHandshake(ctx, d.conn)
 	}
 	select {
