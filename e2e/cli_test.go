@@ -30,7 +30,9 @@ func TestStatusTellsWhatNeedsAttention(t *testing.T) {
 	writer := w.writer()
 	rollcall := w.cli(writer.Address)
 	eventually(t, func() error { return rollcall("status").is(0, "No cluster") })
+	rollcall("status", "-o", "json").exits(t, 0, `"clusters": []`)
 	rollcall("status", "absent").exits(t, 4, "absent")
+	w.start(nil, "events", "absent", "--writer", writer.Address).awaitLog("No cluster absent has connected yet")
 	w.cli(stack.Address())("status").exits(t, 1, "connection refused", "--writer")
 
 	s := w.connect(writer.Address, hello("a")).snapshot(service("web", "192.0.2.1", "192.0.2.2")).awaitAck()
@@ -140,7 +142,7 @@ func TestPurgeRemovesOnlyADisconnectedClustersOwn(t *testing.T) {
 	if len(outcome.GetChanges()) != 150 || outcome.GetDone() != 150 || outcome.GetTotal() != 150 {
 		t.Errorf("%d changes, %d of %d done; want 150 of each", len(outcome.GetChanges()), outcome.GetDone(), outcome.GetTotal())
 	}
-	rollcall("purge", "a", "--cluster-uid", "uid-of-a-copy").exits(t, 1, "uid-a")
+	rollcall("purge", "a", "--cluster-uid", "uid-of-a-copy").exits(t, 1, "uid-a", "nothing was purged")
 	w.expectUntouched(before)
 
 	hook := w.start(nil, "purge", "a", "--writer", writer.Address, "--wait", "1m", "--cluster-uid", "uid-a")
@@ -151,6 +153,33 @@ func TestPurgeRemovesOnlyADisconnectedClustersOwn(t *testing.T) {
 	}
 	check(t, sameSet("nodes", []string{"k8s-sync-b"}, w.nodes()))
 	w.expectUntouched(others)
+	if n := writer.countLog("order=purge", "cluster=a", "caller=admin/anonymous"); n != 1 {
+		t.Errorf("the writer logged %d purges; want the one that it carried out", n)
+	}
 	rollcall("purge", "a").exits(t, 4)
 	rollcall("purge", "a", "--ignore-not-found").exits(t, 0, "Nothing to purge")
+}
+
+func TestReapSparesWhatAnotherClusterHasReleased(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	writer := w.writer()
+	rollcall := w.cli(writer.Address)
+	onSharedNode := func(id string) *rollcallv1.Hello {
+		greeting := hello(id)
+		greeting.NodeName, greeting.Adoption = "k8s-sync", &rollcallv1.Adoption{SyncTag: "k8s"}
+		return greeting
+	}
+	meta := map[string]string{"external-source": "kubernetes", "external-k8s-ns": "default"}
+	w.connect(writer.Address, onSharedNode("b")).snapshot(service("kept", "192.0.2.1")).awaitAck().leave()
+	w.register("k8s-sync", &api.AgentService{ID: "dead", Service: "dead", Address: "192.0.2.2", Tags: []string{"k8s"}, Meta: meta})
+	s := w.connect(writer.Address, onSharedNode("a")).snapshot().awaitAck()
+
+	// Released, b's instance looks like one of consul-k8s, and is older than a's adoption.
+	rollcall("release", "b", "--wait", "30s").exits(t, 0, "1 instance released")
+	s.snapshot().awaitAck()
+	rollcall("status", "a").exits(t, 3, "adoption left over 1 instance;")
+	rollcall("reap", "a").exits(t, 0, "1 instance removed")
+	w.await("dead")
+	w.await("kept", "192.0.2.1:8080 passing")
 }

@@ -92,3 +92,40 @@ func TestEventsFollowAClusterToItsNextWriter(t *testing.T) {
 		}
 	}
 }
+
+func TestAClustersOwnEventsComeFromWhicheverWriterHasIt(t *testing.T) {
+	t.Parallel()
+	w, ca := newWorld(t), certstest.New(t)
+	served, own := tlsFlags(ca.Writer("127.0.0.1")), ca.Caller(trust.Cluster, "a")
+	near, far := w.writer(served...), w.writer(served...)
+	s := w.connect(far.Address, hello("a"), presenting(t, own)).snapshot().awaitAck()
+
+	events := w.start(nil, append([]string{"events", "--writer", near.Address}, tlsFlags(own)...)...)
+	events.awaitLog("Watching", far.Address)
+	s.delta(service("web", "192.0.2.1")).awaitAck()
+	events.awaitLog("add", "192.0.2.1:8080")
+	if events.stop(); events.countLog("may be missing") > 0 {
+		t.Errorf("events printed:\n%s", events.Log())
+	}
+}
+
+func TestWritersThatShareAnAdvertisedAddressAreFoundOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	near := w.writer()
+	far := w.writer("--advertise-address", near.Address)
+	w.connect(far.Address, hello("a")).snapshot().awaitAck()
+	w.cli(near.Address)("status").exits(t, 3, "the same --advertise-address")
+	w.cli(near.Address)("resync", "a").exits(t, 1, "its own --advertise-address")
+}
+
+func TestAnOrderGoesToNoWriterButTheOneThatWasNamed(t *testing.T) {
+	t.Parallel()
+	w, other := newWorld(t), newWorld(t)
+	stranger := other.writer("--advertise-address", stack.Address())
+	other.connect(stranger.Address, hello("a")).snapshot().awaitAck()
+	// From here, the address that far advertises leads to another datacenter's writer.
+	near, far := w.writer(), w.writer("--advertise-address", stranger.Address)
+	w.connect(far.Address, hello("a")).snapshot().awaitAck()
+	w.cli(near.Address)("reap", "a").exits(t, 1, "calls itself")
+}

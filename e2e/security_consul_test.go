@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -129,10 +128,11 @@ func TestEachMissingConsulRightIsNamed(t *testing.T) {
 		{"service_prefix", "", `service "web"`},
 	} {
 		writer := w.writerHolding(shippedPolicyWith(t, test.resource, test.instead))
-		conn, id := w.dial(writer.Address), fmt.Sprint("c", i)
+		conn, greeting := w.dial(writer.Address), hello(fmt.Sprint("c", i))
+		greeting.HeartbeatInterval = durationpb.New(100 * time.Millisecond)
 		// The watcher must be told, since its operator may have no access to the writer.
 		eventually(t, func() error {
-			s := w.open(conn, hello(id))
+			s := w.open(conn, greeting)
 			defer s.cancel()
 			var told string
 			if err := s.receiveUntil(func(r *rollcallv1.SyncResponse) bool {
@@ -170,10 +170,11 @@ func TestATokenThatCannotReadNodesStopsTheCluster(t *testing.T) {
 	t.Cleanup(proxy.Close)
 	writer := w.guardedWriter([]string{"CONSUL_HTTP_ADDR=" + proxy.URL, "CONSUL_HTTP_TOKEN=" + w.token(shippedPolicy(t))})
 
-	end := w.connect(writer.Address, hello("a")).snapshot(service("web", "192.0.2.1")).awaitEnd()
-	if end.Code() != codes.FailedPrecondition || !containsAll(end.Message(), "k8s-sync-a", "read") {
-		t.Errorf("the stream ended with %v", end)
-	}
+	w.connect(writer.Address, hello("a")).snapshot(service("web", "192.0.2.1"))
+	eventually(t, func() error {
+		return w.cli(writer.Address)("status", "a").is(3, "acked 0", "the writer cannot commit", `node "k8s-sync-a" exists`, "cannot read it")
+	})
+	w.await("web")
 }
 
 func TestAServiceDeniedByACLDelaysNoOther(t *testing.T) {

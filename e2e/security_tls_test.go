@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,7 +46,11 @@ func TestCertsCommandSecuresBothServices(t *testing.T) {
 		t.Errorf("the node is %s, not that of the certificate's cluster", node)
 	}
 	w.cli(writer.Address, files("viewer-ops")...)("status").exits(t, 0, "from-cert")
-	w.cli(writer.Address)("status").exits(t, 1, "--tls")
+	w.cli(writer.Address)("status").exits(t, 1, "if the writer uses TLS", "--tls-cert")
+	w.cli(writer.Address, files("writer")...)("status").exits(t, 1, "writer.crt is not a client's certificate")
+	w.cli(writer.Address, files("viewer-ops")...)("status", "--tls-server-name", "other").exits(t, 1, "--tls-server-name gives")
+	w.cli(writer.HTTPAddress)("status").exits(t, 1, "--listen, not --http-listen")
+	w.cli(writer.HTTPAddress, files("viewer-ops")...)("status").exits(t, 1, "does not speak TLS")
 
 	for _, d := range []*daemon{writer, watcher} {
 		expiry := time.Unix(int64(d.metric("rollcall_certificate_expiry_timestamp_seconds", `certificate="own"`)), 0)
@@ -180,14 +185,14 @@ func TestUntrustedCertificatesAreRefused(t *testing.T) {
 func TestPlaintextOffLoopbackNeedsInsecure(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	// A name under .invalid resolves to nothing, so a broken check opens no port and dials no one.
-	const away = "writer.invalid:7400"
+	// The check resolves no name, so this counts as remote. Were it broken, all would still stay on loopback.
+	away := strings.Replace(stack.Address(), "127.0.0.1", "localhost.", 1)
 	for _, args := range [][]string{
 		{"writer", "--listen", away, "--consul-address", w.consul.URL},
 		append([]string{"watcher", "--writer", stack.Address() + "," + away}, w.cluster("a").flags()...),
 		{"status", "--writer", away},
 	} {
-		if got := w.run(args...); got.code == 0 || !containsAll(got.stderr, away, "--insecure") {
+		if got := w.run(args...); got.code != 2 || !containsAll(got.stderr, away, "--insecure") {
 			t.Errorf("%v: %+v", args, got)
 		}
 	}

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -50,6 +53,9 @@ func (s adminService) Reap(request *rollcallv1.ReapRequest, call rollcallv1.Admi
 	send := func(p *rollcallv1.Progress) error { return call.Send(&rollcallv1.ReapResponse{Progress: p}) }
 	return s.w.relay(call.Context(), request.GetClusterId(), send, func(ctx context.Context, progress cluster.Progress) error {
 		return s.withStream(ctx, request.GetClusterId(), func(ctx context.Context, st *stream) error {
+			if !request.GetDryRun() {
+				s.logOrder(ctx, st.cluster)
+			}
 			return st.loop.Reap(ctx, request.GetDryRun(), progress)
 		})
 	})
@@ -70,6 +76,10 @@ func (s adminService) withStream(ctx context.Context, clusterID string, work fun
 		return notFound(clusterID)
 	case st == nil && s.w.foreign(entry):
 		return redirect(entry)
+	case st == nil && s.w.connected(entry):
+		return status.Errorf(codes.FailedPrecondition,
+			"the stream of cluster %q is on another writer that also calls itself %q, or on this one before its restart; try again, and give each writer its own --advertise-address",
+			clusterID, entry.Writer)
 	case st == nil:
 		return status.Errorf(codes.FailedPrecondition, "no watcher of cluster %q is connected; start one or, if the cluster is gone, run rollcall purge", clusterID)
 	}
@@ -112,7 +122,11 @@ func (s adminService) end(ctx context.Context, action trust.Action, job cluster.
 				return err
 			}
 			return s.w.runJob(ctx, clusterID, job, progress, func(entry record.Entry) (record.Record, error) {
-				return entry.Record, s.w.mayEnd(entry, uid)
+				err := s.w.mayEnd(entry, uid)
+				if err == nil {
+					s.logOrder(ctx, clusterID)
+				}
+				return entry.Record, err
 			})
 		}
 		entry, err := record.Read(ctx, s.w.env.Consul, clusterID)
@@ -130,12 +144,20 @@ func (s adminService) end(ctx context.Context, action trust.Action, job cluster.
 	})
 }
 
+// logOrder records who had instances removed or released.
+func (s adminService) logOrder(ctx context.Context, clusterID string) {
+	caller, _ := trust.CallerOf(ctx) // It has been authorized.
+	method, _ := grpc.Method(ctx)
+	s.w.env.Log.Info("Carrying out an order", "order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", caller.String())
+}
+
 func (w *Writer) mayEnd(entry record.Entry, uid string) error {
 	switch {
 	case entry.Index == 0:
 		return notFound(entry.Cluster)
 	case uid != "" && uid != entry.UID:
-		return otherUID(entry, uid)
+		return status.Errorf(codes.AlreadyExists, "cluster ID %q belongs to the cluster with UID %q (watcher %q), not %.140q, so nothing was purged",
+			entry.Cluster, entry.UID, entry.Watcher, uid)
 	case w.connected(entry):
 		return status.Errorf(codes.FailedPrecondition,
 			"watcher %q of cluster %q is connected to writer %q and would register everything again; stop it first. If that writer was killed, wait %v",

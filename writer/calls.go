@@ -8,7 +8,12 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/rollcall/rollcall/internal/trust"
 )
+
+// callsPerCaller keeps one cluster or viewer from using up the writer's limit.
+const callsPerCaller = 32
 
 var errStopping = status.Error(codes.Unavailable, "the writer is stopping")
 
@@ -19,15 +24,20 @@ type calls struct {
 
 	mu     sync.Mutex
 	open   map[*context.CancelCauseFunc]struct{}
+	by     map[trust.Caller]int
 	closed bool
 }
 
 func newCalls(limit int) *calls {
-	return &calls{limit: limit, open: map[*context.CancelCauseFunc]struct{}{}}
+	return &calls{limit: limit, open: map[*context.CancelCauseFunc]struct{}{}, by: map[trust.Caller]int{}}
 }
 
 // begin returns a call's context and the function that must be called at its end.
 func (c *calls) begin(ctx context.Context) (context.Context, func(), error) {
+	caller, err := trust.CallerOf(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -35,7 +45,10 @@ func (c *calls) begin(ctx context.Context) (context.Context, func(), error) {
 		return nil, nil, errStopping
 	case len(c.open) >= c.limit:
 		return nil, nil, status.Errorf(codes.ResourceExhausted, "the writer has its limit of %d streams; add a writer or raise --max-streams", c.limit)
+	case caller.Role != trust.Admin && c.by[caller] >= callsPerCaller:
+		return nil, nil, status.Errorf(codes.ResourceExhausted, "%s has %d streams open on this writer, the limit for one caller; end some", caller, callsPerCaller)
 	}
+	c.by[caller]++
 	ctx, cancel := context.WithCancelCause(ctx)
 	c.open[&cancel] = struct{}{}
 	return ctx, func() {
@@ -43,6 +56,9 @@ func (c *calls) begin(ctx context.Context) (context.Context, func(), error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.open, &cancel)
+		if c.by[caller]--; c.by[caller] == 0 {
+			delete(c.by, caller)
+		}
 	}, nil
 }
 

@@ -3,6 +3,8 @@ package writer
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/url"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -38,6 +40,9 @@ func (w *Writer) statusOf(ctx context.Context, err error) error {
 	case errors.Is(err, consul.ErrDenied), errors.Is(err, record.ErrUnreadable),
 		errors.Is(err, cluster.ErrAgentNode), errors.Is(err, cluster.ErrNotCurrent):
 		code = codes.FailedPrecondition
+	case errors.As(err, new(*url.Error)):
+		// Bare, it would read as a fault of the caller's own connection.
+		err = fmt.Errorf("the writer's request to Consul failed: %w", err)
 	}
 	return status.Error(code, err.Error())
 }

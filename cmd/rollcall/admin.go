@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -47,6 +48,10 @@ func newPurgeCommand() *cobra.Command {
 	uid := cmd.Flags().String("cluster-uid", "", "refuse unless the cluster's kube-system namespace had this `UID`")
 	ignoreNotFound := cmd.Flags().Bool("ignore-not-found", false, "succeed if the cluster is not in Consul")
 	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		if cmd.Flags().Changed("cluster-uid") && lowered(*uid) == "" {
+			// An unset shell variable must not switch the guard off.
+			return usageError(errors.New("--cluster-uid is empty; give the UID, or leave the flag out"))
+		}
 		err := c.Purge(ctx, &rollcallv1.PurgeRequest{ClusterId: clusterID, ClusterUid: strings.TrimSpace(*uid), DryRun: *dryRun}, *wait)
 		if *ignoreNotFound && status.Code(err) == codes.NotFound {
 			output.Line(c.Err, "Nothing to purge: %v", err)

@@ -40,6 +40,9 @@ func newCertsCommand() *cobra.Command {
 
 func newCallerCertCommand(role trust.Role, argument, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(role) + " " + argument, Short: short, Args: needs(argument)}
+	if role == trust.Cluster {
+		cmd.Aliases = []string{"watcher"}
+	}
 	domain := cmd.Flags().String("trust-domain", certs.DefaultTrustDomain, "`DOMAIN` in the certificate's URI, spiffe://DOMAIN/ROLE/NAME")
 	return issuing(cmd, year, func(args []string) (certs.Request, error) {
 		return certs.ForCaller(lowered(*domain), trust.Caller{Role: role, Name: lowered(args[0])})

@@ -89,3 +89,14 @@ func needs(argument string) cobra.PositionalArgs {
 		return nil
 	}
 }
+
+// optionalCluster accepts a cluster's ID or nothing.
+func optionalCluster(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) > 1:
+		return fmt.Errorf("%s takes one CLUSTER, or none for all, but got %d arguments", cmd.Name(), len(args))
+	case len(args) == 1 && strings.Contains(args[0], "/") && cmd.Flags().Lookup("service") != nil:
+		return fmt.Errorf("the argument is a cluster's ID; for a Service, pass --service %s", args[0])
+	}
+	return nil
+}

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rollcall/rollcall/internal/output"
 	"github.com/rollcall/rollcall/internal/settings"
@@ -40,7 +43,7 @@ type httpFlags struct {
 func addHTTPFlags(cmd *cobra.Command) *httpFlags {
 	f := &httpFlags{}
 	cmd.Flags().StringVar(&f.listen, "http-listen", "", "`HOST:PORT` for /healthz, /readyz and /metrics; empty serves none")
-	cmd.Flags().BoolVar(&f.profiles, "pprof", false, "also serve profiles over HTTP, at /debug/pprof/")
+	cmd.Flags().BoolVar(&f.profiles, "pprof", false, "also serve profiles on --http-listen, at /debug/pprof/")
 	return f
 }
 
@@ -76,4 +79,17 @@ func positive[T ~int | ~int64](flag string, value T) error {
 		return fmt.Errorf("--%s must be above 0, not %v", flag, value)
 	}
 	return nil
+}
+
+// withFlagHint adds the cure to two slips that the flag parser only names.
+func withFlagHint(cmd *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
+		return fmt.Errorf("--%s %q must be a duration in ms, s, m or h, such as 30s or 72h", invalid.GetFlag().Name, invalid.GetValue())
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if name, _, _ := strings.Cut(unknown.GetSpecifiedShortnames(), "="); cmd.Flags().Lookup(name) != nil {
+			return fmt.Errorf("-%s needs two dashes: --%s", name, name)
+		}
+	}
+	return err
 }

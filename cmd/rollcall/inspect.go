@@ -17,7 +17,7 @@ func newStatusCommand() *cobra.Command {
 		Short: "Show clusters: their leases, counts, lag, holds and rejections",
 		Long: `Status shows every cluster, or one in detail. It exits with 3 if one needs attention:
 it is stale or disconnected, or has a hold, a rejection or a writer in trouble.`,
-		Args: cobra.MaximumNArgs(1),
+		Args: optionalCluster,
 	}, func(ctx context.Context, c console.Console, clusterID string) error {
 		well, err := c.Status(ctx, clusterID)
 		if err == nil && !well {
@@ -34,7 +34,7 @@ func newInstancesCommand() *cobra.Command {
 		Long:  "Instances lists what Consul holds now. It exits with 4 if --service matches nothing.",
 		Example: `  rollcall instances --service shop/web
   rollcall instances prod-eu --health critical -o json`,
-		Args: cobra.MaximumNArgs(1),
+		Args: optionalCluster,
 	}
 	var health string
 	service := addServiceFlag(cmd)
@@ -58,7 +58,7 @@ func newEventsCommand() *cobra.Command {
 		Short: "Follow changes to the catalog, with their reasons",
 		Long: `Events prints each change as it is committed, until it is interrupted: its time, kind and
 reason, and the instance's cluster, Service, Consul name, address and health.`,
-		Args: cobra.MaximumNArgs(1),
+		Args: optionalCluster,
 	}
 	service := addServiceFlag(cmd)
 	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {

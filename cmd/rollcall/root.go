@@ -35,6 +35,7 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand(), newExplainCommand(), newPlanCommand())
 	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), withSelf(newPurgeCommand()), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())
+	root.SetFlagErrorFunc(withFlagHint)
 	return root
 }
 

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/stack"
 )
 
 // expectRun runs a command line in this process, and checks what it prints.
@@ -17,6 +19,10 @@ func expectRun(t *testing.T, line string, wantCode int, want string) {
 }
 
 func TestCommandLines(t *testing.T) {
+	// Should a check be broken, the command meets no server of this machine.
+	for _, variable := range []string{"ROLLCALL_WRITER", "ROLLCALL_LISTEN", "ROLLCALL_CONSUL_ADDRESS"} {
+		t.Setenv(variable, stack.Address())
+	}
 	expectRun(t, "version", 0, " go1.")
 	expectRun(t, "completion zsh", 0, "#compdef rollcall")
 	expectRun(t, "__complete status --output j", 0, "json")
@@ -33,6 +39,15 @@ func TestCommandLines(t *testing.T) {
 		"writer --audit-interval 0":          "--audit-interval must be above 0",
 		"writer --policy-file absent.yaml":   "absent.yaml",
 		"writer --consul-address ftp://a":    "must be HOST",
+		"writer --listen 7400":               "--listen \"7400\" must be HOST:PORT",
+		"writer --advertise-address a/b":     "--advertise-address",
+		"writer --reap-hold 1d":              "such as 30s or 72h",
+		"status -connect-timeout=1s":         "two dashes: --connect-timeout",
+		"status --writer localhost:port":     "HOST:PORT",
+		"status a b":                         "takes one CLUSTER, or none",
+		"instances shop/web":                 "--service shop/web",
+		"purge a --cluster-id b":             "unset the one that is wrong",
+		"purge a --cluster-uid=":             "--cluster-uid is empty",
 	} {
 		expectRun(t, line, exitUsage, want)
 	}
@@ -54,7 +69,7 @@ func TestCertsNeverOverwritesUnasked(t *testing.T) {
 	expectRun(t, "certs cluster Prod", 0, "certs/cluster-prod.crt")
 	caKey, key := read("ca.key"), read("cluster-prod.key")
 
-	expectRun(t, "certs cluster prod", exitFailure, "--overwrite")
+	expectRun(t, "certs watcher prod", exitFailure, "--overwrite")
 	if read("cluster-prod.key") != key {
 		t.Error("the key was replaced unasked")
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 
@@ -18,13 +19,15 @@ func withSelf(cmd *cobra.Command) *cobra.Command {
 	var kubeconfig string
 	addKubeconfigFlag(cmd, &kubeconfig)
 	self := cmd.Flags().Bool("self", false, "in place of CLUSTER: the ID and the UID that a watcher of the cluster in --kubeconfig has")
-	cmd.Flags().String("cluster-id", "", "with --self, the watcher's --cluster-id, if it has an `ID` set")
+	ownID := cmd.Flags().String("cluster-id", "", "with --self, the watcher's --cluster-id, if it has an `ID` set")
 	checkArgs, run := cmd.Args, cmd.RunE
 	cmd.Args = cobra.ArbitraryArgs // Checked below, once variables have set the flags.
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch err := checkArgs(cmd, args); {
 		case !*self && err != nil:
 			return usageError(err)
+		case !*self && *ownID != "" && lowered(*ownID) != lowered(args[0]):
+			return usageError(fmt.Errorf("CLUSTER is %q, but --cluster-id or its variable says %q; unset the one that is wrong", args[0], *ownID))
 		case !*self:
 			return run(cmd, args)
 		case len(args) > 0 || cmd.Flags().Changed("cluster-uid"):

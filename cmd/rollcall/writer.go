@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,7 @@ equal to it. It keeps nothing on disk, and any number of writers can share one C
 	flags.StringVar(&f.listen, "listen", defaultWriterAddress, "`HOST:PORT` for gRPC")
 	addWriterConfigFlags(cmd, &f.config)
 	flags.StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` that lists the clusters to admit, and their limits; empty admits all")
-	flags.IntVar(&f.config.MaxStreams, "max-streams", writer.DefaultMaxStreams, "most clusters that may be connected to this writer")
+	flags.IntVar(&f.config.MaxStreams, "max-streams", writer.DefaultMaxStreams, "most streaming calls at once: one for each cluster, and each running events, plan, reap, purge or release")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }
 	return cmd
 }
@@ -58,7 +59,11 @@ func addWriterConfigFlags(cmd *cobra.Command, config *writer.Config) {
 }
 
 func checkWriterConfig(config writer.Config) error {
-	return errors.Join(positive("audit-interval", config.AuditInterval), positive("reap-hold", config.ReapHold), positive("max-instances", config.MaxInstances))
+	err := errors.Join(positive("audit-interval", config.AuditInterval), positive("reap-hold", config.ReapHold), positive("max-instances", config.MaxInstances))
+	if strings.ContainsAny(config.Address, "/,") {
+		err = errors.Join(err, fmt.Errorf("--advertise-address %q must be one HOST or HOST:PORT", config.Address))
+	}
+	return err
 }
 
 func (f *writerFlags) run(ctx context.Context) error {
@@ -85,7 +90,7 @@ func (f *writerFlags) run(ctx context.Context) error {
 	defer consul.Close()
 	listener, err := server.Listen(ctx, strings.TrimSpace(f.listen), trusted)
 	if err != nil {
-		return err
+		return usageError(err)
 	}
 
 	config.Consul, config.Logger, config.Registerer = consul.Client, log, registry

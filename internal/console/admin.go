@@ -18,11 +18,14 @@ import (
 // Resync has a cluster's watcher send a snapshot, and waits for its ack.
 func (c Console) Resync(ctx context.Context, clusterID string) error {
 	var response *rollcallv1.ResyncResponse
+	slow := time.AfterFunc(5*time.Second, func() {
+		output.Line(c.Err, "Still waiting for the snapshot to be committed; `rollcall status %s` tells if something is in the way.", clusterID)
+	})
 	err := c.Writers.Call(ctx, func(conn *remote.Conn) (err error) {
 		response, err = rollcallv1.NewAdminServiceClient(conn).Resync(ctx, &rollcallv1.ResyncRequest{ClusterId: clusterID})
 		return err
 	})
-	if err != nil {
+	if slow.Stop(); err != nil {
 		return err
 	}
 	if c.json() {
@@ -127,6 +130,6 @@ func (c Console) printOutcome(j job, outcome *rollcallv1.Progress) error {
 			return err
 		}
 	}
-	output.Line(c.Out, "Dry run: to %s %s would leave %s. Nothing was written.", j.verb, j.clusterID, summarize(changes))
+	output.Line(c.Out, "Dry run; nothing was written. The result of `%s %s` would be: %s.", j.verb, j.clusterID, summarize(changes))
 	return nil
 }

@@ -19,6 +19,8 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 		note("stale since %s, and %s; %s", moment(cluster.GetStaleSince()), expiry(cluster), cureForStale(cluster))
 	case !cluster.GetConnected():
 		note("no watcher is connected; read the watcher's log")
+	case stream == nil && cluster.GetError() == "":
+		note("lag and rejections are unknown: the writer at %s does not have the stream; it has just restarted, or another has the same --advertise-address", cluster.GetWriter())
 	}
 	if stream.GetTrouble() != "" {
 		note("the writer cannot commit: %s", stream.GetTrouble())

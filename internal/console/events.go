@@ -48,6 +48,10 @@ type feed struct {
 
 // followCluster goes wherever the cluster's stream goes.
 func (f *feed) followCluster(ctx context.Context) error {
+	// Any other error comes again below.
+	if _, err := f.Clusters(ctx, f.request.GetClusterId()); status.Code(err) == codes.NotFound {
+		output.Line(f.Err, "No cluster %s has connected yet; waiting for it.", f.request.GetClusterId())
+	}
 	for {
 		err := f.Writers.Call(ctx, func(conn *remote.Conn) error { return f.watch(ctx, conn) })
 		if err := f.tolerate(ctx, err); err != nil {
@@ -65,12 +69,17 @@ func (f *feed) followFleet(ctx context.Context) error {
 		group.Go(func() error {
 			defer conn.Close()
 			err := f.watch(ctx, conn)
-			if err == nil {
+			// A caller that may see only its own cluster is sent on to that cluster's writer.
+			next := remote.RedirectIn(err)
+			if err == nil || next != "" && f.isWatched(next) {
 				return nil
 			}
 			select {
 			case lost <- struct{}{}:
 			default:
+			}
+			if next != "" {
+				return nil
 			}
 			return f.tolerate(ctx, err)
 		})

@@ -73,7 +73,7 @@ func (t Table) Row(cells ...any) {
 func (t Table) Flush() error { return t.columns.Flush() }
 
 // JSON prints a value as indented JSON. A protocol message is printed as
-// grpcurl would print it.
+// grpcurl -emit-defaults would print it, so that scripts meet 0, false and [].
 func JSON(w io.Writer, value any) error { return printJSON(w, value, "  ") }
 
 // JSONLine is like JSON, but prints one line: an item of a stream.
@@ -81,7 +81,7 @@ func JSONLine(w io.Writer, value any) error { return printJSON(w, value, "") }
 
 func printJSON(w io.Writer, value any, indent string) error {
 	if message, ok := value.(proto.Message); ok {
-		raw, err := protojson.Marshal(message)
+		raw, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
 		if err != nil {
 			return err
 		}
@@ -94,8 +94,19 @@ func printJSON(w io.Writer, value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := w.Write(escapeUnprintable(encoded.String()))
+	_, err := SafeJSON{w}.Write(encoded.Bytes())
 	return err
+}
+
+// SafeJSON passes on JSON in a form that a terminal can only show. Each write
+// must be a whole value.
+type SafeJSON struct{ To io.Writer }
+
+func (s SafeJSON) Write(encoded []byte) (int, error) {
+	if _, err := s.To.Write(escapeUnprintable(string(encoded))); err != nil {
+		return 0, err
+	}
+	return len(encoded), nil
 }
 
 // escapeUnprintable escapes what JSON allows in a string but a terminal obeys:

@@ -55,7 +55,7 @@ func (v *Value[T]) Get() T {
 func (v *Value[T]) refresh() (changed bool, err error) {
 	contents := make([][]byte, len(v.paths))
 	for i, path := range v.paths {
-		if contents[i], err = os.ReadFile(path); err != nil { //nolint:gosec // The operator names the files.
+		if contents[i], err = os.ReadFile(path); err != nil {
 			return false, err
 		}
 	}

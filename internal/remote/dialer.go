@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,7 +45,8 @@ func NewDialer(addresses []string, client *trust.Client, timeout time.Duration) 
 		return nil, errors.New("--writer needs an address, as HOST:PORT")
 	}
 	for _, address := range addresses {
-		if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Contains(address, "/") {
+		_, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.Contains(address, "/") {
 			return nil, fmt.Errorf("--writer %q must be HOST:PORT, such as rollcall.example.com:7400", address)
 		}
 	}
@@ -84,7 +86,7 @@ func (d *Dialer) Any(ctx context.Context) (*Conn, error) {
 		}
 	}
 	if best == nil {
-		return nil, unreachable("no writer answers: %s; check --writer and the --tls flags", strings.Join(failures, "; "))
+		return nil, unreachable("no writer answers: %s", strings.Join(failures, "; "))
 	}
 	return best, nil
 }
@@ -95,7 +97,12 @@ func (d *Dialer) Any(ctx context.Context) (*Conn, error) {
 func (d *Dialer) Named(ctx context.Context, writer string) (*Conn, error) {
 	conn, direct := d.dial(ctx, writer, d.trust.Expecting(d.addresses[0]))
 	if direct == nil {
-		return conn, nil
+		if conn.Writer == writer {
+			return conn, nil
+		}
+		// Seen from here, the address leads elsewhere: perhaps to another datacenter's writer.
+		_ = conn.Close()
+		direct = fmt.Errorf("%s: the writer that answers there calls itself %s", writer, conn.Writer)
 	}
 	for _, address := range d.addresses {
 		for range balancerTries {
@@ -109,7 +116,11 @@ func (d *Dialer) Named(ctx context.Context, writer string) (*Conn, error) {
 			_ = conn.Close()
 		}
 	}
-	return nil, unreachable("cannot reach the writer at %v; run this where that address can be reached, or correct its --advertise-address", direct)
+	reason := direct.Error()
+	if failure, ok := errors.AsType[dialFailure](direct); ok {
+		reason = writer + ": " + failure.cause // Its cure is for an address that the user gave.
+	}
+	return nil, unreachable("cannot reach the writer at %s; run this where that address can be reached, or correct its --advertise-address", reason)
 }
 
 // Call makes a call on any writer, and again on whichever writer a Redirect names.
@@ -145,7 +156,7 @@ func (d *Dialer) dial(ctx context.Context, address string, client *trust.Client)
 	health, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}, grpc.Header(&header))
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("%s: %s", address, strings.TrimPrefix(status.Convert(err).Message(), "connection error: desc = "))
+		return nil, fmt.Errorf("%s: %w", address, diagnose(err, creds.Info().SecurityProtocol == "tls"))
 	}
 	return &Conn{
 		ClientConn: conn,

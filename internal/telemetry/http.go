@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -69,12 +70,12 @@ func probe(check func() error) http.HandlerFunc {
 // Serve serves the endpoints at an address until ctx ends, and then returns
 // nil. With an empty address it returns nil at once.
 func (e Endpoints) Serve(ctx context.Context, log *slog.Logger, address string) error {
-	if address == "" {
+	if address = strings.TrimSpace(address); address == "" {
 		return nil
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return fmt.Errorf("cannot serve probes and metrics: %w; choose another HOST:PORT", err)
+		return fmt.Errorf("cannot serve probes and metrics: %w; give --http-listen another HOST:PORT, or :PORT for every interface", err)
 	}
 	log.Info("serving HTTP", "address", listener.Addr().String())
 	server := &http.Server{

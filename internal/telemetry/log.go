@@ -5,6 +5,8 @@ package telemetry
 import (
 	"io"
 	"log/slog"
+
+	"github.com/rollcall/rollcall/internal/output"
 )
 
 // Level is the least severity that is logged.
@@ -40,7 +42,7 @@ type Logging struct {
 func (l Logging) Logger(w io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: severities[l.Level], ReplaceAttr: readableDurations}
 	if l.Format == JSON {
-		return slog.New(slog.NewJSONHandler(w, options))
+		return slog.New(slog.NewJSONHandler(output.SafeJSON{To: w}, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))
 }

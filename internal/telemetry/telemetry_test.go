@@ -41,13 +41,13 @@ func TestEndpoints(t *testing.T) {
 
 func TestLogLines(t *testing.T) {
 	for format, want := range map[telemetry.Format]string{
-		telemetry.Text: `msg=slow name="a\n\x1b[2J" took=1.5s`,
-		telemetry.JSON: `"msg":"slow","name":"a\n\u001b[2J","took":"1.5s"}`,
+		telemetry.Text: `msg=slow name="a\n\x1b[2J\u009b\u202e" took=1.5s`,
+		telemetry.JSON: `"msg":"slow","name":"a\n\u001b[2J\u009b\u202e","took":"1.5s"}`,
 	} {
 		var out strings.Builder
 		log := telemetry.Logging{Level: "warn", Format: format}.Logger(&out)
 		log.Info("routine")
-		log.Warn("slow", "name", "a\n\x1b[2J", "took", 1500*time.Millisecond)
+		log.Warn("slow", "name", "a\n\x1b[2J\u009b\u202e", "took", 1500*time.Millisecond)
 		if got := out.String(); strings.Count(got, "\n") != 1 || !strings.HasSuffix(got, want+"\n") {
 			t.Errorf("%s: got %s, want one line that ends in %s", format, got, want)
 		}

@@ -40,6 +40,9 @@ type Caller struct {
 	Name string
 }
 
+// String gives "admin/ops".
+func (c Caller) String() string { return string(c.Role) + "/" + c.Name }
+
 // CallerIn reads a certificate's one URI SAN, spiffe://TRUST-DOMAIN/ROLE/NAME.
 func CallerIn(cert *x509.Certificate) (Caller, error) {
 	const form = "spiffe://TRUST-DOMAIN/cluster/ID, …/viewer/NAME or …/admin/NAME"
@@ -97,9 +100,13 @@ func Authorize(ctx context.Context, action Action, clusterID string) error {
 	if err != nil {
 		return err
 	}
-	if !caller.May(action, clusterID) {
-		return status.Errorf(codes.PermissionDenied, "the certificate of %s %q may not %s cluster %.80q",
-			caller.Role, caller.Name, action, clusterID)
+	if caller.May(action, clusterID) {
+		return nil
 	}
-	return nil
+	entitled := "that cluster's or an admin's"
+	if action == Administer {
+		entitled = "an admin's"
+	}
+	return status.Errorf(codes.PermissionDenied, "the certificate of %s %q may not %s cluster %.80q; use %s",
+		caller.Role, caller.Name, action, clusterID, entitled)
 }

@@ -88,6 +88,9 @@ func (t clientTLS) ClientHandshake(ctx context.Context, authority string, conn n
 		return nil, nil, fmt.Errorf("the certificate in %s expired at %s; renew it",
 			t.client.options.Cert, pair.Leaf.NotAfter.Format(time.RFC3339))
 	}
+	if _, err := CallerIn(pair.Leaf); err != nil {
+		return nil, nil, fmt.Errorf("%s is not a client's certificate: %w", t.client.options.Cert, err)
+	}
 	return credentials.NewTLS(&tls.Config{
 		MinVersion: tls.VersionTLS13,
 		RootCAs:    t.client.authorities.Get().pool,

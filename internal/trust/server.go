@@ -33,9 +33,13 @@ func NewServer(log *slog.Logger, options ServerOptions) (*Server, error) {
 		return nil, err
 	}
 	if keys != nil {
-		if caller, err := CallerIn(keys.pair.Get().Leaf); err == nil {
+		leaf := keys.pair.Get().Leaf
+		if caller, err := CallerIn(leaf); err == nil {
 			return nil, fmt.Errorf("--tls-cert %s is the certificate of %s %q; a writer needs its own, from `rollcall certs writer`",
 				options.Cert, caller.Role, caller.Name)
+		}
+		if len(leaf.DNSNames)+len(leaf.IPAddresses) == 0 {
+			return nil, fmt.Errorf("--tls-cert %s has no host name or IP address, so no client would accept it; `rollcall certs writer HOST` makes one that has", options.Cert)
 		}
 	}
 	return &Server{keyring: keys, insecure: options.Insecure}, nil

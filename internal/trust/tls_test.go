@@ -168,7 +168,7 @@ func TestRolesCannotBeSwapped(t *testing.T) {
 	expectError(t, handshake(t, admin, posingWith(ca.Caller(trust.Cluster, "a")), "cluster-a:1"), "not valid for any names")
 	expectError(t, handshake(t, admin, posingWith(likeCertManager(t, ca, "spiffe://x/cluster/a", "w")), "w:1"), "not a writer's")
 	writer := ca.Writer("w")
-	expectError(t, handshake(t, clientOf(writer), serverOf(writer), "w:1"), "incompatible key usage")
+	expectError(t, handshake(t, clientOf(writer), serverOf(writer), "w:1"), "is not a client's certificate")
 }
 
 func TestExpiryMetric(t *testing.T) {

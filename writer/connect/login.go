@@ -16,7 +16,7 @@ import (
 )
 
 // DefaultBearerTokenFile is where Kubernetes mounts a pod's ServiceAccount token.
-const DefaultBearerTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token" //nolint:gosec // A path.
+const DefaultBearerTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 // Login says how to get a token from one of Consul's auth methods.
 type Login struct {

@@ -37,6 +37,10 @@ func newPool(log *slog.Logger, options Options) (*pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the TLS files for Consul: %w", err)
 	}
+	hasFiles := options.TLS.CAFile+options.TLS.CAPath+options.TLS.CertFile != ""
+	if first := addresses[0]; hasFiles && first.scheme == "http" && first.socket == "" {
+		log.Warn("TLS files for Consul are set, but its address is plain HTTP; start it with https://, or pass --consul-tls", "address", first.host)
+	}
 	p := &pool{options: options, addresses: addresses, log: log}
 	p.lastTLS.Store(initialTLS)
 	p.transport = &http.Transport{

@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/reload"
 )
 
-const tokenHeader = "X-Consul-Token" //nolint:gosec // A header's name.
+const tokenHeader = "X-Consul-Token"
 
 // noToken stands for none until the pool drops it. Given an empty token, the
 // Consul library would take one from the environment.
@@ -52,6 +52,7 @@ func newTokenSource(log *slog.Logger, options Options, pool *pool) (tokenSource,
 		}
 		return givenToken(func() string { return token }), nil
 	}
+	log.Info("no Consul token is set; with ACLs, set CONSUL_HTTP_TOKEN, CONSUL_HTTP_TOKEN_FILE or --consul-auth-method")
 	return givenToken(func() string { return "" }), nil
 }
 
@@ -70,8 +71,11 @@ func loadToken(log *slog.Logger, path string) (*reload.Value[string], error) {
 // while its file is being rewritten.
 func cleanToken(text string) (string, error) {
 	token := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", errors.New("it must hold one token and nothing else")
+	switch {
+	case token == "":
+		return "", errors.New("it is empty, and must hold one token")
+	case strings.ContainsAny(token, `"'`) || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return "", errors.New("it must hold one token and nothing else: no quotes, comment or second line, and in UTF-8")
 	}
 	return token, nil
 }

@@ -65,7 +65,7 @@ func onlyDocument(text []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf(`%w (indent with spaces, and quote a pattern that starts with "*")`, err)
+			return nil, fmt.Errorf(`%w (use plain spaces, not tabs or no-break spaces, and quote a pattern that starts with "*")`, err)
 		case isBlank(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document; put all rules in one list", document.Line)

@@ -118,7 +118,7 @@ func (g *gate) stream(service any, stream grpc.ServerStream, _ *grpc.StreamServe
 // whileTrusted runs a call in a context that ends with its connection's certificate.
 func whileTrusted(ctx context.Context, call func(context.Context) error) error {
 	remote, _ := peer.FromContext(ctx)
-	trusted := remote.Addr.(gatedAddr).connection.trusted //nolint:forcetypeassert,errcheck // Every connection passes the gate.
+	trusted := remote.Addr.(gatedAddr).connection.trusted // Every connection passes the gate.
 	if trusted.Err() != nil {
 		return context.Cause(trusted)
 	}

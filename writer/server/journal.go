@@ -46,6 +46,9 @@ func (j *journal) Log(ctx context.Context, level logging.Level, message string, 
 			failure += fmt.Sprintf("%.400v ", value)
 		}
 	}
+	if level >= logging.LevelWarn {
+		message = "a call failed"
+	}
 	j.log.Log(ctx, j.once(slog.Level(level), failure), message, fields...)
 }
 
@@ -106,5 +109,5 @@ func callerFields(ctx context.Context) logging.Fields {
 	if err != nil {
 		return nil
 	}
-	return logging.Fields{"caller", string(caller.Role) + "/" + caller.Name}
+	return logging.Fields{"caller", caller.String()}
 }

@@ -28,7 +28,7 @@ type Listener struct {
 // Listen listens at HOST:PORT, unless that would be plaintext where trust forbids it.
 func Listen(ctx context.Context, address string, trust *trust.Server) (*Listener, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: it must be HOST:PORT, or :PORT for every interface", address)
+		return nil, fmt.Errorf("--listen %q must be HOST:PORT, or :PORT for every interface", address)
 	}
 	creds, err := trust.Credentials(address)
 	if err != nil {
@@ -36,7 +36,7 @@ func Listen(ctx context.Context, address string, trust *trust.Server) (*Listener
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address", err)
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	return &Listener{Listener: listener, credentials: creds, trust: trust}, nil
 }

@@ -1,0 +1,36 @@
+package console
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+func TestProgressShowsOnlyForLongWork(t *testing.T) {
+	for _, test := range []struct {
+		terminal bool
+		step     time.Duration
+		want     string
+	}{
+		{false, time.Millisecond, ""},
+		{true, time.Millisecond, ""},
+		{false, time.Second, "purge a: 2 of 4\npurge a: 4 of 4\n"},
+		{true, 50 * time.Millisecond, "\rpurge a: 2 of 4\rpurge a: 4 of 4\r\x1b[K"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var out strings.Builder
+			tally := newTally(&out, "purge a")
+			tally.terminal = test.terminal
+			for done := range uint32(4) {
+				time.Sleep(test.step)
+				tally.add(&rollcallv1.Progress{Done: done + 1, Total: 4})
+			}
+			if tally.finish(); out.String() != test.want {
+				t.Errorf("%+v: got %q", test, out.String())
+			}
+		})
+	}
+}
