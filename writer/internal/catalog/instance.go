@@ -82,8 +82,12 @@ type Wanted struct {
 func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
 	w := &Wanted{Shared: shared, Endpoint: endpoint}
 	w.Key = KeyOf(shared.Cluster, shared.Service, w.Name(), rules.IdentityOf(endpoint))
-	registration := w.Registration("")
+	// A digest is a sum over the meta pairs, so their map need not be built.
+	registration := w.withSharedMeta("")
 	w.Digest = DigestOf(&registration)
+	for key, value := range w.reservedMeta {
+		w.Digest += digestPair(key, value)
+	}
 	return w
 }
 
@@ -96,9 +100,28 @@ func (w *Wanted) NewID() string { return strings.ToLower(w.Name()) + "-" + w.Key
 
 // Registration returns the instance as Consul stores it.
 func (w *Wanted) Registration(id string) consul.Service {
+	registration := w.withSharedMeta(id)
+	registration.Meta = make(map[string]string, len(w.Shared.Meta)+10)
+	maps.Copy(registration.Meta, w.Shared.Meta)
+	maps.Insert(registration.Meta, w.reservedMeta)
+	return registration
+}
+
+func (w *Wanted) withSharedMeta(id string) consul.Service {
+	return consul.Service{
+		ID:      id,
+		Name:    w.Name(),
+		Tags:    w.Shared.Tags,
+		Address: w.Endpoint.GetAddress(),
+		Port:    int(w.Endpoint.GetPort()),
+		Meta:    w.Shared.Meta,
+		Weights: consul.Weights{Passing: w.Shared.Weight, Warning: 1},
+	}
+}
+
+// reservedMeta yields the pairs whose keys rules.Meta keeps out of the shared meta.
+func (w *Wanted) reservedMeta(yield func(key, value string) bool) {
 	shared, endpoint := w.Shared, w.Endpoint
-	meta := make(map[string]string, len(shared.Meta)+10)
-	maps.Copy(meta, shared.Meta)
 	for _, pair := range [...][2]string{
 		{MetaCluster, shared.Cluster},
 		{MetaService, shared.Service},
@@ -111,18 +134,9 @@ func (w *Wanted) Registration(id string) consul.Service {
 		{metaRefKind, endpoint.GetRefKind()},
 		{metaRefName, endpoint.GetRefName()},
 	} {
-		if pair[1] != "" {
-			meta[pair[0]] = pair[1]
+		if pair[1] != "" && !yield(pair[0], pair[1]) {
+			return
 		}
-	}
-	return consul.Service{
-		ID:      id,
-		Name:    w.Name(),
-		Tags:    shared.Tags,
-		Address: endpoint.GetAddress(),
-		Port:    int(endpoint.GetPort()),
-		Meta:    meta,
-		Weights: consul.Weights{Passing: shared.Weight, Warning: 1},
 	}
 }
 
@@ -153,8 +167,13 @@ func DigestOf(s *consul.Service) Digest {
 	for position, text := range s.Tags {
 		sum += maphash.Comparable(digestSeed, tag{position, text})
 	}
+	digest := Digest(sum)
 	for key, value := range s.Meta {
-		sum += maphash.Comparable(digestSeed, [2]string{key, value})
+		digest += digestPair(key, value)
 	}
-	return Digest(sum)
+	return digest
+}
+
+func digestPair(key, value string) Digest {
+	return Digest(maphash.Comparable(digestSeed, [2]string{key, value}))
 }
