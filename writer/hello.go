@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -65,6 +66,10 @@ func (w *Writer) greet(ctx context.Context, hello *rollcallv1.Hello, holder stri
 		if err := mayReplace(entry, hello); err != nil {
 			return record.Record{}, err
 		}
+		nodes, err := w.nodesOf(ctx, entry, cluster.LayoutOf(hello))
+		if err != nil {
+			return record.Record{}, err
+		}
 		return record.Record{
 			UID:     hello.GetClusterUid(),
 			Term:    termOf(hello),
@@ -76,11 +81,27 @@ func (w *Writer) greet(ctx context.Context, hello *rollcallv1.Hello, holder stri
 				OnStale:     staleActions[hello.GetLease().GetOnStale()],
 				ExpireAfter: hello.GetLease().GetExpireAfter().AsDuration(),
 			},
-			Nodes:     entry.Nodes,
+			Nodes:     nodes,
 			HeldSince: entry.HeldSince,
 			Adopted:   entry.Adopted,
 		}, nil
 	})
+}
+
+// nodesOf returns a cluster's nodes. If someone has deleted its record their
+// claims still name it; otherwise its instances there would stay for ever.
+func (w *Writer) nodesOf(ctx context.Context, entry record.Entry, layout plan.Layout) ([]string, error) {
+	if entry.Index != 0 {
+		return entry.Nodes, nil
+	}
+	nodes, err := record.Claimed(ctx, w.env.Consul, entry.Cluster)
+	w.env.Count(err)
+	for i, node := range nodes {
+		if layout.Has(node) {
+			nodes[i] = layout.First + node[len(layout.First):] // as the user spells it
+		}
+	}
+	return nodes, err
 }
 
 // take replaces a cluster's record by what next makes of it, unless next objects.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -32,6 +33,26 @@ func ReadClaim(ctx context.Context, client *consul.Client, node string) (Claim, 
 	claim.index = pair.ModifyIndex
 	err = decode(pair, &claim)
 	return claim, err
+}
+
+// Claimed returns, in lower case, the nodes whose claims name a cluster.
+func Claimed(ctx context.Context, client *consul.Client, cluster string) (nodes []string, err error) {
+	pairs, err := client.List(ctx, nodePrefix)
+	for _, pair := range pairs {
+		var claim Claim
+		node := strings.TrimPrefix(pair.Key, nodePrefix)
+		if decode(pair, &claim) == nil && slices.Contains(claim.Clusters, cluster) && isNodeName(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes, err
+}
+
+// isNodeName guards what goes into URLs. A spill node's name is longer than the
+// first node's may be.
+func isNodeName(node string) bool {
+	first, _, _ := strings.Cut(node, "--")
+	return rules.NodeName(first) == nil && !strings.Contains(node, "/")
 }
 
 // Join adds a cluster.
