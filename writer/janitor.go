@@ -112,6 +112,9 @@ func (j *janitor) choreFor(entry record.Entry, s *sighting, now time.Time) func(
 		}
 		return nil
 	}
+	if j.w.streams.of(entry) != nil {
+		return nil // The lock went with a Consul session, and the stream will renew it.
+	}
 	history := lease.History{StaleSince: entry.StaleSince, Watched: j.w.presence.watched()}
 	if entry.StaleSince.IsZero() {
 		history.Renewed = s.unattended.Add(-entry.Unrenewed)

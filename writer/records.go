@@ -51,9 +51,18 @@ func (w *Writer) watchRecords(ctx context.Context) {
 		index, pause = next, listingPause
 		w.records.latest.Store(&entries)
 		for _, s := range w.streams.all() {
-			s.loop.Sighted(w.records.of(s.cluster).Index)
+			s.sighted(w.records.of(s.cluster))
 		}
 	}
+}
+
+// sighted ends a replaced stream without waiting for its loop, which a slow
+// request may hold up. Meanwhile its watcher's renewals would reach nobody.
+func (s *stream) sighted(entry record.Entry) {
+	if entry.Err == nil && entry.Index > s.takenAt && entry.Holder != s.holder {
+		s.end(entry.Lost())
+	}
+	s.loop.Sighted(entry.Index)
 }
 
 // abandoned reports a record that this writer has locked for a holder that is

@@ -13,6 +13,11 @@ import (
 // ErrLost means that someone else has the cluster now.
 var ErrLost = errors.New("the cluster has been taken over")
 
+// Lost is the ErrLost of a holder that the record no longer names.
+func (e Entry) Lost() error {
+	return fmt.Errorf("%w: its record names writer %q and watcher %q", ErrLost, e.Writer, e.Watcher)
+}
+
 // Fence is the right to write for one cluster. Every transaction starts with
 // its Guard, so that rewriting the record voids all that are still on their way.
 // A Fence is not safe for concurrent use.
@@ -97,7 +102,7 @@ func (f *Fence) refresh(ctx context.Context) error {
 	case stored.Index == 0:
 		return fmt.Errorf("%w: its record is gone", ErrLost)
 	case stored.Holder != f.entry.Holder:
-		return fmt.Errorf("%w: its record names writer %q and watcher %q", ErrLost, stored.Writer, stored.Watcher)
+		return stored.Lost()
 	}
 	f.entry = stored
 	return nil
