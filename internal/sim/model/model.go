@@ -47,10 +47,12 @@ type Options struct {
 
 // Entry is one Raft entry. A transaction that rolls back costs one too.
 type Entry struct {
+	Index uint64
 	// Context is the request's, or nil for an outside edit or an expiry.
 	Context context.Context
 	// Ops is empty unless the entry is a transaction.
-	Ops []Op
+	Ops     []Op
+	Restore bool
 	// Before and After are the same pointer if the entry was rolled back.
 	Before, After *State
 }
@@ -129,7 +131,7 @@ func (c *Consul) Restore(snapshot *State) {
 		node.Indexes = Indexes{last, last}
 		next.Nodes[name] = node
 	}
-	c.record(Entry{}, next)
+	c.record(Entry{Restore: true}, next)
 	c.restartExpiries()
 }
 
@@ -138,6 +140,7 @@ func (c *Consul) record(entry Entry, next *State) {
 	entry.Before, entry.After = c.state, next
 	c.state = next
 	c.index++
+	entry.Index = c.index
 	close(c.changed)
 	c.changed = make(chan struct{})
 	if c.options.Observe != nil {

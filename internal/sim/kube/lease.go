@@ -1,0 +1,62 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+)
+
+func (c client) CoordinationV1() typedcoordinationv1.CoordinationV1Interface {
+	return coordination{link: c.link}
+}
+
+type coordination struct {
+	typedcoordinationv1.CoordinationV1Interface
+	link
+}
+
+func (c coordination) Leases(string) typedcoordinationv1.LeaseInterface { return leases{link: c.link} }
+
+// leases serves the server's one Lease, under any name.
+type leases struct {
+	typedcoordinationv1.LeaseInterface
+	link
+}
+
+var leaseResource = coordinationv1.Resource("leases")
+
+func (l leases) Get(ctx context.Context, name string, _ metav1.GetOptions) (*coordinationv1.Lease, error) {
+	if err := l.path(ctx, "get"); err != nil {
+		return nil, err
+	}
+	l.server.mu.Lock()
+	defer l.server.mu.Unlock()
+	if l.server.lease == nil {
+		return nil, apierrors.NewNotFound(leaseResource, name)
+	}
+	return l.server.lease.DeepCopy(), nil
+}
+
+func (l leases) Create(ctx context.Context, lease *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
+	return l.Update(ctx, lease, metav1.UpdateOptions{})
+}
+
+func (l leases) Update(ctx context.Context, lease *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+	if err := l.path(ctx, "update"); err != nil {
+		return nil, err
+	}
+	l.server.mu.Lock()
+	defer l.server.mu.Unlock()
+	if stored := l.server.lease; stored != nil && stored.ResourceVersion != lease.ResourceVersion {
+		return nil, apierrors.NewConflict(leaseResource, lease.Name, errors.New("the object has been modified"))
+	}
+	l.server.lease = lease.DeepCopy()
+	l.server.lease.Generation++
+	l.server.lease.ResourceVersion = strconv.FormatInt(l.server.lease.Generation, 10)
+	return l.server.lease.DeepCopy(), nil
+}

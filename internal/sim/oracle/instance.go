@@ -1,0 +1,107 @@
+package oracle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// checkOwner reports whether the change is to an own instance, which the other
+// checks are about.
+func (c commit) checkOwner(change change) bool {
+	s := cmp.Or(change.before, change.after)
+	_, nodeStays := c.after.Nodes[s.key.Node]
+	switch {
+	case !slices.Contains(c.record.Nodes, s.key.Node):
+		c.violated(OnlyItsOwn, "%s touched %v on a node that its record does not list", c.cluster, s)
+	case s.owner.Cluster == c.cluster:
+		return true
+	case change.before != nil && c.mayAdopt(s):
+	case change.checkOnly() && c.stripped[s.key]:
+		// Consul cannot make a check's write depend on its instance.
+	case !nodeStays && time.Since(c.vacant[s.key.Node]) < removalWindow && c.edited[s.owner]:
+	default:
+		c.violated(OnlyItsOwn, "%s touched %v, which is marked %q", c.cluster, s, s.owner.Cluster)
+	}
+	return false
+}
+
+func (c commit) mayAdopt(s *stored) bool {
+	return c.stream != nil && s.owner.Cluster == "" && s.row.Meta["external-source"] == "kubernetes" &&
+		len(s.row.Tags) > 0 && s.row.Tags[0] == c.stream.hello.GetAdoption().GetSyncTag()
+}
+
+func (c commit) checkRemoval(s *stored) {
+	_, steady := c.steady[s.owner][s.identity]
+	delete(c.steady[s.owner], s.identity)
+	switch {
+	case c.record.expired() && (c.stream == nil || !c.stream.explains(s, c.after)):
+		c.checkExpiry()
+	case c.stream == nil:
+		c.violated(NoGap, "%v was removed with no stream and no expiry", s)
+	case c.stream.services == nil:
+		c.violated(NoGap, "%v was removed before a complete snapshot", s)
+	case steady:
+		c.violated(NoGap, "%v was removed though it never changed", s)
+	case c.disturbed(s.owner), len(c.after.own[s.owner][s.identity]) > 0:
+	case !c.stream.explains(s, c.after):
+		c.violated(NoGap, "%v was removed while it is wanted, or before its replacements: %v", s, c.stream.live(s.owner.Name))
+	case c.stream.hold.covers(s.owner.Name) && time.Since(c.stream.hold.since) < c.reapHold:
+		c.violated(Hold, "%v was removed %v into a hold", s, time.Since(c.stream.hold.since))
+	}
+}
+
+// explains reports whether a version of the Service lacks an instance, and all
+// that this version calls for instead is there.
+func (s *Stream) explains(removed *stored, after *view) bool {
+	return s.anyLive(removed.owner.Name, func(want Want) bool {
+		for instance := range want.Instances {
+			if after.own[removed.owner][instance] == nil {
+				return false
+			}
+		}
+		return !want.Refused
+	})
+}
+
+func (c commit) checkExpiry() {
+	for _, s := range c.streams {
+		if s.welcomed && s.hello.GetClusterId() == c.cluster && s.renewedBefore(c.origin.Sent, c.record.Lease.TTL) {
+			c.violated(Lease, "%s expired while %s was renewing it", c.cluster, s.hello.GetWatcher())
+			return
+		}
+	}
+}
+
+func (c commit) checkWrite(change change) {
+	s := change.after
+	_, steady := c.steady[s.owner][s.identity]
+	onlyLease := change.checkOnly() && change.before.look() == s.look() && (change.before.markedStale() || s.markedStale())
+	switch {
+	case s.check.ID == "":
+		c.violated(NoGap, "%v has no check", s)
+	case s.markedStale() && (c.record.StaleSince.IsZero() || s.check.Status != c.record.Lease.OnStale):
+		c.violated(Lease, "%v was marked stale against its record", s)
+	case onlyLease, change.checkOnly() && c.disturbed(s.owner):
+	case steady:
+		c.violated(NoChurn, "%v was written though it never changed", s)
+	case c.stream == nil:
+		c.violated(OneAuthor, "%v was written with no stream", s)
+	case !c.stream.anyLive(s.owner.Name, func(want Want) bool { return callsFor(want, change) }):
+		c.violated(OneAuthor, "%v is nothing that the stream has called for since its last ack: %v", s, c.stream.live(s.owner.Name))
+	}
+}
+
+// callsFor reports whether a write makes an instance as it is wanted. One whose
+// removal has to wait may pass only while its address is ready under another name.
+func callsFor(want Want, change change) bool {
+	s := change.after
+	if look, wanted := want.Instances[s.identity]; wanted {
+		return look == s.look()
+	}
+	ready := false
+	for other, look := range want.Instances {
+		ready = ready || look.Ready && other.Address == s.identity.Address && other.Port == s.identity.Port
+	}
+	return !want.Refused && change.checkOnly() && s.look().Ready == ready
+}
