@@ -15,7 +15,7 @@
 {{- fail "syncCatalog.enabled runs one process that writes to Consul itself: turn it off, or remove watcher.writers, writer.policy and certManager.enabled" }}
 {{- end }}
 
-{{- if and $reader (not $values.syncCatalog.k8sAllowNamespaces) }}
+{{- if and $reader (not (or $values.syncCatalog.k8sAllowNamespaces $values.syncCatalog.k8sSourceNamespace)) }}
 {{- fail "syncCatalog.k8sAllowNamespaces is empty, which is no namespace to consul-k8s and all to rollcall: list the namespaces, or \"*\"" }}
 {{- end }}
 

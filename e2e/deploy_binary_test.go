@@ -1,0 +1,111 @@
+package e2e
+
+import (
+	"debug/elf"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/stack/consul"
+)
+
+var dist = flag.Bool("dist", false, "test the archives in dist/, and an install from a clone")
+
+func TestTheWriterRunsWithTheSettingsOfTheSystemdUnit(t *testing.T) {
+	t.Parallel()
+	w := newWorldWith(t, consul.Options{ACL: true})
+	w.terminal(nil)("rollcall certs ca; rollcall certs writer 127.0.0.1; rollcall certs cluster a").exits(t, 0)
+	etc, address, httpAddress := filepath.Join(w.dir, "certs"), stack.Address(), stack.Address()
+	check(t, os.WriteFile(etc+"/consul-token", []byte(w.token(shippedPolicy(t))+"\n"), 0o600))
+	local := strings.NewReplacer("/etc/rollcall", etc, ":7400", address, ":7401", httpAddress, "127.0.0.1:8500", w.consul.Address)
+	env := regexp.MustCompile(`(?m)^\w+=.*`).FindAllString(local.Replace(readText(t, "../deploy/systemd/writer.env")), -1)
+	command := regexp.MustCompile(`(?m)^ExecStart=.*`).FindString(readText(t, "../deploy/systemd/rollcall-writer.service"))
+
+	writer := w.start(env, strings.Fields(command)[1:]...)
+	writer.HTTPAddress = httpAddress
+	eventually(t, writer.answers("/readyz", 200))
+	c := w.cluster("a")
+	c.deploy("web", "192.0.2.1")
+	c.watcher(address, "--tls-ca", etc+"/ca.crt", "--tls-cert", etc+"/cluster-a.crt", "--tls-key", etc+"/cluster-a.key")
+	w.await("web", "192.0.2.1:8080 passing")
+}
+
+func needsDist(t *testing.T) {
+	if !*dist {
+		t.Skip("run make test-dist")
+	}
+}
+
+// outputIn runs a command in a directory, with no limit on its time.
+func outputIn(t *testing.T, dir, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Dir = dir
+	output, err := stack.Output(cmd)
+	check(t, err)
+	return output
+}
+
+// expectSyncWith runs a writer and a watcher from a binary, in its own directory.
+func expectSyncWith(t *testing.T, path string) {
+	w := newWorld(t)
+	c, address := w.cluster("a"), stack.Address()
+	c.deploy("web", "192.0.2.1")
+	for _, args := range [][]string{{"writer", "--listen", address}, append([]string{"watcher", "--writer", address}, c.flags()...)} {
+		process, err := stack.Start(stack.Command{
+			Path: "sh", Args: append([]string{"-c", `cd "$0" && exec ./rollcall "$@"`, filepath.Dir(path)}, args...),
+			Env: w.consulEnv(), LogFile: w.logFile(args[0]),
+		})
+		check(t, err)
+		w.supervise(&stack.Daemon{Process: process})
+	}
+	w.await("web", "192.0.2.1:8080 passing")
+}
+
+func TestDistributedArchiveSyncsOutsideTheCheckout(t *testing.T) {
+	needsDist(t)
+	outputIn(t, "../dist", "shasum", "--check", "SHA256SUMS")
+	ending := fmt.Sprintf("_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
+	archives, err := filepath.Glob("../dist/rollcall_*" + ending)
+	if err != nil || len(archives) != 1 {
+		t.Fatalf("want one archive for this machine, found %q: %v", archives, err)
+	}
+	dir := t.TempDir()
+	outputIn(t, ".", "tar", "-xzf", archives[0], "-C", dir, "--strip-components", "1")
+	path := filepath.Join(dir, "rollcall")
+
+	version := strings.TrimSuffix(filepath.Base(archives[0]), ending)
+	if printed := outputIn(t, dir, path, "version"); !strings.HasPrefix(printed, strings.Replace(version, "_", " ", 1)+" ") {
+		t.Errorf("%s prints %q", archives[0], printed)
+	}
+	if runtime.GOOS == "linux" {
+		file, err := elf.Open(path)
+		check(t, err)
+		defer file.Close()
+		if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+			t.Error("the binary is not static")
+		}
+	}
+	expectSyncWith(t, path)
+}
+
+// The clone has what is committed.
+func TestDistributedSourceInstallsAndSyncsOutsideTheCheckout(t *testing.T) {
+	needsDist(t)
+	root, err := stack.Root()
+	check(t, err)
+	clone, bin := t.TempDir(), t.TempDir()
+	outputIn(t, clone, "git", "clone", "--quiet", "file://"+root, ".")
+	t.Setenv("GOBIN", bin)
+	outputIn(t, clone, "go", "install", "./cmd/rollcall")
+	check(t, os.RemoveAll(clone))
+	expectSyncWith(t, filepath.Join(bin, "rollcall"))
+}

@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/rollcall/rollcall/internal/certs/certstest"
+	"github.com/rollcall/rollcall/internal/trust"
+)
+
+// query is a PromQL expression and the text that shows its result.
+type query struct{ Expr, LegendFormat string }
+
+func dashboardQueries(t *testing.T) (queries []query) {
+	var dashboard struct {
+		Panels     []struct{ Targets []query }
+		Templating struct{ List []struct{ Query string } }
+	}
+	check(t, json.Unmarshal([]byte(readText(t, "../deploy/monitoring/dashboard.json")), &dashboard))
+	for _, panel := range dashboard.Panels {
+		queries = append(queries, panel.Targets...)
+	}
+	for _, variable := range dashboard.Templating.List {
+		if parts := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); parts != nil {
+			queries = append(queries, query{Expr: parts[1], LegendFormat: "{{" + parts[2] + "}}"})
+		}
+	}
+	return queries
+}
+
+type alert struct {
+	Expr        string
+	Annotations struct{ Summary, Runbook string }
+}
+
+func shippedAlerts(t *testing.T) []alert {
+	var file struct{ Groups []struct{ Rules []alert } }
+	check(t, yaml.Unmarshal([]byte(readText(t, "../deploy/monitoring/alerts.yaml")), &file))
+	return file.Groups[0].Rules
+}
+
+var (
+	// No keyword has an underscore, and no label of rollcall's; a function has a bracket.
+	metricOrFunction = regexp.MustCompile(`\b[a-z]+_\w+\(?`)
+	labelUse         = regexp.MustCompile(`(?:by|on) \(([^)]*)\)|(\w+)=[~"]|\{\{(\w+)\}\}|\$labels\.(\w+)`)
+	word             = regexp.MustCompile(`\w+`)
+)
+
+func labelsIn(text string) (names []string) {
+	for _, match := range labelUse.FindAllStringSubmatch(text, -1) {
+		names = append(names, word.FindAllString(strings.Join(match[1:], " "), -1)...)
+	}
+	return names
+}
+
+// exposedLabels maps each metric of the processes to its labels.
+func exposedLabels(t *testing.T, processes ...*daemon) map[string][]string {
+	exposed := map[string][]string{}
+	for _, process := range processes {
+		_, body, err := process.get("/metrics")
+		check(t, err)
+		for line := range strings.Lines(body) {
+			if !strings.HasPrefix(line, "#") {
+				exposed[word.FindString(line)] = labelsIn(line)
+			}
+		}
+	}
+	return exposed
+}
+
+func (q query) expectOnly(t *testing.T, exposed map[string][]string) {
+	known := []string{"job", "instance"}
+	for _, name := range metricOrFunction.FindAllString(q.Expr, -1) {
+		labels, exists := exposed[name]
+		if !exists && !strings.HasSuffix(name, "(") {
+			t.Errorf("%s: there is no metric %s", q.Expr, name)
+		}
+		known = append(known, labels...)
+	}
+	for _, label := range labelsIn(q.Expr + " " + q.LegendFormat) {
+		if !slices.Contains(known, label) {
+			t.Errorf("%s: there is no label %s", q.Expr, label)
+		}
+	}
+}
+
+func TestTheDashboardAndTheAlertsNameOnlyRealMetrics(t *testing.T) {
+	t.Parallel()
+	w, ca := newWorld(t), certstest.New(t)
+	writer, c := w.writer(tlsFlags(ca.Writer("127.0.0.1"))...), w.cluster("a")
+	c.deploy("web", "192.0.2.1")
+	watcher := c.watcher(writer.Address, tlsFlags(ca.Caller(trust.Cluster, "a"))...)
+	w.await("web", "192.0.2.1:8080 passing")
+	writer.restart() // A failed stream has no series before the first.
+	eventually(t, func() error {
+		if writer.metric("rollcall_writer_cluster_instances")*writer.metric("rollcall_writer_cluster_connected") == 0 {
+			return errors.New("the writer does not report the cluster")
+		}
+		return nil
+	})
+	exposed := exposedLabels(t, writer, watcher)
+
+	queries := dashboardQueries(t)
+	for _, alert := range shippedAlerts(t) {
+		queries = append(queries, query{Expr: alert.Expr, LegendFormat: alert.Annotations.Summary})
+	}
+	var rules []map[string]string
+	for _, q := range queries {
+		q.Expr = strings.ReplaceAll(q.Expr, "$__rate_interval", "1m")
+		q.expectOnly(t, exposed)
+		rules = append(rules, map[string]string{"record": "query", "expr": q.Expr})
+	}
+	content, err := yaml.Marshal(map[string]any{"groups": []any{map[string]any{"name": "queries", "rules": rules}}})
+	check(t, err)
+	path := filepath.Join(w.dir, "queries.yaml")
+	check(t, os.WriteFile(path, content, 0o600))
+	w.runProgram(w.tool("promtool"), nil, "check", "rules", "--lint=none", path).exits(t, 0, "SUCCESS")
+}
+
+func TestEveryAlertHasARunbook(t *testing.T) {
+	t.Parallel()
+	for _, alert := range shippedAlerts(t) {
+		page, anchor, _ := strings.Cut(alert.Annotations.Runbook, "#")
+		if !strings.Contains(strings.ToLower(readText(t, "../docs/"+page)), "# "+strings.ReplaceAll(anchor, "-", " ")+"\n") {
+			t.Errorf("%s has no section %s", page, anchor)
+		}
+	}
+}
