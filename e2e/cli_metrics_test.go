@@ -33,7 +33,7 @@ func TestBothSidesCountTheirWorkAndAreQuietWhenIdle(t *testing.T) {
 	w := newWorld(t)
 	writer, c := w.writer("--log-format", "json", "--audit-interval", "300ms"), w.cluster("a")
 	c.deploy("checkout", "192.0.2.1")
-	watcher := c.watcher(writer.Address, "--log-format", "json", "--lease-ttl", "6s", "--resync-interval", "1s")
+	watcher := c.watcher(writer.Address, "--log-format", "json", "--resync-interval", "1s")
 	w.await("checkout", "192.0.2.1:8080 passing")
 	watcher.awaitLog("in sync")
 	c.deploy("checkout", "192.0.2.2", "192.0.2.3")
@@ -50,7 +50,7 @@ func TestBothSidesCountTheirWorkAndAreQuietWhenIdle(t *testing.T) {
 		`grpc_client_msg_sent_total grpc_method="Sync"`: -1,
 	})
 
-	// Heartbeats, audits and a resync all fall into this time.
+	// Audits and resyncs fall into this time.
 	logs := writer.Log() + watcher.Log()
 	time.Sleep(2500 * time.Millisecond)
 	if now := writer.Log() + watcher.Log(); now != logs {

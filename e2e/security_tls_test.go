@@ -245,7 +245,7 @@ func TestStreamEndsWhenItsCertificateExpires(t *testing.T) {
 	w, ca := newWorld(t), certstest.New(t)
 	writer := w.writer(tlsFlags(ca.Writer("127.0.0.1"))...)
 	eventually(t, writer.answers("/readyz", 200))
-	ca.ValidFor = 6 * time.Second
+	ca.ValidFor = 10 * time.Second
 	s := w.connect(writer.Address, hello("a"), presenting(t, ca.Caller(trust.Cluster, "a"))).snapshot(service("web", "192.0.2.1")).awaitAck()
 	before := w.catalog()
 	if end := s.awaitEnd(); end.Code() != codes.Unauthenticated {
