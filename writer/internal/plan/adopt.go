@@ -1,51 +1,81 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
-	"slices"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 )
 
+// group is all that an instance of consul-k8s says of its Service.
+type group struct{ namespace, name string }
+
+func groupOf(stored *catalog.Stored) group {
+	return group{catalog.NamespaceOf(stored.Service), stored.Name}
+}
+
+// heirs are the Services that have one group's name and namespace.
+type heirs struct {
+	first  string
+	wanted map[place]*catalog.Wanted
+}
+
 // Match assigns instances of consul-k8s to Services, to be planned with the
 // Services' own. One at a wanted instance's address and port gets that
 // instance's key, and so is marked in place. One that has only a Service's name
 // and namespace gets no key, and so is removed. The rest are left over.
 func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (matched map[string][]*catalog.Stored, leftovers []*catalog.Stored) {
-	type group struct{ namespace, name string }
-	type member struct {
-		group
-		place
-	}
-	groups, members := map[group]string{}, map[member]*catalog.Wanted{}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(want))) { // so that the first name wins
-		service, namespace := want[name], catalog.NamespaceOf(name)
-		if service.Shared == nil {
-			continue
-		}
-		groups[group{namespace, service.Shared.Name}] = name
-		for _, wanted := range service.Wanted {
-			at := member{group{namespace, wanted.Name()}, placeOf(wanted)}
-			if rival := members[at]; rival == nil || rival.Shared != wanted.Shared || wanted.Key < rival.Key {
-				members[at] = wanted
-			}
-		}
-	}
-
+	groups := heirsOf(adoptable, want)
 	matched = map[string][]*catalog.Stored{}
 	for _, stored := range adoptable {
-		of, assigned := group{catalog.NamespaceOf(stored.Service), stored.Name}, *stored
-		if wanted := members[member{of, place{stored.Address, stored.Port}}]; wanted != nil {
-			assigned.Service, assigned.Key = wanted.Shared.Service, wanted.Key
-		} else if assigned.Service = groups[of]; assigned.Service == "" {
+		h, assigned := groups[groupOf(stored)], *stored
+		if h.first == "" {
 			leftovers = append(leftovers, stored)
 			continue
+		}
+		assigned.Service = h.first
+		if wanted := h.wanted[place{stored.Address, stored.Port}]; wanted != nil {
+			assigned.Service, assigned.Key = wanted.Shared.Service, wanted.Key
 		}
 		matched[assigned.Service] = append(matched[assigned.Service], &assigned)
 	}
 	return matched, leftovers
+}
+
+// heirsOf looks at the endpoints only of Services that have something to adopt:
+// while one adoption keeps failing, it runs for every change in the cluster.
+func heirsOf(adoptable []*catalog.Stored, want map[string]*desired.Service) map[group]*heirs {
+	groups := map[group]*heirs{}
+	for _, stored := range adoptable {
+		if groups[groupOf(stored)] == nil {
+			groups[groupOf(stored)] = &heirs{wanted: map[place]*catalog.Wanted{}}
+		}
+	}
+	for name, service := range want {
+		if service.Shared == nil {
+			continue
+		}
+		if h := groups[group{catalog.NamespaceOf(name), service.Shared.Name}]; h != nil {
+			h.add(name, service)
+		}
+	}
+	return groups
+}
+
+// add gives the same result in any order. A per-port instance adopts nothing,
+// because a release would then remove what consul-k8s had registered.
+func (h *heirs) add(name string, service *desired.Service) {
+	h.first = min(cmp.Or(h.first, name), name)
+	for _, wanted := range service.Wanted {
+		at := placeOf(wanted)
+		rival := h.wanted[at]
+		if wanted.Endpoint.GetPortName() == "" &&
+			(rival == nil || cmp.Or(cmp.Compare(name, rival.Shared.Service), cmp.Compare(wanted.Key, rival.Key)) < 0) {
+			h.wanted[at] = wanted
+		}
+	}
 }
 
 // Unmark plans the release of the cluster's instances on one node.

@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+)
+
+// putUnmarked registers an instance in the namespace "a", as consul-k8s does.
+func (n *fakeNode) putUnmarked(name, address string) {
+	n.put(consul.Service{
+		ID: name + "-" + address, Name: name, Address: address, Port: 8080, Tags: []string{"k8s"},
+		Meta: map[string]string{"external-source": "kubernetes", "external-k8s-ns": "a"},
+	})
+}
+
+func (n *fakeNode) adopt(want map[string]*desired.Service) (changes []Change, leftovers int) {
+	inv, planner := n.read(ours)
+	matched, left := Match(slices.Collect(maps.Values(inv.Node(node).Adoptable)), want)
+	for name, service := range want {
+		p := planner.Service(service, matched[name])
+		changes = slices.Concat(changes, p.Writes, p.Removals)
+	}
+	n.apply(changes)
+	return changes, len(left)
+}
+
+func TestServicesThatShareANameEachAdoptTheirOwn(t *testing.T) {
+	n := newNode(t)
+	for _, address := range []string{"192.0.2.1", "192.0.2.2", "192.0.2.3", "192.0.2.9"} {
+		n.putUnmarked("web", address)
+	}
+	changes, _ := n.adopt(map[string]*desired.Service{
+		"a/blue":  wanted(ours, "a/blue", pod("192.0.2.1", true), pod("192.0.2.3", true)),
+		"a/green": wanted(ours, "a/green", pod("192.0.2.2", true), pod("192.0.2.3", false)),
+	})
+	expectChanges(t, changes,
+		"ADD 192.0.2.3 critical", "ADOPT 192.0.2.1 passing", "ADOPT 192.0.2.2 passing", "ADOPT 192.0.2.3 passing", "REMOVE 192.0.2.9 ")
+}
+
+func TestARefusedServiceAdoptsAndRemovesNothing(t *testing.T) {
+	n := newNode(t)
+	n.putUnmarked("web", "192.0.2.1")
+	if changes, leftovers := n.adopt(map[string]*desired.Service{"a/web": {}}); len(changes) != 0 || leftovers != 1 {
+		t.Errorf("%d changes and %d leftovers", len(changes), leftovers)
+	}
+}
+
+func TestReleaseKeepsAnInstanceThatLooksLikeAPerPortOne(t *testing.T) {
+	n := newNode(t)
+	n.putUnmarked("web-http", "192.0.2.1")
+	perPort := pod("192.0.2.1", true)
+	perPort.PortName = "http"
+	namesake := &catalog.Shared{Cluster: ours, Service: "a/web-http", Name: "web-http", Tags: []string{"k8s"}, Weight: 1}
+	n.adopt(map[string]*desired.Service{"a/web": wanted(ours, "a/web", perPort), "a/web-http": wantedAs(namesake, pod("192.0.2.1", true))})
+
+	n.apply(Unmark(ours, node, n.contents()))
+	if ids := slices.Collect(maps.Keys(n.services)); !slices.Equal(ids, []string{"web-http-192.0.2.1"}) {
+		t.Errorf("the release left %q", ids)
+	}
+}
