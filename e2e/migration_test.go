@@ -162,8 +162,8 @@ func TestMigrationKeepsEveryInstanceThereAndBack(t *testing.T) {
 	expectNoCatalogWrite(t, consul, "a second start", func() { start().stop() })
 	writer := w.writerVia(consul.URL)
 	expectNoCatalogWrite(t, consul, "the move to a watcher and a writer", func() {
-		for _, flags := range [][]string{{"--consul-node-name=k8s-sync", "--adopt"}, nil} {
-			watcher := c.watcher(writer.Address, append(flags, "--cluster-id=")...)
+		for _, adopt := range []string{"--adopt", "--adopt=false"} {
+			watcher := c.watcher(writer.Address, adopt, "--consul-node-name=k8s-sync", "--cluster-id=")
 			watcher.awaitLog(inSync)
 			watcher.stop()
 		}
@@ -187,6 +187,39 @@ func TestMigrationKeepsEveryInstanceThereAndBack(t *testing.T) {
 	}
 }
 
+func TestAReleasedClusterIsAdoptedAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer, node := w.cluster("east"), w.writer(), w.namespace+"-node"
+	c.apply(kube.Node(node, "192.0.2.1", "203.0.113.1"), kube.Service("edge", kube.NodePort),
+		kube.Slice("edge", kube.OnNode(node, kube.Ready("198.18.0.1")), kube.OnNode(node, kube.Ready("198.18.0.2"))))
+	port := c.nodePortOf("edge")
+	atNodePort := func(r *api.CatalogRegistration) {
+		r.Check, r.Service.Address, r.Service.Port = nil, "203.0.113.1", port
+	}
+	c.registerAsConsulK8s("edge", "198.18.0.2", "k8s", atNodePort)
+	oldest := w.instances("edge")[0].Service
+	c.registerAsConsulK8s("edge", "198.18.0.1", "k8s", atNodePort)
+	expectOldest := func(health string) {
+		t.Helper()
+		check(t, w.has("edge", fmt.Sprintf("203.0.113.1:%d %s", port, health))())
+		if got := w.instances("edge")[0].Service; got.ID != oldest.ID || got.CreateIndex != oldest.CreateIndex {
+			t.Errorf("%+v has replaced %+v", got, oldest)
+		}
+	}
+
+	for range 2 {
+		watcher := c.watcher(writer.Address, "--adopt", "--consul-node-name=k8s-sync")
+		watcher.awaitLog(inSync)
+		expectOldest("passing")
+		watcher.stop()
+		if got := w.run("release", c.id, "--writer", writer.Address, "--wait=30s"); got.code != 0 {
+			t.Fatalf("release: %+v", got)
+		}
+		expectOldest("unchecked")
+	}
+}
+
 func TestAdoptionOnASharedNodeGoesByTag(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -206,6 +239,39 @@ func TestAdoptionOnASharedNodeGoesByTag(t *testing.T) {
 	adopt(west)
 	w.expectAdopted(before)
 	check(t, w.has("web", passing("198.18.0.1", "198.18.0.2")...)())
+}
+
+func TestAnAdoptionThatFailsInPartGoesOnLaterAndHappensOnce(t *testing.T) {
+	t.Parallel()
+	w := newGuardedWorld(t)
+	c := w.cluster("east")
+	for _, name := range []string{"vault", "web"} {
+		c.deploy(name, "198.18.0.1")
+		c.registerAsConsulK8s(name, "198.18.0.1", "k8s")
+	}
+	before := w.catalog()
+	w.observe("vault", "web")
+	start := func(rules string) *daemon {
+		d := c.syncCatalog("-token", w.token(shippedPolicy(t)+rules))
+		d.awaitLog(inSync)
+		return d
+	}
+
+	d := start(`service "vault" { policy = "read" }`)
+	w.expectAdopted(catalog{"k8s-sync/web-1981801": before["k8s-sync/web-1981801"]})
+	c.deploy("web", "198.18.0.1", "198.18.0.2")
+	w.await("web", passing("198.18.0.1", "198.18.0.2")...)
+	w.expectUntouched(catalog{"k8s-sync/vault-1981801": before["k8s-sync/vault-1981801"]})
+	d.stop()
+
+	start("").stop()
+	w.expectAdopted(before)
+	check(t, w.has("vault", passing("198.18.0.1")...)())
+
+	c.registerAsConsulK8s("web", "198.18.0.9", "k8s")
+	before = w.catalog()
+	start("")
+	w.expectUntouched(before)
 }
 
 // namedPorts shows unmarked instances as Consul 1.22 holds those of consul-k8s:
@@ -275,7 +341,10 @@ func TestPlanForetellsAMigrationAndWritesNothing(t *testing.T) {
 		if row := fmt.Sprintf("adopt %s/web web 198.18.0.1 8080 k8s-sync web-1981801", c.namespace); !containsAll(table, row, "leftover", "3 adopted") {
 			t.Errorf("the table is: %s", table)
 		}
-		expectWarning(plan("--add-k8s-namespace-suffix"), "--add-k8s-namespace-suffix")
+		expectWarning(plan("--add-k8s-namespace-suffix"), "would rename", "--add-k8s-namespace-suffix")
+		expectWarning(plan("--sync-lb-services-endpoints"), c.namespace+"/lb, would lose every instance")
+		expectWarning(plan("--adopt=false"), "Take them over with --adopt")
+		expectWarning(plan("--consul-k8s-tag=eu"), "Nothing would be adopted", `["k8s"]`)
 	})
 	check(t, sameSet("keys", nil, w.keys()))
 

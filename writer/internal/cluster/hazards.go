@@ -22,11 +22,13 @@ type hazards struct {
 	node   string
 	first  *consul.Contents // of node
 	adopts bool
+	// matched is what adoption would take, by Service.
+	matched map[string][]*catalog.Stored
 }
 
 func (h hazards) warnings(ctx context.Context, held int) ([]string, error) {
 	tags := h.syncTags()
-	warnings := slices.Concat(h.unadopted(tags), h.renamed(tags))
+	warnings := slices.Concat(h.unadopted(tags), h.renamed(tags), h.readdressed())
 	if held > 0 {
 		warnings = append(warnings, fmt.Sprintf(
 			"The snapshot would remove %d Services, so those removals would be held. Check the selection flags; if it is intended, run rollcall reap after the sync.", held))
@@ -106,6 +108,23 @@ func (h hazards) renamed(tags map[string]string) []string {
 	return []string{fmt.Sprintf(
 		"These flags would rename services: %d of the %d names in Consul, such as %q, are not wanted, and %d new ones are, such as %q. "+
 			"Check --consul-service-prefix and --add-k8s-namespace-suffix.", len(lost), len(existing), slices.Min(lost), len(gained), slices.Min(gained))}
+}
+
+// readdressed warns of Services for which adoption would remove every instance.
+func (h hazards) readdressed() []string {
+	var services []string
+	for service, instances := range h.matched {
+		if !slices.ContainsFunc(instances, func(stored *catalog.Stored) bool { return stored.Key != 0 }) {
+			services = append(services, service)
+		}
+	}
+	if len(services) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf(
+		"%d Services, such as %s, would lose every instance that consul-k8s registered, as none is at a wanted address and port. "+
+			"Check --node-port-sync-type, --sync-lb-services-endpoints, --enable-ingress, --loadBalancer-ips and --ip-family.",
+		len(services), slices.Min(services))}
 }
 
 // rivals warns of each other node on which consul-k8s seems to register the same

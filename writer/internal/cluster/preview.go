@@ -64,7 +64,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 	v.foresee(layout, because(bySnapshot, preview.Changes))
 	preview.Rejections = rejections(problems)
 
-	hazards := hazards{view: v, want: want, node: layout.First, first: first, adopts: hello.GetAdoption() != nil}
+	hazards := hazards{view: v, want: want, node: layout.First, first: first, adopts: hello.GetAdoption() != nil, matched: matched}
 	var err error
 	preview.Warnings, err = hazards.warnings(ctx, len(held))
 	return preview, err
