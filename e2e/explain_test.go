@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -54,8 +55,20 @@ func TestANameSharedByAccidentIsReportedOnBothServices(t *testing.T) {
 	c := w.cluster("east")
 	other := c.in("b-" + c.namespace)
 	c.deploy("a-b", "198.18.0.1")
-	other.deploy("a", "198.18.0.2")
 	flags := []string{"--add-k8s-namespace-suffix", "--allow-k8s-namespace", c.namespace + "," + other.namespace}
+	watcher := c.watcher(w.writer().Address, flags...)
+	watcher.awaitLog(inSync)
+
+	other.deploy("a", "198.18.0.2")
+	eventually(t, c.events("a-b", [2]string{"SyncWarning", "shared with Service " + other.namespace + "/a,"}))
+	eventually(t, other.events("a", [2]string{"SyncWarning", "shared with Service " + c.namespace + "/a-b,"}))
 	c.expectExplained("a-b", flags, "shared with Service "+other.namespace+"/a,")
-	other.expectExplained("a", flags, "shared with Service "+c.namespace+"/a-b,")
+
+	other.delete(kube.Service("a"))
+	eventually(t, func() error {
+		if troubled := watcher.metric("rollcall_watcher_services_with_warnings"); troubled != 0 {
+			return fmt.Errorf("%v Services still have a warning", troubled)
+		}
+		return nil
+	})
 }

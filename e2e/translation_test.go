@@ -148,7 +148,7 @@ func TestSlicesAreReadAsAUnionInAnyOrder(t *testing.T) {
 	w.await("late", "198.18.0.9:8080 passing", "198.18.0.1:0 passing")
 
 	// The primary family is IPv4, and only the other is present.
-	c.deploy("six", "2001:db8::1")
+	c.apply(kube.Service("six"), kube.Slice("six", kube.Ready("2001:db8::1")))
 	w.await("six", "[2001:db8::1]:8080 passing")
 	c.apply(secondSlice("six", kube.Ready("198.18.0.6")))
 	w.await("six", "198.18.0.6:8080 passing")
@@ -293,4 +293,30 @@ func TestWarningsAndRejectionsBecomeEventsOncePerCause(t *testing.T) {
 	if lines, troubled := watcher.countLog("heavy"), watcher.metric("rollcall_watcher_services_with_warnings"); lines != 1 || troubled != 3 {
 		t.Errorf("%d log lines for one cause, and %v Services with warnings", lines, troubled)
 	}
+}
+
+// client-go would fold all but nine of them into one Event.
+func TestEachOfManyWarningsGetsAnEvent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.cluster("east")
+	var bad []kube.ServiceOption
+	var want [][2]string
+	for i := range 15 {
+		key := fmt.Sprintf("meta-a.%02d", i)
+		bad, want = append(bad, annotated(key, "x")), append(want, [2]string{"SyncWarning", key})
+	}
+	c.apply(kube.Service("web", bad...))
+	c.watcher(w.writer().Address)
+	eventually(t, c.events("web", want...))
+}
+
+func TestForbiddenEventsAreNamedOnceAndStopNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.cluster("east")
+	c.apply(kube.Service("web", annotated("weight", "heavy"), annotated("port", "none")), kube.Slice("web", kube.Ready("198.18.0.1")))
+	account := c.account("watcher", kube.Read("", "namespaces", "services", "nodes"), kube.Read("discovery.k8s.io", "endpointslices"))
+	c.watcher(w.writer().Address, "--kubeconfig", account).expectSaidOnce("RBAC", `\"create\" on events`)
+	w.await("web", "198.18.0.1:8080 passing")
 }

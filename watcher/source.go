@@ -62,6 +62,14 @@ func (s *source) forget(key string) {
 	s.board.Forget(key)
 }
 
+// forgetAll ends a term. Another leader may remove what was last described here,
+// and settle must not bring that back in the next one.
+func (s *source) forgetAll() {
+	for key := range s.last {
+		s.forget(key)
+	}
+}
+
 // settle delays the removals, and only those, of a Service that has just become
 // unsettled. Otherwise a pod that moves to a Node not yet seen, or a port renamed
 // in the Service and not yet in its slices, would leave a gap.

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/notice"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reminders atomic.Int32
-		s := newSource(nil)
+		s := newSource(notice.New(nil))
 		s.changed = func(...string) { reminders.Add(1) }
 		step := func(unsettled bool, addresses []string, want ...string) {
 			t.Helper()
@@ -44,6 +45,9 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 		step(false, []string{"c"}, "c")
 		step(true, nil, "c")
 		step(false, []string{"d"}, "d") // The Node has come.
+
+		s.forgetAll()
+		step(true, []string{"e"}, "e") // A new term knows nothing of the last.
 	})
 }
 

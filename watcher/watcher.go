@@ -31,6 +31,7 @@ type Watcher struct {
 	config    Config
 	mirror    *mirror.Mirror
 	board     *notice.Board
+	source    *source
 	client    *stream.Client
 	candidate *election.Candidate // nil without an election
 	listed    chan struct{}       // closed when the mirror is first current
@@ -44,9 +45,9 @@ func New(config Config) (*Watcher, error) {
 		return nil, err
 	}
 	w := &Watcher{config: config, board: notice.New(config.Logger), listed: make(chan struct{})}
-	source := newSource(w.board)
+	w.source = newSource(w.board)
 	w.client = stream.New(stream.Config{
-		Source: source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
+		Source: w.source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
 		OnRejection: w.rejected, Logger: config.Logger, Registerer: config.Registerer,
 	})
 	firstListed := sync.OnceFunc(func() { close(w.listed) })
@@ -59,7 +60,7 @@ func New(config Config) (*Watcher, error) {
 		OnListed:  func() { w.client.Resync(); firstListed() },
 		OnFailure: w.registerMetrics().Inc,
 	})
-	source.mirror, source.changed = w.mirror, w.client.Changed
+	w.source.mirror, w.source.changed = w.mirror, w.client.Changed
 	if e := config.Election; e != nil {
 		w.candidate = election.New(config.Kubernetes, e.Namespace, e.Name, config.Name, config.Logger)
 	}
@@ -88,6 +89,7 @@ func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 	lead := func(term context.Context) {
 		w.leading.Store(true)
 		defer w.leading.Store(false)
+		defer w.source.forgetAll()
 		w.client.Run(term, hello)
 	}
 	if w.candidate == nil {

@@ -50,10 +50,7 @@ type Mirror struct {
 // New returns a mirror that is empty until Run or Load.
 func New(config Config) *Mirror {
 	m := &Mirror{config: config, trouble: errListing}
-	m.services = &table[*corev1.Service]{
-		mirror: m, trim: translate.TrimService, terms: config.Options.DerivedNames,
-		affects: func(s *corev1.Service) []string { return []string{keyOf(s)} },
-	}
+	m.services = &table[*corev1.Service]{mirror: m, trim: translate.TrimService, terms: config.Options.DerivedNames, affects: m.withNamesakes}
 	m.slices = &table[*discoveryv1.EndpointSlice]{mirror: m, trim: translate.TrimSlice, terms: sliceOwner, affects: sliceOwner}
 	m.ingresses = &table[*networkingv1.Ingress]{mirror: m, trim: translate.TrimIngress, terms: translate.Backends, affects: translate.Backends}
 	m.nodes = &table[*corev1.Node]{
@@ -102,6 +99,18 @@ func (m *Mirror) namesakes(service *corev1.Service) map[string]string {
 		}
 	}
 	return namesakes
+}
+
+// withNamesakes returns a Service and those whose names it may have begun or
+// ceased to share. Past two, they share them whatever it does.
+func (m *Mirror) withNamesakes(service *corev1.Service) []string {
+	services := []string{keyOf(service)}
+	for _, name := range m.services.terms(service) {
+		if keys := m.services.index[name]; len(keys) <= 2 {
+			services = append(services, keys...)
+		}
+	}
+	return services
 }
 
 func sliceOwner(slice *discoveryv1.EndpointSlice) []string {

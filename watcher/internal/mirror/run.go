@@ -21,6 +21,9 @@ const (
 
 	minRetryDelay = 100 * time.Millisecond
 	maxRetryDelay = 4 * time.Second
+
+	// maxLoggedCauses bounds memory in an outage whose errors all differ.
+	maxLoggedCauses = 16
 )
 
 var (
@@ -94,6 +97,9 @@ func (m *Mirror) Run(ctx context.Context) error {
 		}
 		routine := errors.Is(err, errInterrupted) && delay == minRetryDelay
 		if key := digits.ReplaceAllString(err.Error(), ""); !routine && !logged[key] {
+			if len(logged) == maxLoggedCauses {
+				clear(logged)
+			}
 			logged[key] = true
 			m.config.Logger.Warn("cannot follow the cluster; the catalog stays as it is, and the lease is not renewed", "cause", err)
 		}

@@ -32,6 +32,10 @@ const (
 // repeats them on each stream, and never says that one is over.
 const maxRejections = 32
 
+// maxBurst is how many Events one Service may get at once: enough for all its
+// warnings and remembered rejections.
+const maxBurst = 64
+
 // Board remembers what has been said of each Service. It is safe for concurrent use.
 type Board struct {
 	log *slog.Logger
@@ -53,7 +57,9 @@ func New(log *slog.Logger) *Board { return &Board{log: log, said: map[string]sai
 
 // Open sends Events to the API server, in the background, until ctx ends.
 func (b *Board) Open(ctx context.Context, client kubernetes.Interface) {
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	// By default the tenth message on one Service and all after it become one Event.
+	correlation := record.CorrelatorOptions{BurstSize: maxBurst, MaxEvents: maxBurst + 1}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(correlation))
 	broadcaster.StartRecordingToSink(&sink{EventSink: &typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")}, log: b.log})
 	b.mu.Lock()
 	defer b.mu.Unlock()

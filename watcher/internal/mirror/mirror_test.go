@@ -1,0 +1,130 @@
+package mirror
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// fed is a mirror that a test feeds as the reflectors would.
+type fed struct {
+	*Mirror
+	t     testing.TB
+	dirty []string
+}
+
+func newFed(t testing.TB) *fed {
+	f := &fed{t: t}
+	f.Mirror = New(Config{Options: translate.DefaultOptions(), OnChange: func(services ...string) { f.dirty = append(f.dirty, services...) }})
+	for _, store := range []cache.ReflectorStore{f.services, f.slices, f.nodes, f.ingresses} {
+		if err := store.Replace(nil, ""); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return f
+}
+
+// send returns the Services that an event marks.
+func (f *fed) send(event func(cache.ReflectorStore, any) error, namespace string, o kube.Object) []string {
+	var store cache.ReflectorStore
+	switch o.(type) {
+	case *corev1.Service:
+		store = f.services
+	case *discoveryv1.EndpointSlice:
+		store = f.slices
+	case *corev1.Node:
+		store = f.nodes
+	case *networkingv1.Ingress:
+		store = f.ingresses
+	}
+	o.SetNamespace(namespace)
+	f.dirty = nil
+	if err := event(store, o); err != nil {
+		f.t.Fatal(err)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(f.dirty)))
+}
+
+var put, drop = cache.ReflectorStore.Update, cache.ReflectorStore.Delete
+
+func TestAnEventMarksOnlyTheServicesThatDependOnIt(t *testing.T) {
+	f := newFed(t)
+	onNode := func(service string) kube.Object {
+		return kube.Slice(service, kube.OnNode("n1", kube.Ready("198.18.0.1")))
+	}
+	handedOver := kube.Slice("cart")
+	handedOver.Name = "web"
+	rebooted := kube.Node("n1", "192.0.2.1", "")
+	rebooted.ResourceVersion, rebooted.Status.NodeInfo.BootID = "2", "other"
+
+	for i, step := range []struct {
+		event     func(cache.ReflectorStore, any) error
+		namespace string
+		object    kube.Object
+		want      []string
+	}{
+		{put, "a", kube.Service("web"), []string{"a/web"}},
+		{put, "a", kube.Service("web", kube.Annotation("unrelated", "x")), nil},
+		{put, "a", kube.Service("edge", kube.NodePort), []string{"a/edge"}},
+		{put, "a", onNode("web"), []string{"a/web"}},
+		{put, "a", onNode("edge"), []string{"a/edge"}},
+		{put, "", kube.Node("n1", "192.0.2.1", ""), []string{"a/edge"}},
+		{put, "", rebooted, nil},
+		{put, "", kube.Node("n2", "192.0.2.2", ""), nil},
+		{drop, "", kube.Node("n1", "", ""), []string{"a/edge"}},
+		{put, "a", handedOver, []string{"a/cart", "a/web"}},
+		{put, "a", kube.Ingress("site", "www.example.com", "web"), []string{"a/web"}},
+		{put, "a", kube.Ingress("site", "www.example.com", "cart"), []string{"a/cart", "a/web"}},
+		{put, "b", kube.Service("web"), []string{"a/web", "b/web"}},
+		{put, "c", kube.Service("web"), []string{"c/web"}},
+		{drop, "c", kube.Service("web"), []string{"a/web", "b/web", "c/web"}},
+		{drop, "b", kube.Service("web"), []string{"a/web", "b/web"}},
+	} {
+		if got := f.send(step.event, step.namespace, step.object); !slices.Equal(got, step.want) {
+			t.Errorf("step %d, %T %s, marks %q; want %q", i, step.object, step.object.GetName(), got, step.want)
+		}
+	}
+}
+
+func TestDeletedObjectsLeaveNothingBehind(t *testing.T) {
+	f := newFed(t)
+	for _, event := range []func(cache.ReflectorStore, any) error{put, drop} {
+		f.send(event, "a", kube.Service("web", kube.Annotation("rollcall/per-port", "true")))
+		f.send(event, "a", kube.Slice("web"))
+		f.send(event, "a", kube.Ingress("site", "www.example.com", "web"))
+	}
+	if left := len(f.services.objects) + len(f.services.index) + len(f.slices.objects) + len(f.slices.index) +
+		len(f.ingresses.objects) + len(f.ingresses.index); left != 0 {
+		t.Errorf("%d entries are left", left)
+	}
+}
+
+// BenchmarkReadinessChange applies and translates one change in a cluster of 100,000 endpoints.
+func BenchmarkReadinessChange(b *testing.B) {
+	for _, size := range []int{10, 5000} {
+		b.Run(fmt.Sprint("service-of-", size), func(b *testing.B) {
+			f, perSlice := newFed(b), min(size, 100)
+			for first := 0; first < 100_000; first += perSlice {
+				slice := kube.Slice(fmt.Sprint("s", first/size), kube.Pods(first, perSlice)...)
+				f.send(put, "a", kube.Service(slice.Name))
+				slice.Name = fmt.Sprint(first)
+				f.send(put, "a", slice)
+			}
+			for ready := false; b.Loop(); ready = !ready {
+				slice := kube.Slice("s0", kube.Pods(0, perSlice)...)
+				slice.Name, slice.Endpoints[0].Conditions.Ready = "0", new(ready)
+				if _, result := f.Translate(f.send(put, "a", slice)[0]); len(result.Update.GetEndpoints()) != size {
+					b.Fatalf("%d endpoints", len(result.Update.GetEndpoints()))
+				}
+			}
+		})
+	}
+}
