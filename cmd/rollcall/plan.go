@@ -24,7 +24,7 @@ and remove. It writes nothing, and does not disturb a watcher that is running.
 The exit code is 3 if the plan has warnings.`,
 		Example: `  rollcall plan --cluster-id eu-1 --add-k8s-namespace-suffix
   rollcall plan --adopt --consul-node-name k8s-sync`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	f, format := addWatcherFlags(cmd), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

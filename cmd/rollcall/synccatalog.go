@@ -35,7 +35,7 @@ of consul-k8s sync-catalog, with one dash or two, and adopts what that has regis
 It syncs from Kubernetes to Consul only.`,
 		Example: `  rollcall sync-catalog -addresses=consul.example.com -to-k8s=false -add-k8s-namespace-suffix
   rollcall sync-catalog --inspect-listen 127.0.0.1:7400`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	f := addSyncCatalogFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }

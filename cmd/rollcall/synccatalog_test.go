@@ -93,3 +93,13 @@ func TestThePurgeFlagTakesANodeOrNone(t *testing.T) {
 		}
 	}
 }
+
+func TestABooleansValueAfterASpaceIsExplained(t *testing.T) {
+	for _, command := range []string{syncCatalog, "watcher", "plan"} {
+		root := newRootCommand()
+		root.SetArgs([]string{command, "--kubeconfig", t.TempDir(), "--k8s-default-sync", "False"})
+		if err := root.Execute(); err == nil || !strings.Contains(err.Error(), "equals sign") {
+			t.Errorf("%s gives %v", command, err)
+		}
+	}
+}

@@ -45,7 +45,7 @@ that they call for to a writer. It needs no Consul credential. Stopping it remov
 		Example: `  rollcall watcher --kubeconfig ~/.kube/config --cluster-id dev
   rollcall watcher --writer writer-1:7400,writer-2:7400 --leader-elect \
       --tls-cert certs/eu-1.crt --tls-key certs/eu-1.key --tls-ca certs/ca.crt`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	f := addWatcherFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }

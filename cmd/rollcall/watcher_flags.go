@@ -58,6 +58,14 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	return f
 }
 
+// onlyFlags is cobra.NoArgs with a word on the usual cause, "--k8s-default-sync false".
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 && (lowered(args[0]) == "true" || lowered(args[0]) == "false") {
+		return fmt.Errorf("unexpected argument %q: a boolean flag takes its value after an equals sign, as in --k8s-default-sync=false", args[0])
+	}
+	return cobra.NoArgs(cmd, args)
+}
+
 func addKubeconfigFlag(cmd *cobra.Command, path *string) {
 	cmd.Flags().StringVar(path, "kubeconfig", "", "kubeconfig `FILE`; empty means $KUBECONFIG, ~/.kube/config or the pod's ServiceAccount")
 }
