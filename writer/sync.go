@@ -110,9 +110,9 @@ func (w *Writer) attend(ctx context.Context, hello *rollcallv1.Hello, limits des
 	err = s.loop.Run(ctx)
 
 	w.env.Log.Info("Cluster disconnected; its instances stay", "cluster", s.cluster, "cause", status.Convert(err).Message())
-	ctx, cancel := farewell(ctx)
+	parting, cancel := farewell(ctx)
 	defer cancel()
-	if err := s.loop.Unlock(ctx); err != nil && !errors.Is(err, record.ErrLost) {
+	if err := s.loop.Unlock(parting); err != nil && !errors.Is(err, record.ErrLost) {
 		w.env.Log.Debug("The record stays locked for now", "cluster", s.cluster, "error", err)
 	}
 	return err
