@@ -127,9 +127,7 @@ func entryOf(pair *api.KVPair) Entry {
 		return entry
 	}
 	for _, node := range entry.Nodes {
-		// The name goes into URLs. A spill node's is longer than the first node's may be.
-		first, _, _ := strings.Cut(node, "--")
-		if rules.NodeName(first) != nil || strings.Contains(node, "/") {
+		if !isNodeName(node) {
 			entry.Err = fmt.Errorf("%w: key %s lists %.80q, which is no node name", ErrUnreadable, pair.Key, node)
 		}
 	}
