@@ -38,7 +38,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 		return nil, AgentNodeError(layout.First)
 	}
 
-	preview := &Preview{Leftovers: v.adoptable()}
+	preview := &Preview{Leftovers: v.leftovers()}
 	var matched map[string][]*catalog.Stored
 	if adopting {
 		v.beginAdoption()
