@@ -48,10 +48,11 @@ func newBench(t *testing.T, writers ...string) *bench {
 		b.rejections = append(b.rejections, r.GetService())
 	}}
 	for _, name := range writers {
-		config.Writers, listeners[name] = append(config.Writers, "passthrough:///"+name), bufconn.Listen(64<<10)
+		listener := bufconn.Listen(64 << 10)
+		config.Writers, listeners[name] = append(config.Writers, "passthrough:///"+name), listener
 		server := grpc.NewServer(grpc.StaticStreamWindowSize(64 << 10))
 		rollcallv1.RegisterSyncServiceServer(server, &scriptedWriter{bench: b, name: name})
-		go func() { _ = server.Serve(listeners[name]) }()
+		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(server.Stop)
 	}
 	dial := func(ctx context.Context, name string) (net.Conn, error) {
