@@ -66,6 +66,7 @@ func BenchmarkChurn(b *testing.B) {
 	var (
 		delays  []time.Duration
 		changes = d.changes()
+		shares  = meter(b, d.Process, c.Process, c.etcd.Process, d.writer.Process, d.watcher.Process)
 		start   = time.Now()
 	)
 	for first := 0; first < 3*updates; first += updates {
@@ -78,6 +79,7 @@ func BenchmarkChurn(b *testing.B) {
 		newSum, newCount := d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
 		delays = append(delays, time.Duration((newSum-sum)/(newCount-count)*float64(time.Second)))
 	}
+	b.Logf("percent of a core for Consul, the API server, etcd, the writer and the watcher: %.0f", shares())
 	rate := (d.changes() - changes) / 2 / time.Since(start).Seconds()
 	report("Sustained churn at half of bare's rate", rate >= 0.49*bareRate && delays[2] <= 2*delays[0], "no growing backlog",
 		"%.0f pods replaced a second, %.0f%% of bare; mean delay by thirds of 45 s: %s",

@@ -14,7 +14,6 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/procfs"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -157,21 +156,4 @@ func (d *deployment) profile(name string, seconds int) (wait func()) {
 		})
 	}
 	return group.Wait
-}
-
-func cpuSeconds(b *testing.B, process *stack.Process) float64 {
-	proc, err := procfs.NewProc(process.PID())
-	check(b, err)
-	stat, err := proc.Stat()
-	check(b, err)
-	return stat.CPUTime()
-}
-
-// peakMB is the most resident memory that a process has had.
-func peakMB(b *testing.B, process *stack.Process) uint64 {
-	proc, err := procfs.NewProc(process.PID())
-	check(b, err)
-	status, err := proc.NewStatus()
-	check(b, err)
-	return status.VmHWM / 1e6
 }

@@ -10,15 +10,9 @@ import (
 // idle returns the Raft entries of a minute, and each process's percentage of a
 // core. Consul adds one entry a minute by itself, hence that length.
 func (d *deployment) idle(processes ...*stack.Process) (entries uint64, percents []float64) {
-	before := d.raftIndex()
-	for _, process := range processes {
-		percents = append(percents, cpuSeconds(d.b, process))
-	}
-	took := timed(func() { time.Sleep(time.Minute) })
-	for i, process := range processes {
-		percents[i] = 100 * (cpuSeconds(d.b, process) - percents[i]) / took.Seconds()
-	}
-	return d.raftIndex() - before, percents
+	before, shares := d.raftIndex(), meter(d.b, processes...)
+	time.Sleep(time.Minute)
+	return d.raftIndex() - before, shares()
 }
 
 func BenchmarkIdle(b *testing.B) {
