@@ -22,6 +22,8 @@ type Job struct {
 	reason rollcallv1.ChangeReason
 	// plan reads the cluster afresh.
 	plan func(context.Context, *view, *record.Record) ([]plan.Change, error)
+	// otherNodes are those that plan reads besides the cluster's.
+	otherNodes []string
 	// Ends is set if the cluster's nodes and record go too.
 	Ends bool
 }
@@ -39,6 +41,7 @@ var (
 // that have a sync tag, are on a node, and match a filter in Consul's language.
 func PurgeWith(node, syncTag, filter string) Job {
 	job := Purge
+	job.otherNodes = []string{node}
 	job.plan = func(ctx context.Context, v *view, rec *record.Record) ([]plan.Change, error) {
 		contents, err := v.env.Consul.ReadNode(ctx, node, filter)
 		if err != nil {
@@ -84,6 +87,13 @@ func (t *tenure) run(ctx context.Context, job Job, progress Progress) error {
 	count, err := t.commitJob(ctx, job, progress)
 	if err != nil {
 		return err
+	}
+	for _, name := range slices.Concat(t.fence.Record().Nodes, job.otherNodes) {
+		if node := t.inv.Node(name); node != nil && !node.Exists {
+			if err := t.confirmMissing(ctx, name); err != nil {
+				return err
+			}
+		}
 	}
 	if !job.Ends {
 		return t.update(ctx, func(rec *record.Record) { rec.StaleMarked = true })

@@ -100,6 +100,11 @@ func (t *tenure) close(ctx context.Context, name string) error {
 		if len(reading.Own) > 0 {
 			return fmt.Errorf("node %q still has %d instances of the cluster", name, len(reading.Own))
 		}
+		if !reading.Exists {
+			if err := t.confirmMissing(ctx, name); err != nil {
+				return err
+			}
+		}
 		claim.Leave(t.id)
 		empty := reading.Exists && len(contents.Services)+len(contents.Checks) == 0 && !contents.Filtered
 		if empty && claim.Managed && len(claim.Clusters) == 0 {
@@ -118,6 +123,17 @@ func (t *tenure) close(ctx context.Context, name string) error {
 		t.inv.Forget(name)
 	}
 	return err
+}
+
+// confirmMissing fails unless a node that a read did not find is really gone. A
+// read that ACLs have filtered looks the same, and to believe it would orphan
+// the instances there. A token that may write a node may also read it.
+func (t *tenure) confirmMissing(ctx context.Context, name string) error {
+	_, err := t.env.Consul.Commit(ctx, consul.NewTxn(t.fence.Guard(), consul.GuardNodeRight(name, uuid.NewString())))
+	if t.outcome(err) != nil {
+		return fmt.Errorf("cannot tell whether node %q still has instances: %w", name, err)
+	}
+	return nil
 }
 
 // withClaim repeats an attempt that lost a race. The claim is read before the

@@ -9,8 +9,9 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
-// openNodes makes sure of the first node, and of any on which a survey found
-// instances that the record does not account for.
+// openNodes makes sure of the first node. At a snapshot it also opens any with
+// instances that the record does not account for, and any listed spill node that
+// seems to be missing: that fails if ACLs have only hidden it, with all that is on it.
 func (l *Loop) openNodes(ctx context.Context) error {
 	if first := l.inv.Node(l.layout.First); first != nil && first.HasAgent {
 		return final{AgentNodeError(first.Name)}
@@ -24,7 +25,8 @@ func (l *Loop) openNodes(ctx context.Context) error {
 		return nil
 	}
 	for _, node := range l.inv.Nodes() {
-		if len(node.Own) > 0 && !node.HasAgent && !l.isOpen(node.Name) {
+		needed := len(node.Own) > 0 || !node.Exists && l.layout.Has(node.Name) && l.fence.Record().Lists(node.Name)
+		if needed && !node.HasAgent && !l.isOpen(node.Name) {
 			if err := l.open(ctx, node.Name, l.drifted); err != nil {
 				return err
 			}

@@ -89,9 +89,10 @@ func (v *view) survey(ctx context.Context, rec record.Record, layout plan.Layout
 		if err := v.read(ctx, []string{name}, nil); err != nil {
 			return err
 		}
-		if n > 1 && len(v.inv.Node(name).Own) == 0 {
-			v.inv.Forget(name)
-			break
+		if node := v.inv.Node(name); n > 1 && len(node.Own) == 0 {
+			if v.inv.Forget(name); !node.Exists {
+				break
+			}
 		}
 	}
 	return nil

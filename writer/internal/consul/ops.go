@@ -86,6 +86,12 @@ func GuardServiceRight(node, name string) Op {
 	return Op{Service: &serviceOp{Verb: "delete", Node: node, Service: Service{ID: name, Name: name}}}
 }
 
+// GuardNodeRight fails unless the token may write the node, which must have no
+// check of the given ID.
+func GuardNodeRight(node, checkID string) Op {
+	return DeleteCheck(Check{Node: node, ID: checkID})
+}
+
 // SetCheck writes a check. It fails if the check's instance is missing.
 func SetCheck(check Check) Op {
 	return Op{Check: &checkOp{Verb: "set", Check: check}}
@@ -105,6 +111,8 @@ func (op Op) right() string {
 		return writeRight("node", op.Node.Node.Name)
 	case op.Service != nil:
 		return writeRight("service", op.Service.Service.Name)
+	case op.Check.Check.ServiceID == "":
+		return writeRight("node", op.Check.Check.Node)
 	default:
 		return writeRight("service", op.Check.Check.ServiceName)
 	}
