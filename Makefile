@@ -7,6 +7,8 @@ BASELINE = proto/baseline.binpb
 
 BENCH ?= .
 FUZZTIME ?= 1m
+SEED ?= 1
+SEEDS ?= 5000
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -14,7 +16,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${path%/*}:$$PATH; done; cd examples/$(1) &&
 
 .NOTPARALLEL:
-.PHONY: help build test test-unit test-e2e soak fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
+.PHONY: help build test test-unit test-e2e soak soak-sim mutants fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
 .PHONY: dist test-dist manifests typescript python verify-deploy verify-examples
 
 help: ## List the targets
@@ -40,7 +42,13 @@ test-unit: ## Run all but the end-to-end tests
 test-e2e: ## Run the end-to-end tests
 	go test -race -timeout 20m ./e2e
 
-soak: ## Run the long chaos, fairness and outage tests
+soak-sim: ## Simulate SEEDS scenarios, from SEED on
+	go test -count 1 -timeout 0 -run Simulation ./internal/sim -seed $(SEED) -seeds $(SEEDS)
+
+mutants: ## Check that the simulation fails with each safeguard taken out
+	go test -count 1 -timeout 1h -v -run Mutants ./internal/sim -mutants
+
+soak: soak-sim mutants ## Run soak-sim, mutants and the long chaos, fairness and outage tests
 	go test -count 1 -timeout 1h -v -run 'Chaos|Fairness|StaysFlat' ./e2e -soak
 
 fuzz: ## Fuzz the writer's handling of a stream for FUZZTIME

@@ -25,7 +25,7 @@ func (d *dice) below(n int) int {
 func (d *dice) oneIn(n int) bool { return d.below(n) == 0 }
 
 func (d *dice) upTo(limit time.Duration) time.Duration {
-	return time.Duration(1+d.below(int(limit/time.Microsecond))) * time.Microsecond
+	return time.Duration(1 + d.below(int(limit)))
 }
 
 // span is how long a fault lasts: within a heartbeat, a lease, a request's

@@ -11,7 +11,7 @@ import (
 
 const forever = 24 * time.Hour
 
-var faults = merged(streamFaults, processFaults, kubernetesFaults, consulFaults, outsideEdits)
+var faults = merged(streamFaults, processFaults, kubernetesFaults, consulFaults, outsideEdits, orders)
 
 var streamFaults = actions{
 	"drop the connections": onLinks(func(_ *world, l *link, _ *dice) { l.client.close(); l.server.close() }),
@@ -70,6 +70,10 @@ var kubernetesFaults = actions{
 	"fail calls to the API server": onWatcher(func(p *post, d *dice) { p.failing.set(p.world.spell(d.span()), pick(d, "", "list", "watch")) }),
 	"delay calls to the API server": onWatcher(func(p *post, d *dice) {
 		p.hanging.set(p.world.spell(d.span()), pick(d, "", "list", "event"))
+	}),
+	"restart a watcher into slow lists": onWatcher(func(p *post, d *dice) {
+		pick(d, &p.hanging, &p.failing).set(p.world.spell(d.span()), "list")
+		p.end(terminate, 0)
 	}),
 	"expire a watch": onCluster(func(c *cluster, d *dice) { pick(d, c.api.Services.Expire, c.api.Slices.Expire)() }),
 	"empty a cluster unseen": onCluster(func(c *cluster, d *dice) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -27,7 +28,8 @@ var (
 // TestSimulation has workers in place of parallel subtests, which would all be
 // started, and kept in memory, before the first one ran.
 func TestSimulation(t *testing.T) {
-	t.Setenv("GODEBUG", "tracebacklabels=1") // a panic or a hang shows the seed beside each goroutine
+	t.Setenv("GODEBUG", "tracebacklabels=1")          // a panic or a hang shows the seed beside each goroutine
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the heap is small, and mostly garbage
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for seed := *firstSeed; seed < *firstSeed+*seeds && (*keepGoing || !t.Failed()); seed++ {

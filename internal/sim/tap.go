@@ -45,6 +45,7 @@ func (s tappedService) Sync(call rollcallv1.SyncService_SyncServer) error {
 	t := &tap{SyncService_SyncServer: call, tappedWriter: s.tappedWriter, observer: s.world.oracle.Open(s.address)}
 	t.ctx, t.closeCleanly = context.WithCancel(call.Context())
 	defer t.closeCleanly()
+	defer t.observer.Close()
 	if err := s.SyncServiceServer.Sync(t); t.ctx.Err() == nil {
 		return err
 	}
@@ -79,6 +80,7 @@ func (t *tap) Recv() (*rollcallv1.SyncRequest, error) {
 		t.cluster.stream.Store(t)
 	}
 	if request.GetSnapshotChunk() != nil || request.GetSnapshotEnd() != nil {
+		time.Sleep(t.world.dice.upTo(latency)) // or no snapshot would ever be seen incomplete
 		if strike, s := t.cluster.ambush.get(); s != nil && t.world.dice.oneIn(2) {
 			strike(t)
 		}

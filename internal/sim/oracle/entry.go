@@ -116,6 +116,8 @@ func (c commit) check() {
 	}
 }
 
+func (c commit) purging() bool { return c.stream == nil && c.purged[c.cluster] }
+
 func (c commit) checkAuthor() bool {
 	switch {
 	case c.record.Writer != c.origin.Writer:
@@ -131,6 +133,9 @@ func (c commit) checkAuthor() bool {
 // checkRecord looks at a cluster that becomes stale, and at a record that goes.
 func (c commit) checkRecord() {
 	next := RecordOf(c.after.State, c.cluster)
+	if next.Holder != next.Stream && c.stream != nil && c.record.Locked && !c.stream.closed {
+		c.violated(OneAuthor, "%s took %s from a connected watcher", c.origin.Writer, c.cluster)
+	}
 	if since := next.StaleSince; !since.IsZero() && c.record.StaleSince.IsZero() {
 		if s := c.streams[hello{next.Watcher, next.Term.UnixNano(), next.Attempt}]; s != nil && s.renewedBefore(since, next.Lease.TTL) && c.couldKnow(s) {
 			c.violated(Lease, "%s became stale within %v of a renewal", c.cluster, next.Lease.TTL)
@@ -139,7 +144,7 @@ func (c commit) checkRecord() {
 	if c.record.Index == 0 || next.Index != 0 {
 		return
 	}
-	if !c.record.expired() {
+	if !c.record.expired() && !c.purging() {
 		c.violated(Lease, "the record of %s was removed before it expired", c.cluster)
 	}
 	for service := range c.after.own {

@@ -35,6 +35,7 @@ func (c commit) checkRemoval(s *stored) {
 	_, steady := c.steady[s.owner][s.identity]
 	delete(c.steady[s.owner], s.identity)
 	switch {
+	case c.purging():
 	case c.record.expired() && (c.stream == nil || !c.stream.explains(s, c.after)):
 		c.checkExpiry()
 	case c.stream == nil:
@@ -46,7 +47,7 @@ func (c commit) checkRemoval(s *stored) {
 	case c.disturbed(s.owner), len(c.after.own[s.owner][s.identity]) > 0:
 	case !c.stream.explains(s, c.after):
 		c.violated(NoGap, "%v was removed while it is wanted, or before its replacements: %v", s, c.stream.live(s.owner.Name))
-	case c.stream.hold.covers(s.owner.Name) && time.Since(c.stream.hold.since) < c.reapHold:
+	case c.stream.hold.covers(s.owner.Name) && time.Since(c.stream.hold.since) < c.reapHold && !c.reaped[c.cluster]:
 		c.violated(Hold, "%v was removed %v into a hold", s, time.Since(c.stream.hold.since))
 	}
 }

@@ -96,6 +96,8 @@ type Oracle struct {
 	// The writer may be wrong about edited Services, and after a restore about all.
 	edited   map[Service]bool
 	restored bool
+	// An operator may be ending the hold of reaped clusters, and removing purged ones.
+	reaped, purged map[string]bool
 	// stripped instances lost their mark to an outsider.
 	stripped map[model.Key]bool
 	// vacant is when each node was last without instances.
@@ -108,6 +110,7 @@ func New(reapHold time.Duration, report func(Promise, string)) *Oracle {
 	return &Oracle{
 		reapHold: reapHold, report: report, now: viewOf(&model.State{}),
 		truth: map[Service]Want{}, streams: map[hello]*Stream{}, steady: map[Service]map[Instance]Look{},
+		reaped: map[string]bool{}, purged: map[string]bool{},
 		edited: map[Service]bool{}, stripped: map[model.Key]bool{}, vacant: map[string]time.Time{},
 	}
 }
@@ -134,6 +137,20 @@ func (o *Oracle) Moves(cluster string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	maps.DeleteFunc(o.steady, func(service Service, _ map[Instance]Look) bool { return service.Cluster == cluster })
+}
+
+// Reaps says that an operator is about to end a cluster's hold.
+func (o *Oracle) Reaps(cluster string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.reaped[cluster] = true
+}
+
+// Purges says that an operator is about to ask for a cluster's removal.
+func (o *Oracle) Purges(cluster string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.purged[cluster] = true
 }
 
 // LastWrite returns when a writer last cost a Raft entry.
@@ -169,6 +186,8 @@ func (o *Oracle) Settled() {
 	defer o.mu.Unlock()
 	o.restored = false
 	clear(o.edited)
+	clear(o.reaped)
+	clear(o.purged)
 	for service, want := range o.truth {
 		o.steady[service] = maps.Clone(want.Instances)
 	}

@@ -29,6 +29,7 @@ type Stream struct {
 	hello    *rollcallv1.Hello
 	writer   string
 	welcomed bool
+	closed   bool
 	// unlocked is set while the stream is open and its record has lost its lock,
 	// with a Consul session. Other writers then cannot know of its renewals.
 	unlocked bool
@@ -52,6 +53,13 @@ type version struct {
 // Open returns the observer of a new stream.
 func (o *Oracle) Open(writer string) *Stream {
 	return &Stream{oracle: o, writer: writer, versions: map[string][]version{}, rejected: map[string]bool{}}
+}
+
+// Close notes that the writer has ended the stream.
+func (s *Stream) Close() {
+	s.oracle.mu.Lock()
+	defer s.oracle.mu.Unlock()
+	s.closed = true
 }
 
 // Received notes a message that the writer is about to get.
