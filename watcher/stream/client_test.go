@@ -97,6 +97,21 @@ func TestNothingIsSaidWhileTheSourceIsNotCurrent(t *testing.T) {
 	})
 }
 
+func TestALapsedLeaseIsRenewedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, "a").start()
+		c := b.synced()
+		b.stale.Store(true)
+		c.receive()
+		lapsed := time.Now()
+		b.stale.Store(false)
+		b.client.Resync()
+		if request := c.receive(); !request.GetHeartbeat().GetRenew() || time.Since(lapsed) > 0 {
+			t.Errorf("got %v after %v, want a renewal before the snapshot", request, time.Since(lapsed))
+		}
+	})
+}
+
 func TestHeartbeatsInterruptALongSnapshot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, "a")

@@ -16,6 +16,8 @@ type sender struct {
 	sent map[string]*rollcallv1.ServiceUpdate
 	// endpoints counts those in sent.
 	endpoints int
+	// lapsed is set while the last heartbeat was no renewal.
+	lapsed bool
 }
 
 func newSender(s *session) *sender {
@@ -52,6 +54,11 @@ func (s *sender) flush() error {
 		s.metrics.services.Set(float64(len(s.sent)))
 		s.metrics.instances.Set(float64(s.endpoints))
 	}()
+	if s.lapsed { // By the next tick the lease may have expired.
+		if err := s.heartbeat(); err != nil {
+			return err
+		}
+	}
 	w := s.backlog.take()
 	if w.snapshot {
 		return s.snapshot()
@@ -115,6 +122,7 @@ func (s *sender) send(request *rollcallv1.SyncRequest) error {
 }
 
 func (s *sender) heartbeat() error {
-	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: s.config.Source.Current()}
+	s.lapsed = !s.config.Source.Current()
+	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: !s.lapsed}
 	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
 }

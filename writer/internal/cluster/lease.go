@@ -19,6 +19,9 @@ func (l *Loop) Renew() {
 	if l.renewed.Store(&now); l.stale.Load() {
 		offer(l.nudges, struct{}{})
 	}
+	if stop := l.stopExpiry.Load(); stop != nil {
+		(*stop)()
+	}
 }
 
 // Renewed returns the time of the last renewal.
@@ -28,7 +31,11 @@ func (l *Loop) Renewed() time.Time { return *l.renewed.Load() }
 // must not be called before Run has returned.
 func (l *Loop) Unlock(ctx context.Context) error {
 	unrenewed := min(time.Since(l.Renewed()), time.Since(l.env.Watched()))
-	return l.fence.Unlock(ctx, func(rec *record.Record) { rec.Unrenewed = max(unrenewed, 0) })
+	return l.fence.Unlock(ctx, func(rec *record.Record) {
+		if rec.Unrenewed = max(unrenewed, 0); l.Renewed().After(rec.StaleSince) {
+			rec.StaleSince, rec.StaleMarked = time.Time{}, false // the loop had no time to
+		}
+	})
 }
 
 // tendLease moves the lease of a cluster whose stream is open.
@@ -38,11 +45,7 @@ func (l *Loop) tendLease(ctx context.Context) error {
 	state, due := lease.Decide(rec.Lease, history, now)
 	switch {
 	case state == lease.Expired:
-		if err := l.run(ctx, Expire, nil); err != nil {
-			l.loaded = false
-			return err
-		}
-		return final{ErrExpired}
+		return l.expire(ctx, history.Renewed)
 	case state == lease.Stale && rec.StaleSince.IsZero():
 		if err := l.becomeStale(ctx); err != nil {
 			return err
@@ -61,6 +64,22 @@ func (l *Loop) tendLease(ctx context.Context) error {
 		l.markAll(byLease)
 	}
 	return nil
+}
+
+// expire removes the cluster, unless a renewal after the given one stops it. The
+// next step then puts back what has been removed.
+func (l *Loop) expire(ctx context.Context, renewed time.Time) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	l.stopExpiry.Store(&stop)
+	if l.Renewed().After(renewed) {
+		stop()
+	}
+	if err := l.run(ctx, Expire, nil); err != nil {
+		l.loaded = false
+		return err
+	}
+	return final{ErrExpired}
 }
 
 func (t *tenure) becomeStale(ctx context.Context) error {

@@ -25,12 +25,13 @@ type Loop struct {
 	inbox  *desired.Inbox
 	report *Report
 
-	renewed   atomic.Pointer[time.Time]
-	stale     atomic.Bool
-	nudges    chan struct{}
-	sightings chan uint64
-	probes    chan Probe
-	reaps     chan reapOrder
+	renewed    atomic.Pointer[time.Time]
+	stopExpiry atomic.Pointer[context.CancelFunc]
+	stale      atomic.Bool
+	nudges     chan struct{}
+	sightings  chan uint64
+	probes     chan Probe
+	reaps      chan reapOrder
 
 	// want is nil until the first complete snapshot. Nothing is removed before.
 	want          map[string]*desired.Service
