@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/sim/model"
+	"github.com/rollcall/rollcall/internal/sim/oracle"
 )
 
 const forever = 24 * time.Hour
@@ -75,7 +76,8 @@ var kubernetesFaults = actions{
 		pick(d, &p.hanging, &p.failing).set(p.world.spell(d.span()), "list")
 		p.end(terminate, 0)
 	}),
-	"expire a watch": onCluster(func(c *cluster, d *dice) { pick(d, c.api.Services.Expire, c.api.Slices.Expire)() }),
+	"come back as the lease expires": onCluster((*cluster).cutItFine),
+	"expire a watch":                 onCluster(func(c *cluster, d *dice) { pick(d, c.api.Services.Expire, c.api.Slices.Expire)() }),
 	"empty a cluster unseen": onCluster(func(c *cluster, d *dice) {
 		c.restart((*process).kill, 0)
 		for _, s := range c.services[d.below(2):] {
@@ -83,6 +85,19 @@ var kubernetesFaults = actions{
 			s.publish()
 		}
 	}),
+}
+
+// cutItFine keeps the API server away until just before or after the expiry.
+func (c *cluster) cutItFine(d *dice) {
+	w, away := c.world, make(chan struct{})
+	defer close(away)
+	for _, p := range c.watchers {
+		p.hanging.set(away, "")
+	}
+	time.Sleep(2 * c.TTL)
+	if since := oracle.RecordOf(w.consul.State(), c.id).StaleSince; !since.IsZero() {
+		time.Sleep(time.Until(since.Add(c.ExpireAfter + latency - d.upTo(pick(d, 10*latency, time.Second)))))
+	}
 }
 
 var consulFaults = actions{

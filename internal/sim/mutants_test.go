@@ -66,6 +66,14 @@ var mutants = []mutant{
 		"if l.want != nil && !unchanged {", "if unchanged && false {", oracle.Converges,
 	},
 	{
+		"a renewal does not stop an expiry", "writer/internal/cluster/lease.go",
+		"(*stop)()", "_ = stop", oracle.Lease,
+	},
+	{
+		"a lost record loses its nodes", "writer/hello.go",
+		"if entry.Index != 0 {", "if true {", oracle.AcksAreTrue,
+	},
+	{
 		"no hold", "writer/internal/plan/hold.go",
 		"const holdFloor = 10", "const holdFloor = 1000", oracle.Hold,
 	},

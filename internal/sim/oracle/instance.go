@@ -65,12 +65,11 @@ func (s *Stream) explains(removed *stored, after *view) bool {
 	})
 }
 
+// checkExpiry goes by the record alone during upkeep: a renewal counts for other
+// writers only once it has been written there.
 func (c commit) checkExpiry() {
-	for _, s := range c.streams {
-		if s.welcomed && s.hello.GetClusterId() == c.cluster && s.renewedBefore(c.origin.Sent, c.record.Lease.TTL) {
-			c.violated(Lease, "%s expired while %s was renewing it", c.cluster, s.hello.GetWatcher())
-			return
-		}
+	if s := c.stream; s != nil && s.renewedBefore(c.origin.Sent, c.record.Lease.TTL) {
+		c.violated(Lease, "%s expired while %s was renewing it", c.cluster, s.hello.GetWatcher())
 	}
 }
 
@@ -94,11 +93,12 @@ func (c commit) checkWrite(change change) {
 }
 
 // callsFor reports whether a write makes an instance as it is wanted. One whose
-// removal has to wait may pass only while its address is ready under another name.
+// removal has to wait may pass only while its address is ready under another name
+// or on another node.
 func callsFor(want Want, change change) bool {
 	s := change.after
-	if look, wanted := want.Instances[s.identity]; wanted {
-		return look == s.look()
+	if look, wanted := want.Instances[s.identity]; wanted && look == s.look() {
+		return true
 	}
 	ready := false
 	for other, look := range want.Instances {

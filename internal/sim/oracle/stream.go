@@ -25,11 +25,10 @@ func (o *Oracle) author(r Record) *Stream {
 
 // Stream is what one stream has told a writer, by the rules of the protocol.
 type Stream struct {
-	oracle   *Oracle
-	hello    *rollcallv1.Hello
-	writer   string
-	welcomed bool
-	closed   bool
+	oracle *Oracle
+	hello  *rollcallv1.Hello
+	writer string
+	closed bool
 	// unlocked is set while the stream is open and its record has lost its lock,
 	// with a Consul session. Other writers then cannot know of its renewals.
 	unlocked bool
@@ -130,8 +129,6 @@ func (s *Stream) Sent(response *rollcallv1.SyncResponse) {
 	s.oracle.mu.Lock()
 	defer s.oracle.mu.Unlock()
 	switch m := response.GetMessage().(type) {
-	case *rollcallv1.SyncResponse_Welcome:
-		s.welcomed = true
 	case *rollcallv1.SyncResponse_Rejection:
 		s.rejected[m.Rejection.GetService()] = true
 	case *rollcallv1.SyncResponse_Ack:
