@@ -36,7 +36,7 @@ func TestAWriterGivesUpNoNodeThatItsTokenCannotSee(t *testing.T) {
 	for _, order := range []string{"release", "purge"} {
 		w.cli(blind.Address)(order, "moved").exits(t, 1, right)
 	}
-	blind.awaitLog("Cannot tend", "silent", "legacy")
+	blind.awaitLog("cannot tend", "silent", "legacy")
 	if w.jsonKey("rollcall/clusters/silent")["stale_marked"] != nil {
 		t.Error("the record says that checks are marked which the writer cannot see")
 	}

@@ -148,7 +148,7 @@ func (s adminService) end(ctx context.Context, action trust.Action, job cluster.
 func (s adminService) logOrder(ctx context.Context, clusterID string) {
 	caller, _ := trust.CallerOf(ctx) // It has been authorized.
 	method, _ := grpc.Method(ctx)
-	s.w.env.Log.Info("Carrying out an order", "order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", caller.String())
+	s.w.env.Log.Info("carrying out an order", "order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", caller.String())
 }
 
 func (w *Writer) mayEnd(entry record.Entry, uid string) error {

@@ -145,7 +145,7 @@ func (j *janitor) finished(o outcome) {
 	if o.err == nil || errors.Is(o.err, record.ErrLost) || errors.Is(o.err, consul.ErrConflict) {
 		o.seen.failures = 0
 	} else if o.seen.failures++; o.seen.failures == 1 {
-		j.w.env.Log.Warn("Cannot tend an unattended cluster; retrying", "cluster", o.cluster, "error", o.err)
+		j.w.env.Log.Warn("cannot tend an unattended cluster; retrying", "cluster", o.cluster, "error", o.err)
 	}
 	o.seen.busy, o.seen.restUpTo = false, time.Now().Add(choreBackoff.Delay(o.seen.failures))
 }

@@ -83,7 +83,7 @@ func (p *presence) note(id string, err error) {
 	now, was := time.Now(), p.err
 	if err == nil {
 		if was != nil {
-			p.env.Log.Info("In contact with Consul")
+			p.env.Log.Info("in contact with Consul")
 		}
 		if was != nil || id != p.id || now.Sub(p.contact) > breakAfter {
 			p.unbroken = now
@@ -96,7 +96,7 @@ func (p *presence) note(id string, err error) {
 		p.err = fmt.Errorf("the writer cannot reach Consul (check --consul-address or CONSUL_HTTP_ADDR, and that Consul has a leader): %w", err)
 	}
 	if was == nil || errors.Is(was, errStarting) || denied != errors.Is(was, consul.ErrDenied) {
-		p.env.Log.Error("No contact with Consul; retrying", "error", p.err)
+		p.env.Log.Error("no contact with Consul; retrying", "error", p.err)
 	}
 	if now.Sub(p.contact) > patience {
 		p.lost(p.err)
@@ -141,7 +141,7 @@ func (p *presence) leave(ctx context.Context) {
 		ctx, cancel := farewell(ctx)
 		defer cancel()
 		if err := p.env.Consul.DestroySession(ctx, id); err != nil {
-			p.env.Log.Debug("Leaving the Consul session to its TTL", "error", err)
+			p.env.Log.Debug("leaving the Consul session to its TTL", "error", err)
 		}
 	}
 }

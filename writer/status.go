@@ -28,7 +28,7 @@ func (w *Writer) statusOf(ctx context.Context, err error) error {
 		return err
 	}
 	if bug, ok := errors.AsType[panicked](err); ok {
-		w.env.Log.Error("Recovered from a bug; please report it", "error", bug)
+		w.env.Log.Error("recovered from a bug; please report it", "error", bug)
 		return status.Error(codes.Internal, "the writer ran into a bug; see its log")
 	}
 	code := codes.Unavailable

@@ -95,7 +95,7 @@ func (w *Writer) attend(ctx context.Context, hello *rollcallv1.Hello, limits des
 	s.loop = cluster.NewLoop(w.env, fence, hello, s.inbox)
 	w.streams.add(s)
 	defer w.streams.remove(s)
-	w.env.Log.Info("Cluster connected", "cluster", s.cluster, "watcher", hello.GetWatcher())
+	w.env.Log.Info("cluster connected", "cluster", s.cluster, "watcher", hello.GetWatcher())
 
 	ttl := hello.GetLease().GetTtl().AsDuration()
 	silence := time.AfterFunc(ttl, func() {
@@ -109,11 +109,11 @@ func (w *Writer) attend(ctx context.Context, hello *rollcallv1.Hello, limits des
 	}
 	err = s.loop.Run(ctx)
 
-	w.env.Log.Info("Cluster disconnected; its instances stay", "cluster", s.cluster, "cause", status.Convert(err).Message())
+	w.env.Log.Info("cluster disconnected; its instances stay", "cluster", s.cluster, "cause", status.Convert(err).Message())
 	parting, cancel := farewell(ctx)
 	defer cancel()
 	if err := s.loop.Unlock(parting); err != nil && !errors.Is(err, record.ErrLost) {
-		w.env.Log.Debug("The record stays locked for now", "cluster", s.cluster, "error", err)
+		w.env.Log.Debug("the record stays locked for now", "cluster", s.cluster, "error", err)
 	}
 	return err
 }

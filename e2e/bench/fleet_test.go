@@ -93,7 +93,7 @@ func BenchmarkFleet(b *testing.B) {
 	wait := d.profile("fleet", 30)
 	time.Sleep(rules.DefaultLeaseTTL + 2*rules.MaxReconnectDelay) // until a lease that was lost would show
 	wait()
-	stale, rewritten := strings.Count(d.writer.Log(), "Cluster is stale"), d.catalogIndexes() != written
+	stale, rewritten := strings.Count(d.writer.Log(), "cluster is stale"), d.catalogIndexes() != written
 	report("All reconnect after SIGKILL of their writer", syncs.Load() == fleet && !rewritten && stale == 0, "all acked, no write, no lease lost",
 		"%d acked in %s; catalog written: %v; %d leases lost; writer %d MB", syncs.Load(), short(took), rewritten, stale, max(peak, peakMB(b, d.writer.Process)))
 }

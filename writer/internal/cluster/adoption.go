@@ -46,7 +46,7 @@ func (l *Loop) adopt(ctx context.Context) error {
 		return err
 	}
 	if a.pending = false; l.adoption.Index != 0 {
-		l.log.Info("Adopted the instances of consul-k8s", "node", l.adoption.Node, "leftovers", len(leftovers))
+		l.log.Info("adopted the instances of consul-k8s", "node", l.adoption.Node, "leftovers", len(leftovers))
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func (l *Loop) tendHold(ctx context.Context) error {
 		if err := l.update(ctx, func(rec *record.Record) { rec.HeldSince = time.Now() }); err != nil {
 			return err
 		}
-		l.log.Warn("Holding a mass removal; if it is intended, run rollcall reap", "services", len(l.held), "for", l.env.ReapHold)
+		l.log.Warn("holding a mass removal; if it is intended, run rollcall reap", "services", len(l.held), "for", l.env.ReapHold)
 	case len(l.held) == 0 && !since.IsZero(), !due.IsZero() && !time.Now().Before(due):
 		return l.endHold(ctx)
 	}
@@ -55,7 +55,7 @@ func (l *Loop) endHold(ctx context.Context) error {
 	if err := l.update(ctx, func(rec *record.Record) { rec.HeldSince = time.Time{} }); err != nil {
 		return err
 	}
-	l.log.Info("The hold has ended", "services_to_remove", len(l.held))
+	l.log.Info("the hold has ended", "services_to_remove", len(l.held))
 	for service := range l.held {
 		l.mark(service, byReap)
 	}

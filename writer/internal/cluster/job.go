@@ -109,7 +109,7 @@ func (t *tenure) run(ctx context.Context, job Job, progress Progress) error {
 	if job.reason == Expire.reason {
 		t.env.Metrics.Expiries.Inc()
 	}
-	t.log.Info("Cluster is gone", "reason", job.reason, "instances", count)
+	t.log.Info("cluster is gone", "reason", job.reason, "instances", count)
 	return nil
 }
 

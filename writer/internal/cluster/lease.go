@@ -55,7 +55,7 @@ func (l *Loop) tendLease(ctx context.Context) error {
 		if err := l.update(ctx, func(rec *record.Record) { rec.StaleSince, rec.StaleMarked = time.Time{}, false }); err != nil {
 			return err
 		}
-		l.log.Info("Cluster is live again")
+		l.log.Info("cluster is live again")
 	}
 	l.leaseDue = due
 	l.stale.Store(state == lease.Stale)
@@ -87,7 +87,7 @@ func (t *tenure) becomeStale(ctx context.Context) error {
 		return err
 	}
 	policy := t.fence.Record().Lease
-	t.log.Warn("Cluster is stale: its watcher has not renewed the lease",
+	t.log.Warn("cluster is stale: its watcher has not renewed the lease",
 		"ttl", policy.TTL, "on_stale", policy.OnStale, "expire_after", policy.ExpireAfter)
 	return nil
 }

@@ -115,7 +115,7 @@ func (t *tenure) close(ctx context.Context, name string) error {
 			if !errors.Is(err, consul.ErrDenied) {
 				return err
 			}
-			t.log.Warn("Leaving a node that looks empty, since the token may not see all that is on it", "node", name)
+			t.log.Warn("leaving a node that looks empty, since the token may not see all that is on it", "node", name)
 		}
 		return t.update(ctx, unlist, claim.Ops()...)
 	})

@@ -87,7 +87,7 @@ func (l *Loop) closeOldNodes(ctx context.Context) error {
 			if err := l.close(ctx, node.Name); l.unsure {
 				return err
 			} else if err != nil {
-				l.log.Warn("Cannot give up a node that is no longer used", "node", node.Name, "error", err)
+				l.log.Warn("cannot give up a node that is no longer used", "node", node.Name, "error", err)
 			}
 		}
 	}

@@ -141,7 +141,7 @@ func (r *Report) setProblems(service string, problems []desired.Problem) {
 		isNew := !slices.Contains(r.problems[service], problem)
 		if isNew {
 			r.metrics.Rejected(problem.Reason)
-			r.log.Warn("A Service is not fully synced", "service", service, "cause", problem.Message)
+			r.log.Warn("a Service is not fully synced", "service", service, "cause", problem.Message)
 		}
 		if isNew && !problem.FromWatcher || slices.Contains(r.unsent[service], problem) {
 			unsent = append(unsent, problem)
@@ -180,10 +180,10 @@ func (r *Report) setTrouble(err error) {
 	switch troubled := r.standing.Trouble != ""; {
 	case err != nil:
 		if r.standing.Trouble = err.Error(); !troubled {
-			r.log.Warn("Cannot sync to Consul; retrying", "error", err)
+			r.log.Warn("cannot sync to Consul; retrying", "error", err)
 		}
 	case troubled:
 		r.standing.Trouble = ""
-		r.log.Info("Syncing to Consul again")
+		r.log.Info("syncing to Consul again")
 	}
 }

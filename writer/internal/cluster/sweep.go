@@ -147,6 +147,6 @@ func (l *Loop) drifted(differences []catalog.Difference) {
 		}
 	}
 	if len(differences) > 0 {
-		l.log.Info("Found instances that something else has changed", "count", len(differences))
+		l.log.Info("found instances that something else has changed", "count", len(differences))
 	}
 }
