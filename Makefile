@@ -5,6 +5,8 @@ HELM = "$$(scripts/tool helm)"
 PROMTOOL = "$$(scripts/tool promtool)"
 BASELINE = proto/baseline.binpb
 
+# Property tests take the same cases on every run. 0 takes new ones.
+export RAPID_SEED ?= 1
 BENCH ?= .
 FUZZTIME ?= 1m
 SEED ?= 1
