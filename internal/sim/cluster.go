@@ -99,13 +99,14 @@ func (p *post) pathToAPI(process *process) kube.Path {
 			case <-ctx.Done():
 			}
 		}
-		if verb != "get" { // probes are frequent, and their timing decides nothing
-			time.Sleep(p.world.dice.upTo(latency))
-		}
+		dead := process.awake()
+		// Watchers that waited for the same spell must not begin their terms in the
+		// same nanosecond, which no real clock would give them.
+		time.Sleep(p.world.dice.upTo(latency))
 		if only, s := p.failing.get(); s != nil && cmp.Or(only, verb) == verb {
 			return syscall.ECONNREFUSED
 		}
-		return cmp.Or(process.awake(), ctx.Err())
+		return cmp.Or(dead, ctx.Err())
 	}
 }
 

@@ -17,7 +17,7 @@ var faults = merged(streamFaults, processFaults, kubernetesFaults, consulFaults,
 var streamFaults = actions{
 	"drop the connections": onLinks(func(_ *world, l *link, _ *dice) { l.client.close(); l.server.close() }),
 	"stall a stream":       onLinks(func(w *world, l *link, d *dice) { l.stalled.shut(w.spell(d.span())) }),
-	"blackhole a stream":   onLinks(func(w *world, l *link, _ *dice) { l.stalled.shut(w.spell(forever)) }),
+	"blackhole a stream":   onLinks(func(w *world, l *link, _ *dice) { l.stalled.shut(w.untilHealed()) }),
 	"close a stream cleanly": onCluster(func(c *cluster, d *dice) {
 		if t := c.stream.Load(); t != nil {
 			pick(d, closeCleanly, halfClose)(t)
@@ -47,6 +47,9 @@ var processFaults = actions{
 		c.world.oracle.Moves(c.id)
 		c.Node = pick(d, "", sharedNode, "other")
 		c.restart(terminate, 0)
+		if d.oneIn(3) {
+			c.deleteRecord(d)
+		}
 	}),
 }
 
@@ -54,7 +57,7 @@ var processFaults = actions{
 func (r *replica) crash(d *dice) {
 	if d.oneIn(2) {
 		for _, l := range r.world.network.linksOf(r.process) {
-			l.stalled.shut(r.world.spell(forever))
+			l.stalled.shut(r.world.untilHealed())
 		}
 	}
 	r.end((*process).kill, pick(d, 0, d.span()))

@@ -37,9 +37,7 @@ var damage = actions{
 
 var outsideEdits = merged(damage, actions{
 	"register a lookalike": onInstance(func(i instance, d *dice) []model.Op { return i.lookalike(d).op("set") }),
-	"delete a record": onCluster(func(c *cluster, _ *dice) {
-		c.world.edit(model.Op{KV: &model.KVOp{Verb: "delete", Key: oracle.RecordPrefix + c.id}})
-	}),
+	"delete a record":      onCluster((*cluster).deleteRecord),
 	"end a Consul session": func(w *world, d *dice) {
 		if sessions := slices.Sorted(maps.Keys(w.consul.State().Sessions)); len(sessions) > 0 {
 			w.consul.EndSession(pick(d, sessions...))
@@ -47,6 +45,10 @@ var outsideEdits = merged(damage, actions{
 	},
 	"restore a Consul snapshot": func(w *world, d *dice) { w.consul.Restore(pick(d, w.backups...)) },
 })
+
+func (c *cluster) deleteRecord(*dice) {
+	c.world.edit(model.Op{KV: &model.KVOp{Verb: "delete", Key: oracle.RecordPrefix + c.id}})
+}
 
 // instance is a copy of one in Consul.
 type instance struct {

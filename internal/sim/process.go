@@ -66,7 +66,6 @@ func (r *replica) revive() {
 			r.world.violated(oracle.Converges, fmt.Sprintf("%s exited: %v", p.name, err))
 		}
 	})
-	time.Sleep(time.Microsecond) // no two terms are equal on a real clock
 }
 
 // end ends the process, if there is one, and keeps the next from starting for a while.

@@ -22,6 +22,8 @@ type fate struct {
 	there, back time.Duration
 	// status, if set, is the answer at once, whatever Consul does with the request.
 	status int
+	// healed ends the delays, also one that would begin only later.
+	healed spell
 }
 
 // mishaps decide the fate of requests.
@@ -72,6 +74,7 @@ func (r route) send(req request, origin oracle.Origin) reply {
 	var f fate
 	if decide, s := r.site.mishaps.get(); s != nil {
 		f = decide(req)
+		f.healed = r.site.world.untilHealed()
 	}
 	replies := make(chan reply, 1)
 	if !f.lost {
@@ -97,15 +100,16 @@ func (r route) deliver(req request, origin oracle.Origin, f fate) reply {
 	}
 	arrived := req.WithContext(oracle.From(ctx, origin))
 	arrived.Body = io.NopCloser(bytes.NewReader(req.body))
-	w.travel(f.there)
+	w.travel(f.there, f.healed)
 	response, err := w.consul.RoundTrip(arrived) //nolint:bodyclose // the sender closes it, and it is in memory
-	w.travel(f.back)
+	w.travel(f.back, f.healed)
 	return reply{response, err}
 }
 
-func (w *world) travel(delay time.Duration) {
-	if delay > 0 {
-		<-w.spell(delay)
+func (w *world) travel(delay time.Duration, healed spell) {
+	select {
+	case <-time.After(delay):
+	case <-healed:
 	}
 	time.Sleep(w.dice.upTo(latency))
 }

@@ -18,6 +18,12 @@ func (w *world) spell(d time.Duration) spell {
 	return ctx.Done()
 }
 
+func (w *world) untilHealed() spell {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.trouble.Done()
+}
+
 func (s spell) lasts() bool {
 	select {
 	case <-s:

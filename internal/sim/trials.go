@@ -31,7 +31,7 @@ var trials = actions{
 	}),
 	"sync beside a denied Service": fromRest(func(c *cluster, d *dice) {
 		bad := c.services[0]
-		c.world.denied.set(c.world.spell(forever), "denied")
+		c.world.denied.set(c.world.untilHealed(), "denied")
 		bad.revise("denied", d)
 		time.Sleep(pick(d, waits...))
 		c.services[1].expectPrompt(d, func(s oracle.Service) bool { return s == bad.key() })
@@ -39,7 +39,7 @@ var trials = actions{
 	"sync beside a failing cluster": fromRest(func(c *cluster, d *dice) {
 		bad, f := c.world.clusters[0], pick(d, fate{lost: true, status: http.StatusInternalServerError}, fate{there: forever})
 		for _, s := range c.world.writers {
-			s.mishaps.set(c.world.spell(forever), func(r request) fate {
+			s.mishaps.set(c.world.untilHealed(), func(r request) fate {
 				return when(bytes.Contains(r.body, []byte(oracle.RecordPrefix+bad.id)), f)
 			})
 		}
