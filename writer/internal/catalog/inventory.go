@@ -4,6 +4,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
 // Inventory is what one cluster has in Consul: the last read of each node, plus
@@ -23,7 +25,8 @@ type Node struct {
 
 // Read is a read of a node that is in flight.
 type Read struct {
-	node *Node
+	node  *Node
+	known consul.Sum
 	// written holds the folded IDs written since the read began. What the read
 	// says of these may be out of date.
 	written map[string]struct{}
@@ -95,6 +98,7 @@ func (inv *Inventory) written(stored *Stored) (*Node, string) {
 	delete(node.Own, id)
 	delete(node.Adoptable, id)
 	delete(node.Others, id)
+	node.Sum = consul.Sum{}
 	if node.read != nil {
 		node.read.written[id] = struct{}{}
 	}
@@ -119,12 +123,15 @@ func (inv *Inventory) BeginRead(name string) *Read {
 		node = &Node{Name: name}
 		inv.nodes[Fold(name)] = node
 	}
-	node.read = &Read{node: node, written: map[string]struct{}{}}
+	node.read = &Read{node: node, known: node.Sum, written: map[string]struct{}{}}
 	return node.read
 }
 
 // Node returns the name of the node that is being read.
 func (r *Read) Node() string { return r.node.Name }
+
+// Knows reports whether a listing holds no news, so that it need not be merged.
+func (r *Read) Knows(sum consul.Sum) bool { return sum == r.known }
 
 // Difference is an instance that a read found otherwise than it was known.
 // Before or After is nil if it appeared or vanished.
@@ -138,6 +145,7 @@ func (inv *Inventory) Merge(read *Read, reading Reading) []Difference {
 		return nil
 	}
 	for id := range read.written {
+		reading.Sum = consul.Sum{}
 		delete(reading.Own, id)
 		delete(reading.Adoptable, id)
 		delete(reading.Others, id)

@@ -71,3 +71,30 @@ func TestAReadReportsOutsideEdits(t *testing.T) {
 	}
 	expectIDs(t, inv, "added", "edited", "same")
 }
+
+// A restore of Consul can bring back the very listing that came before a write.
+func TestAListingIsKnownUntilAWrite(t *testing.T) {
+	inv, sum := NewInventory(), consul.Sum{{1}}
+	merge := func(read *Read) {
+		listed := reading(1, "old")
+		listed.Sum = sum
+		inv.Merge(read, listed)
+	}
+	expectKnown := func(when string, want bool) {
+		t.Helper()
+		if got := inv.BeginRead("n").Knows(sum); got != want {
+			t.Errorf("%s, the listing is known: %v", when, got)
+		}
+	}
+	expectKnown("before any read", false)
+	merge(inv.BeginRead("n"))
+	expectKnown("after a read", true)
+	inv.Put(reading(2, "new").Own["new"])
+	expectKnown("after a write", false)
+
+	merge(inv.BeginRead("n"))
+	slow := inv.BeginRead("n")
+	inv.Delete(inv.Node("n").Own["old"])
+	merge(slow)
+	expectKnown("after a write during the read", false)
+}

@@ -45,6 +45,8 @@ type Reading struct {
 	Own, Adoptable map[string]*Stored
 	// Others holds the folded IDs of all instances that are not own.
 	Others map[string]struct{}
+	// Sum is that of the listing that says all this. A write makes it zero.
+	Sum consul.Sum
 }
 
 // Fold makes IDs and names compare as they do in Consul.

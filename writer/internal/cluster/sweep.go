@@ -45,7 +45,7 @@ type purpose struct {
 
 type readResult struct {
 	read    *catalog.Read
-	reading catalog.Reading
+	reading *catalog.Reading // nil if there is no news
 	err     error
 }
 
@@ -107,7 +107,7 @@ func (l *Loop) advanceSweep() {
 		read := l.inv.BeginRead(s.queue[0])
 		s.inFlight++
 		s.spawn(func(ctx context.Context) {
-			_, reading, err := l.fetch(ctx, read.Node())
+			reading, err := l.fetchNews(ctx, read)
 			if err != nil {
 				backoff.Sleep(ctx, rereadWait)
 			}
@@ -131,7 +131,9 @@ func (l *Loop) merge(result readResult) {
 		l.sweep.queue = append(l.sweep.queue, result.read.Node())
 		return
 	}
-	l.drifted(l.inv.Merge(result.read, result.reading))
+	if result.reading != nil {
+		l.drifted(l.inv.Merge(result.read, *result.reading))
+	}
 }
 
 // drifted plans again whatever a read found otherwise than the writer had left it.

@@ -30,10 +30,34 @@ func newView(env *Env, id string, adoption record.Adoption) *view {
 	return &view{env: env, id: id, inv: catalog.NewInventory(), adoption: adoption}
 }
 
-// fetch reads a node. Unlike the other methods it may run on any goroutine.
+// fetch reads a node. Like fetchNews, and unlike the other methods, it may run on any goroutine.
 func (v *view) fetch(ctx context.Context, node string) (*consul.Contents, catalog.Reading, error) {
+	listing, err := v.list(ctx, node)
+	if err != nil {
+		return nil, catalog.Reading{}, err
+	}
+	return v.sort(node, listing)
+}
+
+// fetchNews reads a node, and returns nil if it is as the inventory has it.
+func (v *view) fetchNews(ctx context.Context, read *catalog.Read) (*catalog.Reading, error) {
+	listing, err := v.list(ctx, read.Node())
+	if err != nil || read.Knows(listing.Sum) {
+		return nil, err
+	}
+	_, reading, err := v.sort(read.Node(), listing)
+	return &reading, err
+}
+
+func (v *view) list(ctx context.Context, node string) (*consul.Listing, error) {
 	v.env.Metrics.NodeReads.Inc()
-	contents, err := v.env.Consul.ReadNode(ctx, node, "")
+	listing, err := v.env.Consul.ListNode(ctx, node, "")
+	v.env.Count(err)
+	return listing, err
+}
+
+func (v *view) sort(node string, listing *consul.Listing) (*consul.Contents, catalog.Reading, error) {
+	contents, err := listing.Decode()
 	if v.env.Count(err); err != nil {
 		return nil, catalog.Reading{}, err
 	}
@@ -41,7 +65,9 @@ func (v *view) fetch(ctx context.Context, node string) (*consul.Contents, catalo
 	if strings.EqualFold(node, v.adoption.Node) {
 		syncTag = v.adoption.Tag
 	}
-	return contents, catalog.Sort(v.id, syncTag, node, contents), nil
+	reading := catalog.Sort(v.id, syncTag, node, contents)
+	reading.Sum = listing.Sum
+	return contents, reading, nil
 }
 
 // read brings nodes up to date. each, unless nil, hears of one node at a time,

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/consul/api"
-	"golang.org/x/sync/errgroup"
 )
 
 // agentCheck is on the node of every Consul agent.
@@ -63,50 +62,6 @@ type Check struct {
 	Output      string `json:",omitempty"`
 	ServiceID   string `json:",omitempty"`
 	ServiceName string `json:",omitempty"`
-}
-
-// Contents is all that the token can see of one node.
-type Contents struct {
-	// Node is nil if there is no such node, or the token cannot read it.
-	Node     *Node
-	Services []Service
-	Checks   []Check
-	// Filtered is set if ACLs hid something. Older servers never say so.
-	Filtered bool
-}
-
-// HasAgent reports whether the node belongs to a Consul agent.
-func (c *Contents) HasAgent() bool {
-	return slices.ContainsFunc(c.Checks, func(check Check) bool { return check.ID == agentCheck })
-}
-
-// ReadNode returns a node's instances and checks. A filter in Consul's own
-// language narrows the instances.
-func (c *Client) ReadNode(ctx context.Context, name, filter string) (*Contents, error) {
-	var (
-		contents Contents
-		checks   []Check
-		metas    [2]*api.QueryMeta
-	)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		metas[0], err = c.query(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, api.QueryOptions{Filter: filter}, &contents)
-		return err
-	})
-	group.Go(func() (err error) {
-		metas[1], err = c.query(ctx, c.nodeReads, "/v1/health/node/"+name, api.QueryOptions{}, &checks)
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("reading node %q: %w", name, needing(writeRight("node", name), err))
-	}
-	// A name that no node has is tried as the prefix of an ID.
-	if contents.Node == nil || !strings.EqualFold(contents.Node.Name, name) {
-		return &Contents{}, nil
-	}
-	contents.Checks = checks
-	contents.Filtered = metas[0].ResultsFilteredByACLs || metas[1].ResultsFilteredByACLs
-	return &contents, nil
 }
 
 // HasAgent reports whether a node belongs to a Consul agent.
