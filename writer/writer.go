@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/consul/api"
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -32,8 +32,8 @@ const (
 
 // Config configures a Writer. Only Consul is required.
 type Config struct {
-	// Consul is the client to use. The writer keeps at most 30 requests open.
-	Consul *api.Client
+	// Consul is the connection to use. The writer keeps at most 30 requests open.
+	Consul *connect.Connection
 	// Address is how others reach this writer. Other writers redirect to it.
 	Address string
 	// AuditInterval is the time within which outside edits are repaired.

@@ -69,7 +69,7 @@ func TestMetricReference(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	consul := must(connect.Open(log, connect.Options{Addresses: []string{nowhere}}))
-	w := writer.New(writer.Config{Consul: consul.Client, Logger: log, Registerer: ofWriter})
+	w := writer.New(writer.Config{Consul: consul, Logger: log, Registerer: ofWriter})
 	if err := server.Run(stopped, server.Config{Writer: w, Registerer: ofWriter}); err != nil {
 		t.Fatal(err)
 	}

@@ -64,7 +64,7 @@ func (f *syncCatalogFlags) run(ctx context.Context) error {
 	}
 	defer consul.Close()
 	f.logIgnored(log)
-	f.writer.Consul, f.writer.Logger, f.writer.Registerer = consul.Client, log, registry
+	f.writer.Consul, f.writer.Logger, f.writer.Registerer = consul, log, registry
 	if node := f.nodeToPurge(); node != "" {
 		return f.purge(ctx, w, node)
 	}

@@ -93,7 +93,7 @@ func (f *writerFlags) run(ctx context.Context) error {
 		return usageError(err)
 	}
 
-	config.Consul, config.Logger, config.Registerer = consul.Client, log, registry
+	config.Consul, config.Logger, config.Registerer = consul, log, registry
 	config.Address = listener.Address(config.Address)
 	w := writer.New(config)
 	log.Info("serving gRPC", "address", listener.Addr().String(), "advertised", config.Address,

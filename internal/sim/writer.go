@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/sim/model"
 	"github.com/rollcall/rollcall/writer"
+	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/server"
 )
 
@@ -23,10 +23,10 @@ type site struct {
 func (w *world) newSite(address string) *site {
 	s := &site{replica: replica{world: w, name: address}}
 	s.prepare = func(p *process) func(context.Context) error {
-		client, err := model.Client(route{s, p})
+		consul, err := connect.Through(route{s, p})
 		must(err)
 		log := w.logger(p.name)
-		core := writer.New(writer.Config{Consul: client, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Logger: log})
+		core := writer.New(writer.Config{Consul: consul, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Logger: log})
 		listener, _ := server.InMemory()
 		listener.Listener = w.network.listen(address, p)
 		return func(ctx context.Context) error {

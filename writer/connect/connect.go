@@ -44,14 +44,6 @@ type Options struct {
 	Token     string
 }
 
-// Connection is a client and what must be undone when it is no longer needed.
-type Connection struct {
-	Client *api.Client
-
-	pool   *pool
-	tokens tokenSource
-}
-
 // Open checks the options and returns a connection. It sends no request, so a
 // Consul that is down is an error of each call and not of Open.
 func Open(log *slog.Logger, options Options) (*Connection, error) {
@@ -67,34 +59,21 @@ func Open(log *slog.Logger, options Options) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := pool.client(options.Datacenter, authenticator{tokens: tokens, next: pool})
+	connection, err := newConnection(pool.addresses[0], options.Datacenter, authenticator{tokens: tokens, next: pool})
 	if err != nil {
 		return nil, err
 	}
-	return &Connection{Client: client, pool: pool, tokens: tokens}, nil
+	connection.close = func() {
+		tokens.close(context.Background())
+		pool.transport.CloseIdleConnections()
+	}
+	return connection, nil
 }
 
-// Close logs out if there was a login, and drops the idle connections. It takes
-// at most Options.Timeout, and logs what fails.
-func (c *Connection) Close() {
-	c.tokens.close(context.Background())
-	c.pool.transport.CloseIdleConnections()
-}
-
-// client returns a Consul client whose requests go through transport.
-func (p *pool) client(datacenter string, transport http.RoundTripper) (*api.Client, error) {
-	return api.NewClient(&api.Config{
-		// Only error messages show these two: the pool addresses each request.
-		Address:    p.addresses[0].host,
-		Scheme:     p.addresses[0].scheme,
-		Token:      noToken,
-		Datacenter: strings.TrimSpace(datacenter),
-		HttpClient: &http.Client{
-			Transport: transport,
-			// Following a redirect would turn a write into a read that succeeds.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-	})
+// Through returns a connection over a transport that addresses and
+// authenticates requests by itself.
+func Through(transport http.RoundTripper) (*Connection, error) {
+	return newConnection(address{scheme: "http", host: "consul.invalid"}, "", transport)
 }
 
 func refuseEnterprise() error {

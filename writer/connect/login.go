@@ -58,12 +58,12 @@ func newLogin(log *slog.Logger, options Options, pool *pool) (*login, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the bearer token file %s, for auth method %q: %w", path, options.Login.AuthMethod, err)
 	}
-	client, err := pool.client(cmp.Or(options.Login.Datacenter, options.Datacenter), pool)
+	connection, err := newConnection(pool.addresses[0], cmp.Or(options.Login.Datacenter, options.Datacenter), pool)
 	if err != nil {
 		return nil, err
 	}
 	return &login{
-		options: options.Login, bearer: bearer, acl: client.ACL(), timeout: options.Timeout, log: log,
+		options: options.Login, bearer: bearer, acl: connection.Client.ACL(), timeout: options.Timeout, log: log,
 		turn: semaphore.NewWeighted(1),
 	}, nil
 }

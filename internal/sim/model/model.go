@@ -87,12 +87,6 @@ func Start(options Options) *Consul {
 	return c
 }
 
-// Client returns an API client whose requests go through transport, which is
-// the datacenter or a wrapper of it.
-func Client(transport http.RoundTripper) (*api.Client, error) {
-	return api.NewClient(&api.Config{Address: "http://consul.invalid", HttpClient: &http.Client{Transport: transport}})
-}
-
 // State returns the present state, which is also a snapshot for Restore.
 func (c *Consul) State() *State {
 	c.mu.Lock()

@@ -36,7 +36,7 @@ func must(t fataler, err error) {
 
 func modelSubject(t fataler, version model.Version) *subject {
 	c := model.Start(model.Options{Version: version})
-	client, err := model.Client(c)
+	client, err := api.NewClient(&api.Config{Address: "http://consul.invalid", HttpClient: &http.Client{Transport: c}})
 	must(t, err)
 	return &subject{client, version, model.AgentNode, func() (func() error, error) {
 		snapshot := c.State()

@@ -3,10 +3,9 @@ package consul
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/hashicorp/consul/api"
 )
 
 // agentCheck is on the node of every Consul agent.
@@ -67,8 +66,8 @@ type Check struct {
 // HasAgent reports whether a node belongs to a Consul agent.
 func (c *Client) HasAgent(ctx context.Context, node string) (bool, error) {
 	var contents Contents
-	options := api.QueryOptions{Filter: `CheckID == "` + agentCheck + `"`}
-	if _, err := c.query(ctx, c.lookups, "/v1/health/node/"+node, options, &contents.Checks); err != nil {
+	params := url.Values{"filter": {`CheckID == "` + agentCheck + `"`}}
+	if err := c.query(ctx, c.lookups, "/v1/health/node/"+node, params, &contents.Checks); err != nil {
 		return false, fmt.Errorf("reading node %q: %w", node, needing(writeRight("node", node), err))
 	}
 	return contents.HasAgent(), nil
@@ -77,33 +76,33 @@ func (c *Client) HasAgent(ctx context.Context, node string) (bool, error) {
 // FindNode returns the node with a name or an ID, or nil.
 func (c *Client) FindNode(ctx context.Context, nameOrID string) (*Node, error) {
 	var contents struct{ Node *Node }
-	if _, err := c.query(ctx, c.lookups, "/v1/catalog/node-services/"+nameOrID, api.QueryOptions{}, &contents); err != nil {
+	if err := c.query(ctx, c.lookups, "/v1/catalog/node-services/"+nameOrID, nil, &contents); err != nil {
 		return nil, fmt.Errorf("looking up node %q: %w", nameOrID, err)
 	}
 	return contents.Node, nil
 }
 
 // Stamp differs whenever any node, instance or check has changed.
-type Stamp struct{ services, checks uint64 }
+type Stamp struct{ services, checks string }
 
 // Probe returns the catalog's stamp. It asks two questions whose answers are
 // empty, and whose indexes cover whole tables.
 func (c *Client) Probe(ctx context.Context) (Stamp, error) {
-	const absent = "rollcall-probe"
-	services, err := c.query(ctx, c.lookups, "/v1/catalog/services", api.QueryOptions{NodeMeta: map[string]string{absent: absent}}, new(any))
+	const absent, index = "rollcall-probe", "X-Consul-Index"
+	services, err := c.get(ctx, c.lookups, "/v1/catalog/services", url.Values{"node-meta": {absent + ":" + absent}})
 	if err != nil {
 		return Stamp{}, err
 	}
-	checks, err := c.query(ctx, c.lookups, "/v1/health/node/"+absent, api.QueryOptions{}, new(any))
+	checks, err := c.get(ctx, c.lookups, "/v1/health/node/"+absent, nil)
 	if err != nil {
 		return Stamp{}, err
 	}
-	return Stamp{services.LastIndex, checks.LastIndex}, nil
+	return Stamp{services.Header.Get(index), checks.Header.Get(index)}, nil
 }
 
 // ServiceTags returns every service's name with the tags of all its instances.
 func (c *Client) ServiceTags(ctx context.Context) (tags map[string][]string, err error) {
-	_, err = c.query(ctx, c.nodeReads, "/v1/catalog/services", api.QueryOptions{}, &tags)
+	err = c.query(ctx, c.nodeReads, "/v1/catalog/services", nil, &tags)
 	return tags, err
 }
 
@@ -120,6 +119,6 @@ func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Plac
 	if strings.Contains(name, "/") || strings.Trim(name, ".") == "" {
 		return nil, nil
 	}
-	_, err = c.query(ctx, c.nodeReads, "/v1/catalog/service/"+name, api.QueryOptions{}, &instances)
+	err = c.query(ctx, c.nodeReads, "/v1/catalog/service/"+name, nil, &instances)
 	return instances, err
 }

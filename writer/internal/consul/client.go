@@ -4,13 +4,17 @@ package consul
 
 import (
 	"context"
+	"maps"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/consul/api"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/internal/backoff"
 )
 
@@ -26,7 +30,7 @@ var rateLimitBackoff = backoff.Schedule{First: 100 * time.Millisecond, Last: 2 *
 
 // Client is shared by all of a writer's clusters.
 type Client struct {
-	api *api.Client
+	conn *connect.Connection
 
 	// Each kind of request queues in a lane of its own, so that long reads delay
 	// no write. The widths add up to 30.
@@ -35,10 +39,10 @@ type Client struct {
 	maxOps, maxBytes atomic.Int64
 }
 
-// New wraps a configured API client.
-func New(client *api.Client) *Client {
+// New wraps a connection.
+func New(conn *connect.Connection) *Client {
 	c := &Client{
-		api:       client,
+		conn:      conn,
 		writes:    lane{semaphore.NewWeighted(12), requestTimeout},
 		nodeReads: lane{semaphore.NewWeighted(8), nodeReadTimeout},
 		lookups:   lane{semaphore.NewWeighted(8), requestTimeout},
@@ -74,12 +78,27 @@ func (l lane) do(ctx context.Context, request func(context.Context) error) error
 	}
 }
 
-// query reads from the leader, whatever consistency the agent defaults to.
-func (c *Client) query(ctx context.Context, l lane, path string, options api.QueryOptions, out any) (meta *api.QueryMeta, err error) {
-	options.RequireConsistent = true
+// get reads from the leader, whatever consistency the agent defaults to.
+func (c *Client) get(ctx context.Context, l lane, path string, params url.Values) (answer connect.Answer, err error) {
+	query := url.Values{"consistent": {""}}
+	maps.Copy(query, params)
 	err = l.do(ctx, func(ctx context.Context) error {
-		meta, err = c.api.Raw().Query(path, out, options.WithContext(ctx))
+		answer, err = c.conn.Send(ctx, http.MethodGet, path, query, nil)
 		return err
 	})
-	return meta, err
+	return answer, err
+}
+
+// query is get and decode.
+func (c *Client) query(ctx context.Context, l lane, path string, params url.Values, out any) error {
+	answer, err := c.get(ctx, l, path, params)
+	if err != nil {
+		return err
+	}
+	return decode(answer, out)
+}
+
+// decode allows equal keys, which Consul's encoder can make of bytes that are not UTF-8.
+func decode(answer connect.Answer, out any) error {
+	return json.Unmarshal(answer.Body, out, jsontext.AllowDuplicateNames(true))
 }

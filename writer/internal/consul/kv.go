@@ -18,7 +18,7 @@ const (
 // Get returns a key, or nil if it is absent.
 func (c *Client) Get(ctx context.Context, key string) (pair *api.KVPair, err error) {
 	err = c.lookups.do(ctx, func(ctx context.Context) error {
-		pair, _, err = c.api.KV().Get(key, (&api.QueryOptions{RequireConsistent: true}).WithContext(ctx))
+		pair, _, err = c.conn.Client.KV().Get(key, (&api.QueryOptions{RequireConsistent: true}).WithContext(ctx))
 		return err
 	})
 	if err != nil {
@@ -43,7 +43,7 @@ func (c *Client) list(ctx context.Context, l lane, prefix string, options api.Qu
 	options.RequireConsistent = true
 	var meta *api.QueryMeta
 	err = l.do(ctx, func(ctx context.Context) error {
-		pairs, meta, err = c.api.KV().List(prefix, options.WithContext(ctx))
+		pairs, meta, err = c.conn.Client.KV().List(prefix, options.WithContext(ctx))
 		return err
 	})
 	if err != nil {
@@ -57,7 +57,7 @@ func (c *Client) CreateSession(ctx context.Context, name string) (id string, err
 	// The client omits a lock delay of zero, which then means 15 s.
 	entry := &api.SessionEntry{Name: name, TTL: SessionTTL.String(), LockDelay: time.Millisecond}
 	err = c.sessions.do(ctx, func(ctx context.Context) error {
-		id, _, err = c.api.Session().CreateNoChecks(entry, new(api.WriteOptions).WithContext(ctx))
+		id, _, err = c.conn.Client.Session().CreateNoChecks(entry, new(api.WriteOptions).WithContext(ctx))
 		return err
 	})
 	return id, needing(sessionRight, err)
@@ -68,7 +68,7 @@ var sessionRight = writeRight("session_prefix", "")
 // RenewSession reports whether the session was still there to renew.
 func (c *Client) RenewSession(ctx context.Context, id string) (alive bool, err error) {
 	err = c.sessions.do(ctx, func(ctx context.Context) error {
-		entry, _, err := c.api.Session().Renew(id, new(api.WriteOptions).WithContext(ctx))
+		entry, _, err := c.conn.Client.Session().Renew(id, new(api.WriteOptions).WithContext(ctx))
 		alive = entry != nil
 		return err
 	})
@@ -78,7 +78,7 @@ func (c *Client) RenewSession(ctx context.Context, id string) (alive bool, err e
 // DestroySession ends a session, which unlocks its keys.
 func (c *Client) DestroySession(ctx context.Context, id string) error {
 	return c.sessions.do(ctx, func(ctx context.Context) error {
-		_, err := c.api.Session().Destroy(id, new(api.WriteOptions).WithContext(ctx))
+		_, err := c.conn.Client.Session().Destroy(id, new(api.WriteOptions).WithContext(ctx))
 		return err
 	})
 }

@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall/rollcall/writer/connect"
 )
 
 // Contents is all that the token can see of one node.
@@ -35,8 +35,7 @@ type Listing struct {
 	Sum Sum
 
 	node             string
-	services, checks jsontext.Value
-	filtered         bool
+	services, checks connect.Answer
 }
 
 // Sum is equal for listings with equal instances and checks. No listing has the zero Sum.
@@ -45,40 +44,38 @@ type Sum [2][sha256.Size]byte
 // ListNode fetches a node's instances and checks. A filter in Consul's own
 // language narrows the instances.
 func (c *Client) ListNode(ctx context.Context, name, filter string) (*Listing, error) {
-	var (
-		listing = Listing{node: name}
-		metas   [2]*api.QueryMeta
-	)
+	listing, narrowed := Listing{node: name}, url.Values{}
+	if filter != "" {
+		narrowed.Set("filter", filter)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		metas[0], err = c.query(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, api.QueryOptions{Filter: filter}, &listing.services)
+		listing.services, err = c.get(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, narrowed)
 		return err
 	})
 	group.Go(func() (err error) {
-		metas[1], err = c.query(ctx, c.nodeReads, "/v1/health/node/"+name, api.QueryOptions{}, &listing.checks)
+		listing.checks, err = c.get(ctx, c.nodeReads, "/v1/health/node/"+name, nil)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return nil, fmt.Errorf("reading node %q: %w", name, needing(writeRight("node", name), err))
 	}
-	listing.Sum = Sum{sha256.Sum256(listing.services), sha256.Sum256(listing.checks)}
-	listing.filtered = metas[0].ResultsFilteredByACLs || metas[1].ResultsFilteredByACLs
+	listing.Sum = Sum{sha256.Sum256(listing.services.Body), sha256.Sum256(listing.checks.Body)}
 	return &listing, nil
 }
 
 // Decode returns the listing's contents.
 func (l *Listing) Decode() (*Contents, error) {
 	var contents Contents
-	// Consul's encoder can make two keys equal, by replacing bytes that are not UTF-8.
-	lenient := jsontext.AllowDuplicateNames(true)
-	if err := errors.Join(json.Unmarshal(l.services, &contents, lenient), json.Unmarshal(l.checks, &contents.Checks, lenient)); err != nil {
+	if err := errors.Join(decode(l.services, &contents), decode(l.checks, &contents.Checks)); err != nil {
 		return nil, fmt.Errorf("reading node %q: %w", l.node, err)
 	}
 	// A name that no node has is tried as the prefix of an ID.
 	if contents.Node == nil || !strings.EqualFold(contents.Node.Name, l.node) {
 		return &Contents{}, nil
 	}
-	contents.Filtered = l.filtered
+	const filtered = "X-Consul-Results-Filtered-By-ACLs"
+	contents.Filtered = l.services.Header.Get(filtered) == "true" || l.checks.Header.Get(filtered) == "true"
 	return &contents, nil
 }
 

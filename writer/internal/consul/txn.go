@@ -86,10 +86,13 @@ type Result struct {
 // been committed, or may yet be.
 func (c *Client) Commit(ctx context.Context, txn *Txn) ([]Result, error) {
 	var response struct{ Results []Result }
-	body := json.RawMessage(append(txn.body, ']')) // leaves txn open
+	body := append(txn.body, ']') // leaves txn open
 	err := c.writes.do(ctx, func(ctx context.Context) error {
-		_, err := c.api.Raw().Write("/v1/txn", body, &response, new(api.WriteOptions).WithContext(ctx))
-		return err
+		answer, err := c.conn.Send(ctx, http.MethodPut, "/v1/txn", nil, body)
+		if err != nil {
+			return err
+		}
+		return decode(answer, &response)
 	})
 	if err != nil {
 		return nil, c.explain(txn, err)

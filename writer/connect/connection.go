@@ -1,0 +1,78 @@
+package connect
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+)
+
+// Connection is a way to one Consul datacenter. Open and Through make one.
+type Connection struct {
+	Client *api.Client
+
+	http *http.Client
+	// shown is the address in error messages. The transport decides where a request goes.
+	shown      address
+	datacenter string
+	close      func()
+}
+
+func newConnection(shown address, datacenter string, transport http.RoundTripper) (*Connection, error) {
+	c := &Connection{shown: shown, datacenter: strings.TrimSpace(datacenter), close: func() {}}
+	c.http = &http.Client{
+		Transport: transport,
+		// Following a redirect would turn a write into a read that succeeds.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	var err error
+	c.Client, err = api.NewClient(&api.Config{
+		Address: shown.host, Scheme: shown.scheme, Token: noToken, Datacenter: c.datacenter, HttpClient: c.http,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close logs out if there was a login, and drops the idle connections. It takes
+// at most Options.Timeout, and logs what fails.
+func (c *Connection) Close() { c.close() }
+
+// Answer is a response with status 200.
+type Answer struct {
+	Header http.Header
+	Body   []byte
+}
+
+// Send is for requests with large answers, which Client would always decode, and
+// slowly. A status other than 200 is an api.StatusError, as it is from Client.
+func (c *Connection) Send(ctx context.Context, method, path string, query url.Values, body []byte) (Answer, error) {
+	params := url.Values{}
+	if maps.Copy(params, query); c.datacenter != "" {
+		params.Set("dc", c.datacenter)
+	}
+	target := url.URL{Scheme: c.shown.scheme, Host: c.shown.host, Path: path, RawQuery: params.Encode()}
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	if err != nil {
+		return Answer{}, err
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = api.StatusError{Code: response.StatusCode, Body: strings.TrimSpace(string(answer))}
+	}
+	return Answer{Header: response.Header, Body: answer}, err
+}
