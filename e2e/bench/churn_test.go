@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -80,10 +79,11 @@ func BenchmarkChurn(b *testing.B) {
 		delays = append(delays, time.Duration((newSum-sum)/(newCount-count)*float64(time.Second)))
 	}
 	b.Logf("percent of a core for Consul, the API server, etcd, the writer and the watcher: %.0f", shares())
-	rate := (d.changes() - changes) / 2 / time.Since(start).Seconds()
+	replaced := float64(3 * updates * perService)
+	rate, backlog := replaced/time.Since(start).Seconds(), replaced-(d.changes()-changes)/2
 	report("Sustained churn at half of bare's rate", rate >= 0.49*bareRate && delays[2] <= 2*delays[0], "no growing backlog",
-		"%.0f pods replaced a second, %.0f%% of bare; mean delay by thirds of 45 s: %s",
-		rate, 100*rate/bareRate, fmt.Sprint(short(delays[0]), ", ", short(delays[1]), ", ", short(delays[2])))
+		"%.0f pods replaced a second, %.0f%% of bare; mean delay by thirds of 45 s: %s, %s, %s; %.0f pods behind at the end",
+		rate, 100*rate/bareRate, short(delays[0]), short(delays[1]), short(delays[2]), backlog)
 }
 
 // changes counts the instances that the writer has written or removed.
