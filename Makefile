@@ -39,10 +39,10 @@ demo: ## Sync two local clusters into a local Consul
 test: test-unit test-e2e ## Run all tests with the race detector
 
 test-unit: ## Run all but the end-to-end tests
-	go test -race $$(go list ./... | grep -v '/e2e$$')
+	go test -race -vet off $$(go list ./... | grep -v '/e2e$$')
 
 test-e2e: ## Run the end-to-end tests
-	go test -race -timeout 20m ./e2e
+	go test -race -vet off -timeout 20m ./e2e
 
 soak-sim: ## Simulate SEEDS scenarios, from SEED on
 	go test -count 1 -timeout 0 -run Simulation ./internal/sim -seed $(SEED) -seeds $(SEEDS)
@@ -82,9 +82,10 @@ baseline: ## Make the present protocol the one that verify protects
 
 verify: verify-proto verify-tidy verify-go verify-deploy verify-examples ## Run the linters, and check that modules and generated code are current
 
+# With -race, the linters compile the same packages as the tests, so a cold run compiles them once.
 verify-go:
-	go vet ./...
-	$(GOLANGCI_LINT) run
+	go vet -race ./...
+	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
 
 verify-proto:
 	$(BUF) lint

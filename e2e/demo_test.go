@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -16,7 +17,12 @@ func TestTheDemoRunsToItsEndAndLeavesNoProcess(t *testing.T) {
 	t.Parallel()
 	root, err := stack.Root()
 	check(t, err)
-	output, err := stack.Output(exec.CommandContext(t.Context(), "make", "-C", root, "demo"))
+	demo := exec.CommandContext(t.Context(), "make", "-C", root, "demo")
+	if stack.RaceDetector { // or all dependencies would be compiled a second time
+		check(t, errorOf(binary())) // the demo builds the same file
+		demo.Env = append(demo.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -race")
+	}
+	output, err := stack.Output(demo)
 	check(t, err)
 
 	if strings.Count(output, "in Consul after") != 8 || !containsAll(output, "192.0.2.22:8080", "critical", "West is untouched", "/ui/", "dig @", "kubectl", "grpcurl") {

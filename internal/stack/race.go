@@ -2,4 +2,5 @@
 
 package stack
 
-const raceDetector = true
+// RaceDetector tells whether this program was built with -race.
+const RaceDetector = true

@@ -20,7 +20,7 @@ func Build(ctx context.Context) (Binary, error) {
 		return "", err
 	}
 	binary, args := filepath.Join(root, ".tools", "plain", "rollcall"), []string{"build"}
-	if raceDetector {
+	if RaceDetector {
 		binary, args = filepath.Join(root, ".tools", "race", "rollcall"), []string{"build", "-race"}
 	}
 	cmd := exec.CommandContext(ctx, "go", append(args, "-o", binary, "./cmd/rollcall")...)
