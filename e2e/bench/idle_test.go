@@ -28,5 +28,5 @@ func BenchmarkIdle(b *testing.B) {
 	added := int(entries) - int(entriesWithout)
 	report("Idle, 10,000 instances: Raft entries added in a minute", added == 0, "0", "%d", added)
 	report("Share of a core, both services", with[1]+with[2] < 1, "1%", "writer %.2f%%, watcher %.2f%%", with[1], with[2])
-	report("Share of a core added to Consul", with[0]-without[0] < 2, "2%", "%.2f%%", with[0]-without[0])
+	report("Consul's share of a core", with[0]-without[0] < 2, "2% more", "%.2f%% with rollcall, %.2f%% without", with[0], without[0])
 }

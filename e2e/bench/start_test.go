@@ -28,6 +28,8 @@ func (s *starts) run(b *testing.B, c *cluster) {
 	defer d.stop()
 	before := d.raftIndex()
 	s.cold.add(timed(func() { d.start(c) }))
+	b.Logf("CPU seconds of Consul, the writer and the watcher in a cold start of %d: %.2f, %.2f, %.2f", c.instances,
+		cpuSeconds(b, d.Process), cpuSeconds(b, d.writer.Process), cpuSeconds(b, d.watcher.Process))
 	s.raftEntries = max(s.raftEntries, d.raftIndex()-before)
 	if s.nodes, s.instances = d.syncNodes(), d.instances(); len(s.instances) != c.instances {
 		b.Fatalf("Consul has %d instances of %d", len(s.instances), c.instances)
