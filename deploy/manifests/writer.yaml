@@ -145,7 +145,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 1Gi
+              memory: 768Mi
             requests:
               cpu: 100m
               memory: 128Mi

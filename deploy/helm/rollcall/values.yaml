@@ -142,16 +142,17 @@ log:
   level: info
   format: text
 
-# Memory follows the number of endpoints: for a writer, those of all its clusters.
+# The requests fit 10,000 instances and the limits 100,000: for a writer, those
+# of all its clusters. See docs/performance.md.
 resources:
   writer:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 768Mi}
   watcher:
-    requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
   syncCatalog:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 1Gi}
 
 # One for each Deployment that has several replicas.
