@@ -115,6 +115,7 @@ var consulFaults = actions{
 	"commit after an error": mishap(func(r request, d *dice) fate {
 		return when(r.isTxn() && d.oneIn(2), fate{status: http.StatusInternalServerError, there: pick(d, 0, d.upTo(100*time.Millisecond), d.span())})
 	}),
+	"undo a change whose commit is late": onService((*service).overtake),
 	"delay transactions": mishap(func(r request, d *dice) fate {
 		return when(r.isTxn(), pick(d, fate{there: d.upTo(3 * time.Second)}, fate{back: d.span()}, fate{}))
 	}),
@@ -124,6 +125,20 @@ var consulFaults = actions{
 	"deny a name": onService(func(s *service, d *dice) {
 		s.cluster.world.denied.set(s.cluster.world.spell(d.span()), pick(d, s.consulName(), "web"))
 	}),
+}
+
+// overtake has a change fail, and commit only after it has been undone.
+func (s *service) overtake(d *dice) {
+	w, which := s.cluster.world, d.below(1000)
+	for _, site := range w.writers {
+		site.mishaps.set(w.spell(10*latency), func(r request) fate {
+			return when(r.isTxn(), fate{status: http.StatusInternalServerError, there: 3 * promptly})
+		})
+	}
+	for range 2 {
+		s.flip(newDice(which, 0))
+		time.Sleep(2 * promptly)
+	}
 }
 
 func when(struck bool, f fate) fate {

@@ -66,6 +66,10 @@ var mutants = []mutant{
 		"if l.want != nil && !unchanged {", "if unchanged && false {", oracle.Converges,
 	},
 	{
+		"a write keeps the node's hash", "writer/internal/catalog/inventory.go",
+		"node.Sum = consul.Sum{}", "", oracle.Converges,
+	},
+	{
 		"a renewal does not stop an expiry", "writer/internal/cluster/lease.go",
 		"(*stop)()", "_ = stop", oracle.Lease,
 	},
@@ -108,10 +112,10 @@ func (m mutant) overlay(t *testing.T) string {
 	return overlay
 }
 
-// expectCaught runs the seeds of make test, for the promise that the safeguard keeps.
+// expectCaught runs seeds until one breaks the promise that the safeguard keeps.
 func (m mutant) expectCaught(t *testing.T, overlay string) {
 	output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-run", "Simulation", ".",
-		"-traces", t.TempDir(), "-promise", string(m.breaks)).CombinedOutput()
+		"-seeds", "10000", "-traces", t.TempDir(), "-promise", string(m.breaks)).CombinedOutput()
 	if verdict := regexp.MustCompile(`seed \d+ breaks .{0,200}`).Find(output); verdict != nil {
 		t.Logf("%s", verdict)
 	} else {
