@@ -51,7 +51,7 @@ mutants: ## Check that the simulation fails with each safeguard taken out
 	go test -count 1 -timeout 1h -v -run Mutants ./internal/sim -mutants
 
 soak: soak-sim mutants ## Run soak-sim, mutants and the long chaos, fairness and outage tests
-	go test -count 1 -timeout 1h -v -run 'Chaos|Fairness|StaysFlat' ./e2e -soak
+	go test -count 1 -timeout 1h -v -run 'Chaos|Fairness|StaysFlat' ./e2e -soak -chaos.rounds 6 -chaos.seed $(SEED)
 
 fuzz: ## Fuzz the writer's handling of a stream for FUZZTIME
 	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./writer/internal/desired

@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/stack/kube"
 )
 
-var soak = flag.Bool("soak", false, "run the long versions of the chaos, fairness and outage tests")
+var soak = flag.Bool("soak", false, "run the long versions of the fairness and outage tests")
 
 // sharedDir holds the files of the servers that outlive a test.
 var sharedDir string
