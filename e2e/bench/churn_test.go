@@ -48,12 +48,12 @@ func BenchmarkSwap(b *testing.B) {
 	}
 	d.stop()
 	bare := bareSwaps(d.datacenter, func(in instance) bool { return in.Service.Service == "swap" })
-	reportRatio("450 pods swapped for 450", took.median(), "bare", bare, 2)
+	reportRatio("450 pods swapped for 450, beside 1,000 instances", took.median(), "bare", bare, 2)
 }
 
 // BenchmarkChurn replaces all the pods of one Service after another, at half the rate at which bare transactions can.
 func BenchmarkChurn(b *testing.B) {
-	const period = 15 * time.Second // two audits
+	const periods, period = 6, 15 * time.Second // two audits each
 	c := clusterOf(b, medium)
 	d := newDeployment(b).start(c)
 	firstNode := d.syncNodes()[0]
@@ -63,27 +63,28 @@ func BenchmarkChurn(b *testing.B) {
 
 	defer d.profile("churn", 30)()
 	var (
-		delays  []time.Duration
-		changes = d.changes()
-		shares  = meter(b, d.Process, c.Process, c.etcd.Process, d.writer.Process, d.watcher.Process)
-		start   = time.Now()
+		backlogs   []float64 // pods replaced in Kubernetes and not yet in Consul
+		changes    = d.changes()
+		sum, count = d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
+		shares     = meter(b, d.Process, c.Process, c.etcd.Process, d.writer.Process, d.watcher.Process)
+		start      = time.Now()
 	)
-	for first := 0; first < 3*updates; first += updates {
-		sum, count := d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
+	for first := 0; first < periods*updates; first += updates {
 		check(b, inParallel(b, 64, updates, func(ctx context.Context, n int) error {
 			n += first
 			time.Sleep(time.Until(start.Add(time.Duration(n) * interval)))
 			return c.update(ctx, slice(serviceName(n%services), (n+services)*perService%large, perService))
 		}))
-		newSum, newCount := d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
-		delays = append(delays, time.Duration((newSum-sum)/(newCount-count)*float64(time.Second)))
+		backlogs = append(backlogs, float64((first+updates)*perService)-(d.changes()-changes)/2)
 	}
+	rate := float64(periods*updates*perService) / time.Since(start).Seconds()
 	b.Logf("percent of a core for Consul, the API server, etcd, the writer and the watcher: %.0f", shares())
-	replaced := float64(3 * updates * perService)
-	rate, backlog := replaced/time.Since(start).Seconds(), replaced-(d.changes()-changes)/2
-	report("Sustained churn at half of bare's rate", rate >= 0.49*bareRate && delays[2] <= 2*delays[0], "no growing backlog",
-		"%.0f pods replaced a second, %.0f%% of bare; mean delay by thirds of 45 s: %s, %s, %s; %.0f pods behind at the end",
-		rate, 100*rate/bareRate, short(delays[0]), short(delays[1]), short(delays[2]), backlog)
+	newSum, newCount := d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
+	// A backlog comes and goes with each round. One that grows has a rising floor.
+	keptUp := slices.Min(backlogs[periods/2:]) <= max(slices.Min(backlogs[:periods/2]), rate)
+	report("Sustained churn at half of bare's rate, among 10,000 instances", rate >= 0.49*bareRate && keptUp, "no growing backlog",
+		"%.0f pods replaced a second, %.0f%% of bare; mean delay %.2g s; pods behind, every 15 s: %.0f",
+		rate, 100*rate/bareRate, (newSum-sum)/(newCount-count), backlogs)
 }
 
 // changes counts the instances that the writer has written or removed.

@@ -73,7 +73,7 @@ func BenchmarkDelayToAReader(b *testing.B) {
 		d.put("/v1/txn", 1, body)
 		bare.add((<-woke).Sub(sent))
 	}
-	reportRatio("One readiness change to a blocked reader, median", synced.median(), "bare", bare.median(), 3)
+	reportRatio("One readiness change to a blocked reader, among 1,000 instances, median", synced.median(), "bare", bare.median(), 3)
 	reportRatio("The same, p99", synced.percentile(99), "bare's median", bare.median(), 10)
 }
 

@@ -56,11 +56,11 @@ func (d *deployment) startWriter() {
 }
 
 // start starts both services at once, and returns when the first snapshot is acked.
-func (d *deployment) start(c *cluster) *deployment {
+func (d *deployment) start(c *cluster, watcherFlags ...string) *deployment {
 	d.startWriter()
 	var err error
 	d.watcher, err = d.binary.Watcher(filepath.Join(d.dir, "watcher.log"),
-		"--pprof", "--writer", d.writer.Address, "--kubeconfig", c.Kubeconfig, "--cluster-id", clusterID)
+		append(watcherFlags, "--pprof", "--writer", d.writer.Address, "--kubeconfig", c.Kubeconfig, "--cluster-id", clusterID)...)
 	check(d.b, err)
 	d.awaitSync()
 	return d

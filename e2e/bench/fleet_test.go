@@ -95,5 +95,7 @@ func BenchmarkFleet(b *testing.B) {
 	wait()
 	stale, rewritten := strings.Count(d.writer.Log(), "cluster is stale"), d.catalogIndexes() != written
 	report("All reconnect after SIGKILL of their writer", syncs.Load() == fleet && !rewritten && stale == 0, "all acked, no write, no lease lost",
-		"%d acked in %s; catalog written: %v; %d leases lost; writer %d MB", syncs.Load(), short(took), rewritten, stale, max(peak, peakMB(b, d.writer.Process)))
+		"%d acked in %s; catalog written: %v; %d leases lost", syncs.Load(), short(took), rewritten, stale)
+	peak = max(peak, peakMB(b, d.writer.Process))
+	report("Peak memory, 100,000 instances in 500 clusters", peak <= 400, "400 MB", "writer %d MB", peak)
 }

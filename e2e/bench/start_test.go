@@ -22,12 +22,12 @@ type starts struct {
 }
 
 // run syncs a cluster into an empty Consul, and then again in each way that should write nothing.
-func (s *starts) run(b *testing.B, c *cluster) {
+func (s *starts) run(b *testing.B, c *cluster, watcherFlags ...string) {
 	d := newDeployment(b)
 	defer d.close()
 	defer d.stop()
 	before := d.raftIndex()
-	s.cold.add(timed(func() { d.start(c) }))
+	s.cold.add(timed(func() { d.start(c, watcherFlags...) }))
 	b.Logf("CPU seconds of Consul, the writer and the watcher in a cold start of %d: %.2f, %.2f, %.2f", c.instances,
 		cpuSeconds(b, d.Process), cpuSeconds(b, d.writer.Process), cpuSeconds(b, d.watcher.Process))
 	s.raftEntries = max(s.raftEntries, d.raftIndex()-before)
@@ -75,8 +75,8 @@ func (s *starts) baseline(b *testing.B, write func(*datacenter) time.Duration) t
 	return write(d)
 }
 
-func (s *starts) reportPeaks(instances string, most uint64) {
-	report("Peak memory, "+instances+" instances", max(s.writerMB, s.watcherMB) <= most, fmt.Sprint(most, " MB each"),
+func (s *starts) reportPeaks(what string, most uint64) {
+	report("Peak memory, "+what, max(s.writerMB, s.watcherMB) <= most, fmt.Sprint(most, " MB each"),
 		"writer %d MB, watcher %d MB", s.writerMB, s.watcherMB)
 }
 
@@ -101,7 +101,7 @@ func BenchmarkStart(b *testing.B) {
 	reportRatio("Restart of the writer", s.writerRestart.median(), "reading the nodes", s.read.best(), 2)
 	reportRatio("Restart of the watcher", s.watcherRestart.median(), "reading the nodes", s.read.best(), 2)
 	report("Runs in which those wrote to the catalog", s.rewrites == 0, "0", "%d", s.rewrites)
-	s.reportPeaks("10,000", 100)
+	s.reportPeaks("10,000 instances", 100)
 	drawChart(b, bar{"Bare transactions (the limit)", "#888", bare.best()}, bar{"rollcall, from process start", "#1a7f64", cold},
 		bar{"One by one, as consul-k8s writes", "#888", oneByOne.median()})
 
@@ -117,5 +117,17 @@ func BenchmarkStart(b *testing.B) {
 	reportRatio("Cold start, 100,000 instances", l.cold.median(), "that of 10,000", cold, 12)
 	reportRatio("The same", l.cold.median(), "bare", bareLarge.median(), 2)
 	reportRatio("Resync, 100,000 instances", l.resync.median(), "that of 10,000", s.resync.median(), 12)
-	l.reportPeaks("100,000", 400)
+	l.reportPeaks("100,000 instances", 400)
+}
+
+// BenchmarkOneNode has the layout of sync-catalog, in which a read holds the whole cluster at once.
+func BenchmarkOneNode(b *testing.B) {
+	measure := func(instances int, label string, most uint64) {
+		s := starts{read: byWidth{}}
+		s.run(b, clusterOf(b, instances), "--consul-node-name", "k8s-sync")
+		s.reportPeaks(label+" instances on one node", most)
+	}
+	if measure(medium, "10,000", 100); !testing.Short() {
+		measure(large, "100,000", 400)
+	}
 }

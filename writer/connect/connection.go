@@ -71,7 +71,7 @@ func (c *Connection) Send(ctx context.Context, method, path string, query url.Va
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
+	if response.StatusCode != http.StatusOK {
 		err = api.StatusError{Code: response.StatusCode, Body: strings.TrimSpace(string(answer))}
 	}
 	return Answer{Header: response.Header, Body: answer}, err

@@ -32,14 +32,17 @@ func TestSendKeepsTextAsText(t *testing.T) {
 }
 
 func TestSendFailsUnlessTheAnswerIsWholeAndOK(t *testing.T) {
-	_, err := send(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "stale", http.StatusConflict) })
-	if want := (api.StatusError{Code: http.StatusConflict, Body: "stale"}); !errors.Is(err, want) {
-		t.Errorf("got %v, want %v", err, want)
+	for status, want := range map[int]error{
+		http.StatusOK:              io.ErrUnexpectedEOF,
+		http.StatusTooManyRequests: api.StatusError{Code: http.StatusTooManyRequests, Body: "cut"},
+	} {
+		_, err := send(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", "100")
+			w.WriteHeader(status)
+			fmt.Fprintln(w, "cut")
+		})
+		if !errors.Is(err, want) {
+			t.Errorf("status %d gave %v, want %v", status, err, want)
+		}
 	}
-
-	_, err = send(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Length", "100")
-		fmt.Fprint(w, "[]")
-	})
-	expectError(t, err, "unexpected EOF")
 }

@@ -133,6 +133,13 @@ func (r *Read) Node() string { return r.node.Name }
 // Knows reports whether a listing holds no news, so that it need not be merged.
 func (r *Read) Knows(sum consul.Sum) bool { return sum == r.known }
 
+// Drop ends a read that is not to be merged.
+func (r *Read) Drop() {
+	if r.node.read == r {
+		r.node.read = nil
+	}
+}
+
 // Difference is an instance that a read found otherwise than it was known.
 // Before or After is nil if it appeared or vanished.
 type Difference struct{ Before, After *Stored }

@@ -47,7 +47,9 @@ func TestAReadNeverOverridesALaterWrite(t *testing.T) {
 func TestASupersededReadIsDropped(t *testing.T) {
 	inv := NewInventory()
 	slow := inv.BeginRead("n")
-	inv.Merge(inv.BeginRead("n"), reading(2, "new"))
+	later := inv.BeginRead("n")
+	slow.Drop()
+	inv.Merge(later, reading(2, "new"))
 	inv.Merge(slow, reading(1, "old"))
 	expectIDs(t, inv, "new")
 }

@@ -131,9 +131,11 @@ func (l *Loop) merge(result readResult) {
 		l.sweep.queue = append(l.sweep.queue, result.read.Node())
 		return
 	}
-	if result.reading != nil {
-		l.drifted(l.inv.Merge(result.read, *result.reading))
+	if result.reading == nil {
+		result.read.Drop()
+		return
 	}
+	l.drifted(l.inv.Merge(result.read, *result.reading))
 }
 
 // drifted plans again whatever a read found otherwise than the writer had left it.
