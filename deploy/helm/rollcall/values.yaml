@@ -143,11 +143,11 @@ log:
   format: text
 
 # The requests fit 10,000 instances and the limits 100,000: for a writer, those
-# of all its clusters. See docs/performance.md.
+# of all its clusters, up to 500. See docs/performance.md.
 resources:
   writer:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 768Mi}
+    limits: {memory: 1Gi}
   watcher:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
