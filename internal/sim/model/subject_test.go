@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/sim/model"
 	"github.com/rollcall/rollcall/internal/stack/consul"
+	"github.com/rollcall/rollcall/writer/connect"
 )
 
 // subject is a Consul under test, real or modelled.
@@ -36,9 +37,9 @@ func must(t fataler, err error) {
 
 func modelSubject(t fataler, version model.Version) *subject {
 	c := model.Start(model.Options{Version: version})
-	client, err := api.NewClient(&api.Config{Address: "http://consul.invalid", HttpClient: &http.Client{Transport: c}})
+	connection, err := connect.Through(c)
 	must(t, err)
-	return &subject{client, version, model.AgentNode, func() (func() error, error) {
+	return &subject{connection.Client, version, model.AgentNode, func() (func() error, error) {
 		snapshot := c.State()
 		return func() error { c.Restore(snapshot); return nil }, nil
 	}}
