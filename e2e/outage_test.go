@@ -2,7 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
+	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -12,16 +13,24 @@ import (
 // footprint is what a process holds on to.
 type footprint struct{ goroutines, heapBytes float64 }
 
+var heapAlloc = regexp.MustCompile(`(?m)^# HeapAlloc = (\d+)$`)
+
+// footprint takes the heap's size from the text profile, which reads it right
+// after a collection. A later request would also count the garbage of the ones
+// before: over a megabyte for each compressed answer.
 func (d *daemon) footprint() footprint {
 	d.t.Helper()
+	var size []string
 	// The second collection empties the pools.
 	for range 2 {
-		status, _, err := d.get("/debug/pprof/heap?gc=1")
-		if err != nil || status != http.StatusOK {
-			d.t.Fatalf("collect garbage: status %d, %v", status, err)
+		status, profile, err := d.get("/debug/pprof/heap?gc=1&debug=1")
+		if size = heapAlloc.FindStringSubmatch(profile); size == nil {
+			d.t.Fatalf("no heap size in the profile: status %d, %v", status, err)
 		}
 	}
-	return footprint{goroutines: d.metric("go_goroutines"), heapBytes: d.metric("go_memstats_heap_alloc_bytes")}
+	heapBytes, err := strconv.ParseFloat(size[1], 64)
+	check(d.t, err)
+	return footprint{goroutines: d.metric("go_goroutines"), heapBytes: heapBytes}
 }
 
 // Each round replaces every pod. Keeping 100 bytes for each would show as 2 MB
@@ -63,7 +72,7 @@ func TestFootprintStaysFlatThroughAnOutage(t *testing.T) {
 			churn(rounds)
 			for process, was := range early {
 				is := process.footprint()
-				summary := fmt.Sprintf("%s: from %.0f to %.0f goroutines, from %.1f to %.1f MB of heap",
+				summary := fmt.Sprintf("%s: from %.0f to %.0f goroutines, from %.2f to %.2f MB of heap",
 					process.Args[0], was.goroutines, is.goroutines, was.heapBytes/1e6, is.heapBytes/1e6)
 				t.Log(summary)
 				if is.goroutines > was.goroutines+slackGoroutines || is.heapBytes > was.heapBytes+slackBytes {
