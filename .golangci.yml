@@ -11,6 +11,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - intrange
     - misspell
     - nolintlint
@@ -33,6 +34,10 @@ linters:
               desc: the writer knows the watcher only through the protocol
             - pkg: k8s.io
               desc: the writer does not talk to Kubernetes
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use bubble.Test, which does not crash the race detector
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/bubble"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var reminders atomic.Int32
 		s := newSource(notice.New(nil))
 		s.changed = func(...string) { reminders.Add(1) }

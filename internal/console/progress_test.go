@@ -3,10 +3,10 @@ package console
 import (
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/bubble"
 )
 
 func TestProgressShowsOnlyForLongWork(t *testing.T) {
@@ -20,7 +20,7 @@ func TestProgressShowsOnlyForLongWork(t *testing.T) {
 		{false, time.Second, "purge a: 2 of 4\npurge a: 4 of 4\n"},
 		{true, 50 * time.Millisecond, "\rpurge a: 2 of 4\rpurge a: 4 of 4\r\x1b[K"},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var out strings.Builder
 			tally := newTally(&out, "purge a")
 			tally.terminal = test.terminal

@@ -11,9 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"testing/synctest"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall/rollcall/internal/bubble"
 )
 
 var (
@@ -57,7 +58,7 @@ func testSeed(t *testing.T, seed int) {
 
 func play(t *testing.T, scenario Scenario) (outcome Outcome) {
 	pprof.Do(t.Context(), pprof.Labels("seed", strconv.Itoa(scenario.Seed)), func(context.Context) {
-		synctest.Test(t, func(*testing.T) { outcome = Run(scenario) })
+		bubble.Test(t, func(*testing.T) { outcome = Run(scenario) })
 	})
 	return outcome
 }

@@ -12,10 +12,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/bubble"
 )
 
 func TestALoneChangeIsSmallAndImmediate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a")
 		b.set("shop/web", 5000, -1)
 		c, start := b.start().synced(), time.Now()
@@ -33,7 +34,7 @@ func TestALoneChangeIsSmallAndImmediate(t *testing.T) {
 }
 
 func TestChangesCoalesceBehindAFullWindow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a").start()
 		c := b.synced()
 		for i := range windowSize {
@@ -55,7 +56,7 @@ func TestChangesCoalesceBehindAFullWindow(t *testing.T) {
 }
 
 func TestSnapshotsComeOnRequestAndOnTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newBench(t, "a").start().synced()
 		time.Sleep(time.Minute)
 		c.send <- &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_SnapshotRequest{}}
@@ -70,7 +71,7 @@ func TestSnapshotsComeOnRequestAndOnTime(t *testing.T) {
 }
 
 func TestNothingIsSaidWhileTheSourceIsNotCurrent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a")
 		b.stale.Store(true)
 		b.start()
@@ -98,7 +99,7 @@ func TestNothingIsSaidWhileTheSourceIsNotCurrent(t *testing.T) {
 }
 
 func TestALapsedLeaseIsRenewedAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a").start()
 		c := b.synced()
 		b.stale.Store(true)
@@ -113,7 +114,7 @@ func TestALapsedLeaseIsRenewedAtOnce(t *testing.T) {
 }
 
 func TestHeartbeatsInterruptALongSnapshot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a")
 		b.set("shop/web", 60000, -1)
 		c, heartbeats := (<-b.start().calls).welcome(), 0
@@ -136,7 +137,7 @@ func TestSilenceEndsAStream(t *testing.T) {
 		"while idle":              (*bench).synced,
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				b := newBench(t, "a")
 				b.set("shop/web", 30000, -1)
 				first := reach(b.start())
@@ -160,7 +161,7 @@ func TestSilenceEndsAStream(t *testing.T) {
 }
 
 func TestBadAddressesDelayNoOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b, start := newBench(t, "frozen", "dead", "a", "b").start(), time.Now()
 		first := <-b.calls
 		b.expectNoCall() // One Hello at a time.
@@ -177,7 +178,7 @@ func TestBadAddressesDelayNoOther(t *testing.T) {
 }
 
 func TestARefusedSnapshotIsBackedOffFromAndLoggedOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a").start()
 		c, limit := <-b.calls, minReconnectDelay
 		for i := range 12 {
@@ -194,7 +195,7 @@ func TestARefusedSnapshotIsBackedOffFromAndLoggedOnce(t *testing.T) {
 }
 
 func TestTheWritersTroubleAndRejectionsArePassedOn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a").start()
 		c := b.synced()
 		c.send <- &rollcallv1.SyncResponse{} // A kind that this client does not know.

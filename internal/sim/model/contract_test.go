@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/hashicorp/consul/api"
 
+	"github.com/rollcall/rollcall/internal/bubble"
 	"github.com/rollcall/rollcall/internal/sim/model"
 )
 
@@ -221,7 +221,7 @@ func restore(t *testing.T, s *subject, name string) {
 
 // A real server would need half a minute to show this.
 func TestSessionLastsTwiceItsTTL(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := modelSubject(t, model.Old)
 		session := s.openSession(t)
 		s.commit(t, kvOp(model.KVOp{Verb: "lock", Key: "key", Session: session}))
