@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -124,13 +123,7 @@ func TestTheInstallGuideGivesTwoSecuredServices(t *testing.T) {
 
 	// The policy is mounted, and the watcher may report its rejection.
 	i.deploy("vault", "192.0.2.3")
-	eventually(t, func() error {
-		events, err := i.Client.CoreV1().Events(i.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=vault"})
-		if err == nil && len(events.Items) == 0 {
-			return errors.New("the Service that the policy forbids has no Event")
-		}
-		return err
-	})
+	eventually(t, i.events("vault", [2]string{"SyncRejected", "policy"}))
 	type action = authorizationv1.ResourceAttributes
 	i.expectDenied("rollcall-writer", action{Verb: "list", Resource: "services"}, action{Verb: "get", Resource: "secrets"})
 	i.expectDenied("rollcall-watcher", action{Verb: "get", Resource: "secrets"}, action{Verb: "list", Resource: "pods"},

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,4 +110,27 @@ func (c *cluster) account(name string, rules ...rbacv1.PolicyRule) string {
 	kubeconfig, err := c.KubeconfigFor(c.Address, token)
 	check(t, err)
 	return kubeconfig
+}
+
+// events is a condition: rollcall's Events on a Service are these, each once. One
+// is given as its reason and a part of its message. The API server may add its own.
+func (c *cluster) events(service string, want ...[2]string) func() error {
+	return func() error {
+		ours := metav1.ListOptions{FieldSelector: "source=rollcall,involvedObject.name=" + service}
+		list, err := c.Client.CoreV1().Events(c.namespace).List(c.world.t.Context(), ours)
+		if err != nil {
+			return err
+		}
+		var got []string
+		for _, e := range list.Items {
+			got = append(got, fmt.Sprintf("%s %s x%d on %s: %s", e.Type, e.Reason, e.Count, e.InvolvedObject.Kind, e.Message))
+		}
+		for _, event := range want {
+			matches := func(line string) bool { return containsAll(line, "Warning "+event[0]+" x1 on Service", event[1]) }
+			if len(got) != len(want) || !slices.ContainsFunc(got, matches) {
+				return fmt.Errorf("the Events of %s are %q, want %q", service, got, want)
+			}
+		}
+		return nil
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -230,28 +229,6 @@ func TestAnIngressStandsInOnlyWhileItIsUsable(t *testing.T) {
 	w.await("web", "198.18.0.1:8080 passing")
 }
 
-// events is a condition: a Service's Events are these, each once. One is given as
-// its reason and a part of its message.
-func (c *cluster) events(service string, want ...[2]string) func() error {
-	return func() error {
-		list, err := c.Client.CoreV1().Events(c.namespace).List(c.world.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + service})
-		if err != nil {
-			return err
-		}
-		var got []string
-		for _, e := range list.Items {
-			got = append(got, fmt.Sprintf("%s %s x%d on %s: %s", e.Type, e.Reason, e.Count, e.InvolvedObject.Kind, e.Message))
-		}
-		for _, event := range want {
-			matches := func(line string) bool { return containsAll(line, "Warning "+event[0]+" x1 on Service", event[1]) }
-			if len(got) != len(want) || !slices.ContainsFunc(got, matches) {
-				return fmt.Errorf("the Events of %s are %q, want %q", service, got, want)
-			}
-		}
-		return nil
-	}
-}
-
 func TestWarningsAndRejectionsBecomeEventsOncePerCause(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -307,6 +284,13 @@ func TestEachOfManyWarningsGetsAnEvent(t *testing.T) {
 		bad, want = append(bad, annotated(key, "x")), append(want, [2]string{"SyncWarning", key})
 	}
 	c.apply(kube.Service("web", bad...))
+	foreign := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: "foreign"},
+		InvolvedObject: corev1.ObjectReference{Kind: "Service", Namespace: c.namespace, Name: "web"},
+		Type:           corev1.EventTypeWarning, Reason: "ClusterIPNotAllocated",
+	}
+	_, err := c.Client.CoreV1().Events(c.namespace).Create(t.Context(), foreign, metav1.CreateOptions{})
+	check(t, err)
 	c.watcher(w.writer().Address)
 	eventually(t, c.events("web", want...))
 }
