@@ -32,6 +32,11 @@ func TestSendKeepsTextAsText(t *testing.T) {
 }
 
 func TestSendFailsUnlessTheAnswerIsWholeAndOK(t *testing.T) {
+	_, err := send(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "stale", http.StatusConflict) })
+	if want := (api.StatusError{Code: http.StatusConflict, Body: "stale"}); !errors.Is(err, want) {
+		t.Errorf("got %v, want %v", err, want)
+	}
+
 	for status, want := range map[int]error{
 		http.StatusOK:              io.ErrUnexpectedEOF,
 		http.StatusTooManyRequests: api.StatusError{Code: http.StatusTooManyRequests, Body: "cut"},
