@@ -32,7 +32,7 @@ dist: ## Build release archives in dist/
 
 demo: ## Sync two local clusters into a local Consul
 	@echo 'Building (the first time takes a few minutes)'
-	@go build -o .tools/demo ./internal/demo
+	@go build -o .tools/demo ./internal/testbed/demo
 	@exec .tools/demo
 
 # One after the other, because some end-to-end tests assert time bounds.
@@ -45,10 +45,10 @@ test-e2e: ## Run the end-to-end tests
 	go test -race -vet off -timeout 20m ./e2e
 
 soak-sim: ## Simulate SEEDS scenarios, from SEED on
-	go test -count 1 -timeout 0 -run Simulation ./internal/sim -seed $(SEED) -seeds $(SEEDS)
+	go test -count 1 -timeout 0 -run Simulation ./internal/testbed/sim -seed $(SEED) -seeds $(SEEDS)
 
 mutants: ## Check that the simulation fails with each safeguard taken out
-	go test -count 1 -timeout 1h -v -run Mutants ./internal/sim -mutants
+	go test -count 1 -timeout 1h -v -run Mutants ./internal/testbed/sim -mutants
 
 soak: soak-sim mutants ## Run soak-sim, mutants and the long chaos, fairness and outage tests
 	go test -count 1 -timeout 1h -v -run 'Chaos|Fairness|StaysFlat' ./e2e -soak -chaos.rounds 6 -chaos.seed $(SEED)

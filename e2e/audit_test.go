@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
 )
 
 // restored is a condition: the catalog is as it was, but for Raft indexes.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/rollcall/rollcall/internal/stack/consul"
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 var (

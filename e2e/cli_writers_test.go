@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/certs/certstest"
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 	"github.com/rollcall/rollcall/internal/trust"
 )
 

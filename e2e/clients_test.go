@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/certs/certstest"
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 	"github.com/rollcall/rollcall/internal/trust"
 )
 

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/stack"
-	"github.com/rollcall/rollcall/internal/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
 )
 
 var dist = flag.Bool("dist", false, "test the archives in dist/, and an install from a clone")

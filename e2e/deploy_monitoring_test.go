@@ -12,7 +12,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/rollcall/rollcall/internal/certs/certstest"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
 	"github.com/rollcall/rollcall/internal/trust"
 )
 

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 func renderChart(t *testing.T, values string) (string, error) {

@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/consul/api"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/rollcall/rollcall/internal/stack"
-	"github.com/rollcall/rollcall/internal/stack/consul"
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 func TestABadSettingIsNamedAndEndsTheProcess(t *testing.T) {

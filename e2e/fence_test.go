@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 // consulTimeout is how long the writer waits for the answer to a transaction.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 // daemon is a rollcall process. Stop, Kill, Pause, Resume, Restart and Log come

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/stack"
-	"github.com/rollcall/rollcall/internal/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
 )
 
 // patience bounds every wait that states no bound of its own. It is long so

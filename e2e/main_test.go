@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/stack"
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 var soak = flag.Bool("soak", false, "run the long versions of the fairness and outage tests")

@@ -20,8 +20,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/stack/consul"
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 func newGuardedWorld(t *testing.T) *world {

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/certs/certstest"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
 	"github.com/rollcall/rollcall/internal/trust"
 )
 

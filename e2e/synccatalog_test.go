@@ -11,9 +11,9 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/rollcall/rollcall/internal/stack"
-	"github.com/rollcall/rollcall/internal/stack/consul"
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 // syncCatalogArgs leave the cluster's ID and node at their defaults.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/bubble"
+	"github.com/rollcall/rollcall/internal/testbed/bubble"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )

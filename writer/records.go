@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rollcall/rollcall/writer/internal/backoff"
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 

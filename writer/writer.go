@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/connect"
-	"github.com/rollcall/rollcall/writer/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/metrics"

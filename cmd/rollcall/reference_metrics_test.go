@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/rollcall/rollcall/internal/stack"
 	"github.com/rollcall/rollcall/internal/telemetry"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/watcher"
 	"github.com/rollcall/rollcall/writer"

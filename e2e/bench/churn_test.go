@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 const swapped = 450

@@ -14,7 +14,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/rollcall/rollcall/internal/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
 )
 
 // datacenter is one Consul server with a data directory.

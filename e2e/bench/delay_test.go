@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/consul/api"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 // idle returns the Raft entries of a minute, and each process's percentage of a

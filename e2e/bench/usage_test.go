@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/rollcall/rollcall/internal/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 // meter returns a function that gives each process's percentage of a core since now.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/bubble"
+	"github.com/rollcall/rollcall/internal/testbed/bubble"
 )
 
 func TestProgressShowsOnlyForLongWork(t *testing.T) {

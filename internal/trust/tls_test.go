@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/rollcall/rollcall/internal/certs/certstest"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
 	"github.com/rollcall/rollcall/internal/trust"
 )
 

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/bubble"
+	"github.com/rollcall/rollcall/internal/testbed/bubble"
 )
 
 func TestALoneChangeIsSmallAndImmediate(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/rollcall/rollcall/internal/certs/certstest"
-	"github.com/rollcall/rollcall/internal/stack"
-	"github.com/rollcall/rollcall/internal/stack/consul"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
 	"github.com/rollcall/rollcall/writer/connect"
 )
 

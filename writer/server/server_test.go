@@ -22,8 +22,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/certs/certstest"
 	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/internal/testbed/certstest"
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/writer/policy"
 	"github.com/rollcall/rollcall/writer/server"

@@ -10,7 +10,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/rollcall/rollcall/internal/stack/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 

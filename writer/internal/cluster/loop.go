@@ -8,7 +8,7 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/writer/internal/backoff"
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"

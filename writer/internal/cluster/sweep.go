@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rollcall/rollcall/writer/internal/backoff"
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/connect"
-	"github.com/rollcall/rollcall/writer/internal/backoff"
 )
 
 const (

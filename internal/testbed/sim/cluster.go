@@ -1,0 +1,118 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/sim/kube"
+	"github.com/rollcall/rollcall/watcher"
+)
+
+const sharedNode = "k8s-sync"
+
+// cluster is an API server, its Services and its watchers.
+type cluster struct {
+	Deployment
+	world    *world
+	id       string
+	api      *kube.Server
+	services []*service
+	watchers []*post
+
+	stream atomic.Pointer[tap] // the last to say hello
+	ambush condition[ambush]
+}
+
+// post is a replica of the watcher, with its ways to the API server and the writers.
+type post struct {
+	replica
+	// Calls to the API server fail or hang: all, or those with one verb.
+	failing, hanging condition[string]
+	partitioned      gate
+}
+
+func (w *world) newCluster(id string, deployment Deployment) *cluster {
+	c := &cluster{Deployment: deployment, world: w, id: id, api: &kube.Server{UID: "uid-" + id}}
+	for host := range hosts {
+		c.api.Nodes.Put(nodeObject(host))
+	}
+	for n := range c.Services {
+		s := &service{cluster: c, name: fmt.Sprintf("svc%d", n)}
+		c.services = append(c.services, s)
+		s.create(w.dice)
+	}
+	for n := range c.Watchers {
+		p := &post{replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
+		p.prepare = func(process *process) func(context.Context) error {
+			instance, err := watcher.New(c.config(p, process))
+			must(err)
+			return instance.Run
+		}
+		c.watchers = append(c.watchers, p)
+	}
+	return c
+}
+
+func (c *cluster) firstNode() string { return cmp.Or(c.Node, "k8s-sync-"+c.id) }
+
+func (c *cluster) config(p *post, process *process) watcher.Config {
+	config := watcher.Config{
+		Kubernetes: c.api.Client(p.pathToAPI(process)), Options: watcher.DefaultOptions(),
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(p.dialer(process)), grpc.WithTransportCredentials(insecure.NewCredentials())},
+		ClusterID:   c.id, Name: process.name, NodeName: c.Node, NodeCapacity: c.Capacity, Adopt: c.Adopt, ResyncInterval: c.Resync,
+		Lease:  &rollcallv1.LeasePolicy{Ttl: durationpb.New(c.TTL), OnStale: c.OnStale, ExpireAfter: durationpb.New(c.ExpireAfter)},
+		Logger: c.world.logger(process.name),
+	}
+	for _, s := range c.world.writers {
+		config.Writers = append(config.Writers, "passthrough:///"+s.name)
+	}
+	if c.Elect {
+		config.Election = &watcher.Election{Namespace: "rollcall", Name: "watcher"}
+	}
+	return config
+}
+
+func (p *post) dialer(process *process) func(context.Context, string) (net.Conn, error) {
+	return func(ctx context.Context, address string) (net.Conn, error) {
+		if !p.partitioned.pass(ctx.Done()) {
+			return nil, ctx.Err()
+		}
+		return p.world.network.dial(ctx, process, address)
+	}
+}
+
+func (p *post) pathToAPI(process *process) kube.Path {
+	return func(ctx context.Context, verb string) error {
+		if only, s := p.hanging.get(); s != nil && cmp.Or(only, verb) == verb {
+			select {
+			case <-s:
+			case <-ctx.Done():
+			}
+		}
+		dead := process.awake()
+		// Watchers that waited for the same spell must not begin their terms in the
+		// same nanosecond, which no real clock would give them.
+		time.Sleep(p.world.dice.upTo(latency))
+		if only, s := p.failing.get(); s != nil && cmp.Or(only, verb) == verb {
+			return syscall.ECONNREFUSED
+		}
+		return cmp.Or(dead, ctx.Err())
+	}
+}
+
+// restart ends all of the cluster's watchers.
+func (c *cluster) restart(how func(*process), down time.Duration) {
+	for _, p := range c.watchers {
+		p.end(how, down)
+	}
+}

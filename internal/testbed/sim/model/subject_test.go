@@ -1,0 +1,165 @@
+package model_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/rollcall/rollcall/internal/testbed/sim/model"
+	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
+	"github.com/rollcall/rollcall/writer/connect"
+)
+
+// subject is a Consul under test, real or modelled.
+type subject struct {
+	client  *api.Client
+	version model.Version
+	agent   string
+	// save takes a snapshot, and returns the way back to it.
+	save func() (restore func() error, err error)
+}
+
+type fataler interface {
+	Helper()
+	Fatal(...any)
+}
+
+func must(t fataler, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func modelSubject(t fataler, version model.Version) *subject {
+	c := model.Start(model.Options{Version: version})
+	connection, err := connect.Through(c)
+	must(t, err)
+	return &subject{connection.Client, version, model.AgentNode, func() (func() error, error) {
+		snapshot := c.State()
+		return func() error { c.Restore(snapshot); return nil }, nil
+	}}
+}
+
+// realSubject expects the old rules of a server before 1.14, and else the new.
+func realSubject(t *testing.T) *subject {
+	d := consul.ForTest(t, consul.Options{})
+	var self struct{ Config struct{ Version string } }
+	_, err := d.Client.Raw().Query("/v1/agent/self", &self, nil)
+	must(t, err)
+	var major, minor int
+	_, err = fmt.Sscanf(self.Config.Version, "%d.%d", &major, &minor)
+	must(t, err)
+	version := model.New
+	if major == 1 && minor < 14 {
+		version = model.Old
+	}
+	t.Logf("Consul %s is held to the %s rules", self.Config.Version, version)
+	return &subject{d.Client, version, d.Node, func() (func() error, error) {
+		snapshot, err := d.SaveSnapshot()
+		return func() error { return d.RestoreSnapshot(snapshot) }, err
+	}}
+}
+
+// outcome is the answer to a transaction.
+type outcome struct {
+	Status  int
+	Text    string `json:"-"`
+	Results []model.Result
+	Errors  []api.TxnError
+}
+
+func (s *subject) send(t fataler, body any) outcome {
+	t.Helper()
+	result := outcome{Status: http.StatusOK}
+	_, err := s.client.Raw().Write("/v1/txn", body, &result, nil)
+	if status, ok := errors.AsType[api.StatusError](err); ok {
+		result.Status, result.Text, err = status.Code, status.Body, nil
+		if status.Code == http.StatusConflict {
+			err = json.Unmarshal([]byte(status.Body), &result)
+		}
+	}
+	must(t, err)
+	return result
+}
+
+func (s *subject) try(t fataler, ops ...model.Op) outcome {
+	t.Helper()
+	return s.send(t, ops)
+}
+
+func (s *subject) commit(t fataler, ops ...model.Op) []model.Result {
+	t.Helper()
+	result := s.send(t, ops)
+	if result.Status != http.StatusOK {
+		t.Fatal("the transaction failed: ", result.Text)
+	}
+	return result.Results
+}
+
+// contents is all that is on a node.
+type contents struct {
+	Node     *model.Node
+	Services []model.Service
+	Checks   []model.Check
+}
+
+func (s *subject) read(t fataler, node string) (c contents) {
+	t.Helper()
+	s.query(t, "/v1/catalog/node-services/"+node, api.QueryOptions{}, &c)
+	s.query(t, "/v1/health/node/"+node, api.QueryOptions{}, &c.Checks)
+	return c
+}
+
+func (s *subject) query(t fataler, path string, options api.QueryOptions, out any) (index uint64) {
+	t.Helper()
+	options.RequireConsistent = true
+	meta, err := s.client.Raw().Query(path, out, &options)
+	must(t, err)
+	return meta.LastIndex
+}
+
+// probe returns the indexes by which the audit notices a change.
+func (s *subject) probe(t fataler) [2]uint64 {
+	t.Helper()
+	return [2]uint64{
+		s.query(t, "/v1/catalog/services", api.QueryOptions{NodeMeta: map[string]string{"absent": "absent"}}, new(any)),
+		s.query(t, "/v1/health/node/absent", api.QueryOptions{}, new(any)),
+	}
+}
+
+func (s *subject) pair(t fataler, key string) model.Pair {
+	t.Helper()
+	pair, _, err := s.client.KV().Get(key, nil)
+	must(t, err)
+	if pair == nil {
+		return model.Pair{}
+	}
+	return model.Pair{Key: key, Value: pair.Value, Session: pair.Session,
+		Indexes: model.Indexes{CreateIndex: pair.CreateIndex, ModifyIndex: pair.ModifyIndex}}
+}
+
+func (s *subject) openSession(t fataler) string {
+	t.Helper()
+	id, _, err := s.client.Session().CreateNoChecks(&api.SessionEntry{TTL: "10s", LockDelay: 1}, nil)
+	must(t, err)
+	return id
+}
+
+func nodeOp(verb string, node model.Node) model.Op {
+	return model.Op{Node: &model.NodeOp{Verb: verb, Node: node}}
+}
+
+func serviceOp(verb, node string, service model.Service) model.Op {
+	return model.Op{Service: &model.ServiceOp{Verb: verb, Node: node, Service: service}}
+}
+
+func checkOp(verb string, check model.Check) model.Op {
+	return model.Op{Check: &model.CheckOp{Verb: verb, Check: check}}
+}
+
+func kvOp(op model.KVOp) model.Op { return model.Op{KV: &op} }

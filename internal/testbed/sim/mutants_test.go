@@ -1,0 +1,124 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/testbed/sim/oracle"
+)
+
+var runMutants = flag.Bool("mutants", false, "build the product with one safeguard out at a time, and expect the simulation to fail")
+
+// mutant is the product with one safeguard taken out.
+type mutant struct {
+	name, file, from, to string
+	breaks               oracle.Promise
+}
+
+var mutants = []mutant{
+	{
+		"no fence", "writer/internal/cluster/tenure.go",
+		"plan.Cut(t.fence.Guard(),", `plan.Cut(consul.GuardKey("rollcall/clusters/"+t.id+"/absent", 0),`, oracle.OneAuthor,
+	},
+	{
+		"no new fence after a timeout", "writer/internal/cluster/tenure.go",
+		"t.unsure = true", "t.unsure = rolledBack", oracle.OneAuthor,
+	},
+	{
+		"no ownership filter", "writer/internal/catalog/reading.go",
+		"return instance.Meta[MetaCluster] == cluster", "return true", oracle.OnlyItsOwn,
+	},
+	{
+		"the writer acts on an incomplete snapshot", "writer/internal/desired/inbox.go",
+		"return in.snapshot.add(message.SnapshotChunk)",
+		"in.mu.Lock(); in.state, in.replaced, in.since = newState(in.limits), in.sequence+1, time.Now(); in.mu.Unlock();" +
+			"select { case in.news <- struct{}{}: default: }; return in.snapshot.add(message.SnapshotChunk)",
+		oracle.NoGap,
+	},
+	{
+		"the watcher sends a snapshot before it has listed", "watcher/internal/mirror/run.go",
+		"for range feeds {", "for range feeds[:0] {", oracle.NoGap,
+	},
+	{
+		"removals do not wait for additions", "writer/internal/cluster/round.go",
+		"case attempt.lacksAdditions(service):", "case false:", oracle.NoGap,
+	},
+	{
+		"no diff", "writer/internal/plan/service.go",
+		"if old.Digest == wanted.Digest {", "if false {", oracle.NoChurn,
+	},
+	{
+		"a snapshot is acked before it is written", "writer/internal/cluster/loop.go",
+		"l.received = update.Sequence", "l.received = update.Sequence; l.report.ack(l.received, time.Time{})", oracle.AcksAreTrue,
+	},
+	{
+		"a refusal fails the whole batch", "writer/internal/cluster/tenure.go",
+		"a.batch.Blame(rollback); fenced {", "a.batch.Blame(rollback); fenced && false {", oracle.ContainsFaults,
+	},
+	{
+		"no audit", "writer/internal/cluster/sweep.go",
+		"if l.want != nil && !unchanged {", "if unchanged && false {", oracle.Converges,
+	},
+	{
+		"a write keeps the node's hash", "writer/internal/catalog/inventory.go",
+		"node.Sum = consul.Sum{}", "", oracle.Converges,
+	},
+	{
+		"a renewal does not stop an expiry", "writer/internal/cluster/lease.go",
+		"(*stop)()", "_ = stop", oracle.Lease,
+	},
+	{
+		"a lost record loses its nodes", "writer/hello.go",
+		"if entry.Index != 0 {", "if true {", oracle.AcksAreTrue,
+	},
+	{
+		"no hold", "writer/internal/plan/hold.go",
+		"const holdFloor = 10", "const holdFloor = 1000", oracle.Hold,
+	},
+}
+
+// TestMutants always checks that each mutation still applies.
+func TestMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			overlay := m.overlay(t)
+			if *runMutants {
+				m.expectCaught(t, overlay)
+			}
+		})
+	}
+}
+
+// overlay returns a file for the -overlay flag of go test.
+func (m mutant) overlay(t *testing.T) string {
+	path, err := filepath.Abs(filepath.Join("..", "..", "..", m.file))
+	must(err)
+	source, err := os.ReadFile(path)
+	if n := bytes.Count(source, []byte(m.from)); err != nil || n != 1 {
+		t.Fatalf("%s has %q %d times (%v); update this mutant to match the code", m.file, m.from, n, err)
+	}
+	dir := t.TempDir()
+	mutated, overlay := filepath.Join(dir, "mutated.go"), filepath.Join(dir, "overlay.json")
+	index, err := json.Marshal(map[string]any{"Replace": map[string]string{path: mutated}})
+	must(err)
+	must(os.WriteFile(mutated, bytes.Replace(source, []byte(m.from), []byte(m.to), 1), 0o644))
+	must(os.WriteFile(overlay, index, 0o644))
+	return overlay
+}
+
+// expectCaught runs seeds until one breaks the promise that the safeguard keeps.
+func (m mutant) expectCaught(t *testing.T, overlay string) {
+	output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-run", "Simulation", ".",
+		"-seeds", "10000", "-traces", t.TempDir(), "-promise", string(m.breaks)).CombinedOutput()
+	if verdict := regexp.MustCompile(`seed \d+ breaks .{0,200}`).Find(output); verdict != nil {
+		t.Logf("%s", verdict)
+	} else {
+		t.Errorf("no seed broke %q:\n%s", m.breaks, output)
+	}
+}

@@ -1,0 +1,106 @@
+// Package sim runs real watchers and writers against models of Kubernetes and
+// Consul, under faults, while package oracle checks the promises. It must run
+// inside a testing/synctest bubble, where minutes pass in milliseconds.
+//
+// A seed fixes the deployment, the changes and the faults, and when each begins.
+// It does not fix Go's scheduler or the product's jitter, so a race may need
+// several runs of its seed to show again.
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"pgregory.net/rapid"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/sim/model"
+)
+
+// Scenario is one run: a deployment, and what happens to it.
+type Scenario struct {
+	Seed     int
+	Consul   model.Version
+	Writers  int
+	Clusters []Deployment
+	Steps    []Step
+}
+
+// Deployment is a cluster and the flags of its watchers.
+type Deployment struct {
+	Services, Watchers       int
+	Elect, Adopt             bool
+	Node                     string
+	Capacity                 uint32
+	TTL, ExpireAfter, Resync time.Duration
+	OnStale                  rollcallv1.StaleAction
+}
+
+// Step is an action and the time that passes after it. It has its own dice, so
+// that leaving out other steps changes it little.
+type Step struct {
+	Action string
+	Dice   uint64
+	Wait   time.Duration
+}
+
+func (s Step) String() string { return fmt.Sprintf("%s, then %v", s.Action, s.Wait) }
+
+// Generate returns the scenario of a seed. Odd seeds have the newer Consul.
+func Generate(seed int) Scenario {
+	s := scenarios.Example(seed)
+	s.Seed, s.Consul = seed, model.Version(seed&1)
+	return s
+}
+
+var scenarios = rapid.Custom(func(t *rapid.T) Scenario {
+	s := Scenario{Writers: oneOf(t, 2, 2, 1)}
+	for range oneOf(t, 1, 2, 2) {
+		s.Clusters = append(s.Clusters, deployments.Draw(t, "cluster"))
+	}
+	// Draws favour the front of a list, so each scenario has its own favourite
+	// faults, which then meet each other and themselves often.
+	favoured := rapid.SampledFrom(rapid.Permutation(faults.names()).Draw(t, "faults"))
+	change := rapid.SampledFrom(rapid.Permutation(changes.names()).Draw(t, "changes"))
+	add := func(action string) {
+		s.Steps = append(s.Steps, Step{action, rapid.Uint64().Draw(t, "dice") + uint64(len(s.Steps)), oneOf(t, waits...)})
+	}
+	if oneOf(t, true, true, true, false) {
+		add(settleAction)
+	}
+	for range oneOf(t, 6, 10, 16) {
+		add(favoured.Draw(t, "fault"))
+		for range oneOf(t, 0, 1, 1, 3) {
+			add(change.Draw(t, "change"))
+		}
+	}
+	add(oneOf(t, trials.names()...))
+	return s
+})
+
+var deployments = rapid.Custom(func(t *rapid.T) Deployment {
+	return Deployment{
+		Services:    oneOf(t, 2, 3, 4, 14),
+		Watchers:    oneOf(t, 1, 2),
+		Elect:       oneOf(t, false, true),
+		Adopt:       oneOf(t, false, false, true),
+		Node:        oneOf(t, "", "", sharedNode),
+		Capacity:    oneOf[uint32](t, 0, 0, 6, 20),
+		TTL:         oneOf(t, 3*time.Second, 6*time.Second, 12*time.Second),
+		ExpireAfter: oneOf(t, 0, 5*time.Second, 20*time.Second),
+		Resync:      oneOf(t, 7*time.Second, time.Hour),
+		OnStale: oneOf(t, rollcallv1.StaleAction_STALE_ACTION_KEEP, rollcallv1.StaleAction_STALE_ACTION_WARNING,
+			rollcallv1.StaleAction_STALE_ACTION_CRITICAL),
+	}
+})
+
+// waits range from the middle of a transaction to the end of a lease.
+var waits = []time.Duration{
+	0, 0, time.Millisecond, 3 * time.Millisecond, 10 * time.Millisecond, 60 * time.Millisecond,
+	300 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 11 * time.Second,
+}
+
+// oneOf draws without SampledFrom's bias.
+func oneOf[T any](t *rapid.T, choices ...T) T {
+	return rapid.Permutation(choices).Draw(t, "choice")[0]
+}
