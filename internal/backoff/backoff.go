@@ -12,9 +12,13 @@ type Schedule struct{ First, Last time.Duration }
 
 // Delay returns the pause after the given number of failures in a row, less up
 // to a quarter so that those who failed together do not retry together.
+//
+// The jitter is seeded with the clock's nanoseconds. No two processes agree on
+// those, yet a test on a fake clock gets the same delays on every run.
 func (s Schedule) Delay(failures int) time.Duration {
 	delay := min(s.First<<min(max(failures-1, 0), 20), s.Last)
-	return delay - rand.N(delay/4+1)
+	jitter := rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), uint64(failures)))
+	return delay - time.Duration(jitter.Int64N(int64(delay/4+1)))
 }
 
 // Sleep waits for d, and reports false if ctx ended first.
