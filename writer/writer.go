@@ -7,19 +7,25 @@ package writer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/inspect"
 	"github.com/rollcall/rollcall/writer/internal/metrics"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/rpc"
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
 // The defaults of Config.
@@ -62,89 +68,76 @@ type Grant struct {
 
 // Writer serves SyncService, InspectService and AdminService.
 type Writer struct {
-	config   Config
-	env      *cluster.Env
-	presence *presence
-	calls    *calls
-	streams  *streams
-	feed     *feed
-	records  *records
+	fleet    *fleet.Fleet
+	handlers *rpc.Handlers
 }
 
 // New returns a writer, which takes no cluster before Run is called.
 func New(config Config) *Writer {
-	config.AuditInterval = cmp.Or(config.AuditInterval, DefaultAuditInterval)
-	config.MaxInstances = cmp.Or(config.MaxInstances, DefaultMaxInstances)
-	w := &Writer{
-		config:  config,
-		calls:   newCalls(cmp.Or(config.MaxStreams, DefaultMaxStreams)),
-		streams: newStreams(),
-		feed:    newFeed(),
-		records: &records{},
-	}
-	w.env = &cluster.Env{
+	changes := inspect.NewChanges()
+	env := &store.Env{
 		Consul:    consul.New(config.Consul),
 		Log:       cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		Metrics:   metrics.New(config.Registerer),
-		ReapHold:  cmp.Or(config.ReapHold, DefaultReapHold),
-		Committed: w.feed.publish,
+		Committed: changes.Publish,
 	}
-	w.presence = newPresence(w.env, "rollcall writer "+config.Address, w.streams.endAll)
-	w.env.Watched = w.presence.watched
+	clusters := fleet.New(env, fleet.Config{
+		Address:       config.Address,
+		AuditInterval: cmp.Or(config.AuditInterval, DefaultAuditInterval),
+		ReapHold:      cmp.Or(config.ReapHold, DefaultReapHold),
+		OnlyCluster:   config.OnlyCluster,
+	})
 	if config.Registerer != nil {
-		config.Registerer.MustRegister(collector{w})
+		config.Registerer.MustRegister(inspect.Collector{Fleet: clusters})
 	}
-	return w
+	return &Writer{clusters, rpc.New(clusters, changes, cmp.Or(config.MaxStreams, DefaultMaxStreams), config.limits)}
+}
+
+// limits returns what a cluster may register, unless Admit refuses it.
+func (c Config) limits(hello *rollcallv1.Hello) (desired.Limits, error) {
+	limits := desired.Limits{Cluster: hello.GetClusterId(), MaxInstances: cmp.Or(c.MaxInstances, DefaultMaxInstances)}
+	if c.Admit == nil {
+		return limits, nil
+	}
+	grant, err := c.Admit(hello)
+	limits.AllowsName = grant.AllowsName
+	if grant.MaxInstances > 0 {
+		limits.MaxInstances = min(limits.MaxInstances, grant.MaxInstances)
+	}
+	return limits, err
 }
 
 // Register adds the writer's services to a gRPC server. Over TLS they authorize
 // callers by certificate; without it, every caller may do anything.
-func (w *Writer) Register(server grpc.ServiceRegistrar) {
-	rollcallv1.RegisterSyncServiceServer(server, syncService{w: w})
-	rollcallv1.RegisterInspectServiceServer(server, inspectService{w: w})
-	rollcallv1.RegisterAdminServiceServer(server, adminService{w: w})
-}
+func (w *Writer) Register(server grpc.ServiceRegistrar) { w.handlers.Register(server) }
 
 // Ready returns nil while the writer is in contact with Consul.
-func (w *Writer) Ready() error { return w.presence.ready() }
+func (w *Writer) Ready() error { return w.fleet.Ready() }
 
 // Run keeps contact with Consul, times leases and starts audits until ctx ends.
 // Then it ends all streams, which removes nothing, and leaves their clusters to
 // other writers. It rides out any fault of Consul, and may be called only once.
 func (w *Writer) Run(ctx context.Context) error {
-	var workers sync.WaitGroup
-	workers.Go(func() { w.presence.run(ctx) })
-	workers.Go(func() { w.watchRecords(ctx) })
-	workers.Go(func() { newJanitor(w).run(ctx) })
-	workers.Go(func() { w.probe(ctx) })
-	<-ctx.Done()
-	w.calls.close()
-	workers.Wait()
-	w.presence.leave(ctx)
+	w.fleet.Run(ctx, w.handlers.Close)
 	return nil
 }
 
-// auditPeriod leaves a quarter of the interval for reading and repairing.
-func (w *Writer) auditPeriod() time.Duration { return w.config.AuditInterval * 3 / 4 }
-
-// probe asks once, for all clusters, whether the catalog has changed.
-func (w *Writer) probe(ctx context.Context) {
-	for backoff.Sleep(ctx, w.auditPeriod()) {
-		if len(w.streams.all()) == 0 {
-			continue
-		}
-		at := time.Now()
-		stamp, err := w.env.Consul.Probe(ctx)
-		if w.env.Count(err); err != nil {
-			continue
-		}
-		for _, s := range w.streams.all() {
-			s.loop.Audit(cluster.Probe{Stamp: stamp, At: at})
-		}
-	}
+// NodePurge says what PurgeNode removes.
+type NodePurge struct {
+	// The cluster whose own instances go, wherever they are.
+	ClusterID, ClusterUID string
+	// Unmarked instances of consul-k8s go if they are on Node, have SyncTag and
+	// match Filter, an expression in Consul's filter language that may be empty.
+	Node, SyncTag, Filter string
 }
 
-// farewell bounds a request that tidies up after ctx has ended.
-func farewell(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+// PurgeNode purges a cluster along with what consul-k8s registered for it, and
+// returns how many instances it removed. It needs neither Run nor a record.
+func (w *Writer) PurgeNode(ctx context.Context, purge NodePurge) (removed int, err error) {
+	if err := errors.Join(rules.ClusterID(purge.ClusterID), rules.NodeName(purge.Node)); err != nil {
+		return 0, err
+	}
+	job := cluster.Job{Goal: plan.GoalPurge, Node: purge.Node, SyncTag: purge.SyncTag, Filter: purge.Filter}
+	err = w.fleet.PurgeNode(ctx, purge.ClusterID, purge.ClusterUID, job, func(changes []plan.Change, _ int) { removed += len(changes) })
+	return removed, err
 }

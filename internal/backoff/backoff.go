@@ -16,9 +16,15 @@ type Schedule struct{ First, Last time.Duration }
 // The jitter is seeded with the clock's nanoseconds. No two processes agree on
 // those, yet a test on a fake clock gets the same delays on every run.
 func (s Schedule) Delay(failures int) time.Duration {
+	now := time.Now()
+	return s.Due(now, failures).Sub(now)
+}
+
+// Due is Delay for a caller without a clock: it returns when the pause that begins now ends.
+func (s Schedule) Due(now time.Time, failures int) time.Time {
 	delay := min(s.First<<min(max(failures-1, 0), 20), s.Last)
-	jitter := rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), uint64(failures)))
-	return delay - time.Duration(jitter.Int64N(int64(delay/4+1)))
+	jitter := rand.New(rand.NewPCG(uint64(now.UnixNano()), uint64(failures)))
+	return now.Add(delay - time.Duration(jitter.Int64N(int64(delay/4+1))))
 }
 
 // Sleep waits for d, and reports false if ctx ended first.

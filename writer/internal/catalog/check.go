@@ -54,15 +54,12 @@ const addedNotes = "Added by rollcall: follows the endpoints behind this address
 func (c Check) Added() bool { return c.Notes == addedNotes }
 
 // Check returns the check that the instance should have. An existing check keeps
-// its ID. ready is what a ready endpoint shows: Ready unless the cluster is stale.
-func (w *Wanted) Check(instanceID, checkID string, ready Health) Check {
+// its ID.
+func (w *Wanted) Check(instanceID, checkID string, health Health) Check {
 	if checkID == "" {
 		checkID = NamespaceOf(w.Shared.Service) + "/" + instanceID
 	}
-	check := Check{ID: checkID, Name: checkName, Health: NotReady}
-	if w.Endpoint.GetReady() {
-		check.Health = ready
-	}
+	check := Check{ID: checkID, Name: checkName, Health: health}
 	if kind := w.Endpoint.GetKind(); kind != rollcallv1.EndpointKind_ENDPOINT_KIND_UNSPECIFIED &&
 		kind != rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS {
 		check.Notes = addedNotes

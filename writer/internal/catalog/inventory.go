@@ -130,8 +130,8 @@ func (inv *Inventory) BeginRead(name string) *Read {
 // Node returns the name of the node that is being read.
 func (r *Read) Node() string { return r.node.Name }
 
-// Knows reports whether a listing holds no news, so that it need not be merged.
-func (r *Read) Knows(sum consul.Sum) bool { return sum == r.known }
+// Known returns the sum of a listing that would hold no news, and so need not be merged.
+func (r *Read) Known() consul.Sum { return r.known }
 
 // Drop ends a read that is not to be merged.
 func (r *Read) Drop() {
@@ -196,7 +196,8 @@ func (inv *Inventory) unindex(stored *Stored) {
 	if stored == nil {
 		return
 	}
-	if delete(inv.byService[stored.Service], stored); len(inv.byService[stored.Service]) == 0 {
+	delete(inv.byService[stored.Service], stored)
+	if len(inv.byService[stored.Service]) == 0 {
 		delete(inv.byService, stored.Service)
 	}
 	inv.size--

@@ -1,10 +1,18 @@
 package catalog
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
+
+// ErrAgentNode means that a cluster may not use a node.
+var ErrAgentNode = errors.New("belongs to a Consul agent, whose anti-entropy would erase the instances; choose another name with --consul-node-name")
+
+// AgentNodeError names the node in ErrAgentNode.
+func AgentNodeError(node string) error { return fmt.Errorf("node %q %w", node, ErrAgentNode) }
 
 // Stored is an instance that is in Consul. It never changes once made.
 type Stored struct {

@@ -1,10 +1,10 @@
+// Package cluster carries out the plans of one cluster: a Loop for a live stream,
+// a Job for a cluster without one. The rules are in package plan.
 package cluster
 
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -13,69 +13,55 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
+
+// ErrExpired ends a stream that stayed open but did not renew.
+var ErrExpired = errors.New("the lease has expired, and the cluster has been removed from Consul")
 
 var stepBackoff = backoff.Schedule{First: 50 * time.Millisecond, Last: 3 * time.Second}
 
-// Loop keeps Consul equal to what one stream describes. Its exported methods
-// may be called from any goroutine; all else belongs to Run's.
+// Env is what a writer's clusters share.
+type Env struct {
+	*store.Env
+	ReapHold time.Duration
+	// Watched gives lease.History.Watched.
+	Watched func() time.Time
+}
+
+// Loop keeps Consul equal to what one stream describes: it takes events, plans,
+// commits and acks. Other goroutines reach it through Inbox, Events and Report.
 type Loop struct {
-	*tenure
-	layout plan.Layout
-	inbox  *desired.Inbox
-	report *Report
+	Inbox  *desired.Inbox
+	Events *Events
+	Report *Report
 
-	renewed    atomic.Pointer[time.Time]
-	stopExpiry atomic.Pointer[context.CancelFunc]
-	stale      atomic.Bool
-	nudges     chan struct{}
-	sightings  chan uint64
-	probes     chan Probe
-	reaps      chan reapOrder
-
-	// want is nil until the first complete snapshot. Nothing is removed before.
-	want          map[string]*desired.Service
-	received      uint64
-	oldestChange  time.Time
-	snapshotIsNew bool // neither the hold nor adoption has seen it
-	loaded        bool
-	doubted       bool // the record was seen at another index
-	ready         catalog.Health
-
-	dirty    dirtySet
-	explicit map[string]struct{} // emptied by deltas, and not written yet
-	held     map[string]struct{}
-	adopter  adopter
-	retries  retries
-	sweep    sweep
-	contests contests
-
-	leaseDue time.Time
+	env     *Env
+	planner *planner
+	store   *store.Store
+	audit   *audit
 }
 
 // NewLoop returns the loop for a stream that has just taken the fence.
-func NewLoop(env *Env, fence *record.Fence, hello *rollcallv1.Hello, inbox *desired.Inbox) *Loop {
-	layout := LayoutOf(hello)
-	adoption, pending := adoptionFor(hello, layout, fence.Record().Adopted)
-	l := &Loop{
-		tenure:    newTenure(env, fence, adoption),
-		layout:    layout,
-		inbox:     inbox,
-		nudges:    make(chan struct{}, 1),
-		sightings: make(chan uint64, 1),
-		probes:    make(chan Probe, 1),
-		reaps:     make(chan reapOrder),
-		ready:     catalog.Ready,
-		dirty:     dirtySet{},
-		explicit:  map[string]struct{}{},
-		adopter:   adopter{pending: pending},
-		retries:   retries{},
-		contests:  contests{},
-		sweep:     sweep{results: make(chan readResult, sweepWidth)},
+func NewLoop(env *Env, fence *record.Fence, hello *rollcallv1.Hello, limits desired.Limits) *Loop {
+	p := newSyncPlanner(env, hello, fence.Record())
+	l := &Loop{Inbox: desired.NewInbox(limits), Events: newEvents(), env: env, planner: p, store: store.New(env.Env, fence, p.Scope)}
+	l.Report, l.audit = newReport(l.store.Log, env.Metrics), newAudit(l.store)
+	p.Stored, p.log, p.target = l.store.Inventory, l.store.Log, l.store
+	p.leaseTimes = func() (renewed, watched time.Time) { return l.Events.Renewed(), env.Watched() }
+	p.read = func(ctx context.Context, in *plan.Input) error {
+		in.Reread()
+		defer in.Reread()
+		return l.store.Load(ctx, in.Layout)
 	}
-	l.report = newReport(l.log, env.Metrics)
-	l.Renew()
 	return l
+}
+
+// newSyncPlanner returns a planner with the input that a hello gives.
+func newSyncPlanner(env *Env, hello *rollcallv1.Hello, rec record.Record) *planner {
+	layout := LayoutOf(hello)
+	state := plan.NewState(plan.AdoptionOf(hello.GetAdoption().GetSyncTag(), layout, rec.Adopted))
+	return &planner{Input: plan.Input{State: state, Cluster: hello.GetClusterId(), Layout: layout, ReapHold: env.ReapHold}}
 }
 
 // LayoutOf returns the layout that a hello asks for.
@@ -83,219 +69,175 @@ func LayoutOf(hello *rollcallv1.Hello) plan.Layout {
 	return plan.LayoutOf(hello.GetClusterId(), hello.GetNodeName(), int(hello.GetNodeCapacity()))
 }
 
-// Report returns what the loop has to tell.
-func (l *Loop) Report() *Report { return l.report }
-
-// Sighted tells the loop at which index its record was seen; 0 if it was missing.
-func (l *Loop) Sighted(index uint64) { offer(l.sightings, index) }
-
-// offer leaves the latest value in a channel that holds one, without blocking.
-func offer[T any](slot chan T, value T) {
-	select {
-	case <-slot:
-	default:
-	}
-	select {
-	case slot <- value:
-	default:
-	}
-}
-
-// final marks an error that ends the loop. After any other it tries again.
-type final struct{ error }
-
-func (f final) Unwrap() error { return f.error }
+// fatal marks an error that ends the loop. After any other it tries again.
+type fatal struct{ error }
 
 // Run works until ctx ends or the stream cannot go on, and returns why. It
-// leaves the record locked, for the caller to Unlock.
+// leaves the record locked.
 func (l *Loop) Run(ctx context.Context) error {
-	var readers sync.WaitGroup
-	defer readers.Wait()
+	defer l.audit.readers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	l.sweep.spawn = func(read func(context.Context)) { readers.Go(func() { read(ctx) }) }
-
 	for failures := 0; ctx.Err() == nil; {
-		err := l.step(ctx)
-		if end, ok := errors.AsType[final](err); ok {
+		deadline, err := l.step(ctx)
+		if end, ok := errors.AsType[fatal](err); ok {
 			return end.error
 		}
 		if err == nil {
 			failures = 0
-			l.report.setTrouble(l.sweep.err)
-			l.wait(ctx)
-		} else if ctx.Err() == nil {
-			if failures++; failures > 1 { // one lost race or connection is no news
-				l.report.setTrouble(err)
-			}
-			backoff.Sleep(ctx, stepBackoff.Delay(failures))
+			l.Report.setTrouble(l.audit.err)
+			l.wait(ctx, deadline)
+			continue
 		}
+		// A single failure is usually a lost race or connection, which the next step mends.
+		failures++
+		if failures > 1 && ctx.Err() == nil {
+			l.Report.setTrouble(err)
+		}
+		backoff.Sleep(ctx, stepBackoff.Delay(failures))
 	}
 	return context.Cause(ctx)
 }
 
-// step does all that can be done now. Each part leaves its work marked as undone
-// until it has succeeded, so a failed step is simply repeated.
-func (l *Loop) step(ctx context.Context) error {
-	l.absorb()
-	parts := []func(context.Context) error{l.renewFence, l.tendLease}
+// step does all that can be done now, and returns when to go on if there is no
+// news. Work stays dirty until it has succeeded, so a failed step is simply repeated.
+func (l *Loop) step(ctx context.Context) (deadline time.Time, err error) {
+	l.receive()
+	p, err := l.plan(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	failures, err := l.commit(ctx, p)
+	if err != nil {
+		return time.Time{}, err
+	}
+	// Only a new plan knows when the failures are due, and records an adoption that is now complete.
+	if len(failures) > 0 || len(p.Services) > 0 && l.planner.Adopting() {
+		p, err = l.plan(ctx)
+		if err != nil {
+			return time.Time{}, err
+		}
+	}
+	return p.Deadline, l.ack(ctx)
+}
+
+// receive takes in what the stream and the background reads have brought.
+func (l *Loop) receive() {
+	for len(l.audit.results) > 0 {
+		l.planner.found(l.audit.merge(<-l.audit.results))
+	}
+	if update, ok := l.Inbox.Drain(); ok {
+		l.planner.Receive(update)
+		l.Report.setReceived(update)
+		if update.Snapshot != 0 {
+			l.audit.afterSnapshot(update.Snapshot)
+		}
+	}
+}
+
+func (l *Loop) plan(ctx context.Context) (plan.Plan, error) {
+	if err := l.store.RenewFence(ctx); errors.Is(err, record.ErrLost) || errors.Is(err, record.ErrUnreadable) {
+		return plan.Plan{}, fatal{err}
+	} else if err != nil {
+		return plan.Plan{}, err
+	}
+	l.planner.Trusted = l.store.State() == store.Trusted
+	p, err := l.planner.decide(ctx)
 	switch {
-	case l.want != nil:
-		parts = append(parts, l.load, l.openNodes, l.adopt, l.tendHold, l.round, l.adopt, l.settle)
-	case l.stale.Load():
-		parts = append(parts, l.load, l.round)
+	case errors.Is(err, catalog.ErrAgentNode) && p.Need == plan.NeedNothing: // and not from opening a further node
+		return p, fatal{err}
+	case p.Need == plan.NeedExpiry:
+		return p, l.expire(ctx)
 	}
-	for _, part := range parts {
-		if err := part(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p, err
 }
 
-// absorb takes in what the stream and the background reads have brought.
-func (l *Loop) absorb() {
-	l.collectReads()
-	update, ok := l.inbox.Drain()
-	if !ok {
-		return
-	}
-	l.received = update.Sequence
-	if l.oldestChange.IsZero() {
-		l.oldestChange = update.Since
-		l.report.setWaiting(update.Since)
-	}
-	for name := range update.Touched {
-		l.dirty[name] = byDelta
-		delete(l.held, name)
-		if delete(l.explicit, name); update.Services[name].Emptied() {
-			l.explicit[name] = struct{}{}
-		}
-	}
-	if update.Snapshot != 0 {
-		l.markAll(bySnapshot)
-		l.want, l.snapshotIsNew = update.Services, true
-		l.markAll(bySnapshot)
-		l.sweep.owe(update.Snapshot, l.loaded)
-		return
-	}
-	for name, service := range update.Services {
-		if l.want[name] = service; service == nil {
-			delete(l.want, name)
-		}
-	}
-}
-
-func (l *Loop) mark(service string, reason rollcallv1.ChangeReason) {
-	if _, already := l.dirty[service]; !already {
-		l.dirty[service] = reason
-	}
-}
-
-func (l *Loop) markAll(reason rollcallv1.ChangeReason) {
-	for service := range l.want {
-		l.mark(service, reason)
-	}
-	for service := range l.inv.Services() {
-		l.mark(service, reason)
-	}
-}
-
-// renewFence recovers from a request with an unknown outcome, and from a record
-// that someone else has touched.
-func (l *Loop) renewFence(ctx context.Context) error {
-	if l.doubted && !l.unsure {
-		intact, err := l.fence.Intact(ctx)
-		if err != nil && !errors.Is(err, record.ErrUnreadable) {
-			return err
-		}
-		l.unsure = !intact
-	}
-	if l.doubted = false; !l.unsure {
-		return nil
-	}
-	err := l.fence.Renew(ctx)
-	if errors.Is(err, record.ErrLost) || errors.Is(err, record.ErrUnreadable) {
-		return final{err}
-	}
-	if l.env.Count(err); err == nil {
-		l.unsure, l.loaded = false, false
-	}
-	return err
-}
-
-// load reads the cluster's nodes if what is known of them cannot be trusted.
-func (l *Loop) load(ctx context.Context) error {
-	if l.loaded {
-		return nil
-	}
-	l.markAll(byRepair)
-	if err := l.survey(ctx, *l.fence.Record(), l.layout); err != nil {
+// expire removes the cluster, unless a renewal stops it. The next step then puts
+// back what has been removed.
+func (l *Loop) expire(ctx context.Context) error {
+	ctx, stop := l.Events.untilRenewed(ctx, l.planner.Renewed)
+	defer stop()
+	expiry := Job{Goal: plan.GoalExpire}
+	if err := expiry.Run(ctx, l.env, l.store, nil); err != nil {
+		l.store.Distrust()
 		return err
 	}
-	l.loaded = true
-	if l.snapshotIsNew {
-		l.markAll(bySnapshot)
-	} else {
-		l.markAll(byRepair)
-	}
-	return nil
+	return fatal{ErrExpired}
 }
 
-// settle acks what is done, and goes on with the sweep.
-func (l *Loop) settle(ctx context.Context) error {
-	if len(l.dirty) > 0 {
+// ack reports what is done, and goes on with the audit, once no Service is dirty.
+func (l *Loop) ack(ctx context.Context) error {
+	if !l.planner.Described() || l.planner.Dirty() {
 		return nil
 	}
-	if l.sweep.finishedSnapshot() {
-		if err := l.closeOldNodes(ctx); err != nil {
-			return err
+	if l.audit.finishedSnapshot() {
+		for _, node := range l.planner.UnusedNodes() {
+			if err := l.store.Close(ctx, node); l.store.State() == store.Unfenced {
+				return err
+			} else if err != nil {
+				l.store.Log.Warn("cannot give up a node that is no longer used", "node", node, "error", err)
+			}
 		}
 	}
-	l.advanceSweep()
-	l.publishSummary()
-	acked := l.sweep.ackable(l.received)
-	if acked == l.received && !l.oldestChange.IsZero() {
-		l.env.Metrics.CommitDelay.Observe(time.Since(l.oldestChange).Seconds())
-		l.oldestChange = time.Time{}
-	}
-	l.report.ack(acked, l.oldestChange)
+	l.audit.advance(ctx)
+	l.Report.setSummary(summaryOf(&l.planner.Input))
+	l.Report.ack(l.audit.unreadSnapshot())
 	return nil
 }
 
 // wait returns when there may be work.
-func (l *Loop) wait(ctx context.Context) {
-	if len(l.dirty) > 0 && (l.want != nil || l.stale.Load()) {
+func (l *Loop) wait(ctx context.Context, deadline time.Time) {
+	stale := l.store.Record().Stale()
+	if l.planner.Dirty() && (l.planner.Described() || stale) || l.audit.finishedSnapshot() {
 		return
 	}
 	var alarm <-chan time.Time
-	if due := earliest(l.leaseDue, l.holdDue(), l.retryDue()); !due.IsZero() {
-		timer := time.NewTimer(time.Until(due))
-		defer timer.Stop()
-		alarm = timer.C
+	if !deadline.IsZero() {
+		alarm = time.After(time.Until(deadline))
+	}
+	var renewals <-chan struct{}
+	if stale {
+		renewals = l.Events.renewals
 	}
 	select {
 	case <-ctx.Done():
 	case <-alarm:
-	case <-l.inbox.News():
-	case <-l.nudges:
-	case index := <-l.sightings:
-		l.doubted = index != l.fence.Index()
-	case probe := <-l.probes:
-		l.audit(probe)
-	case result := <-l.sweep.results:
-		l.merge(result)
-	case order := <-l.reaps:
+	case <-renewals:
+	case <-l.Inbox.News():
+	case index := <-l.Events.listed:
+		l.store.VerifyFence(ctx, index)
+	case probe := <-l.Events.probes:
+		l.planner.Age(time.Now())
+		if l.planner.Described() {
+			l.audit.afterProbe(probe)
+		}
+	case result := <-l.audit.results:
+		l.planner.found(l.audit.merge(result))
+	case order := <-l.Events.reaps:
 		order.done <- l.reap(ctx, order)
 	}
 }
 
-// earliest ignores zero times.
-func earliest(times ...time.Time) (first time.Time) {
-	for _, t := range times {
-		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
-			first = t
-		}
+func (l *Loop) reap(ctx context.Context, order reapOrder) error {
+	p := l.planner
+	if order.dryRun {
+		p = p.dry(l.store.Record())
 	}
-	return first
+	p.Goal = plan.GoalReap
+	reaping, err := p.decide(ctx)
+	p.Goal = plan.GoalSync
+	if err != nil {
+		return err
+	}
+	if order.dryRun {
+		order.progress(reaping.Changes(), 0)
+		return nil
+	}
+	failures, err := l.store.Commit(ctx, reaping.Changes(), order.progress)
+	l.Report.setSummary(summaryOf(&p.Input))
+	if err != nil || len(failures) == 0 {
+		return err
+	}
+	l.store.Distrust()
+	return failed(failures)
 }

@@ -2,15 +2,14 @@ package cluster
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
 // Preview is what a snapshot would do.
@@ -22,68 +21,67 @@ type Preview struct {
 	Kept, Held int
 }
 
-// PreviewSnapshot plans as a loop would, and writes nothing.
-func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *rollcallv1.Hello, want map[string]*desired.Service) (*Preview, error) {
-	layout := LayoutOf(hello)
-	adoption, adopting := adoptionFor(hello, layout, rec.Adopted)
-	v := newView(env, hello.GetClusterId(), adoption)
-	if err := v.survey(ctx, rec, layout); err != nil {
+// PreviewSnapshot plans as a new stream's loop would, and writes nothing. rec is
+// the record that the stream's hello would store.
+func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *rollcallv1.Hello, snapshot desired.Update) (*Preview, error) {
+	p := newSyncPlanner(env, hello, rec)
+	reader := store.NewReader(env.Env, p.Cluster, p.Scope)
+	p.Stored = reader.Inventory
+	p.leaseTimes = func() (renewed, watched time.Time) { return time.Now(), time.Now() }
+	p.read = func(ctx context.Context, in *plan.Input) error {
+		defer in.Reread()
+		return reader.ReadAll(ctx, rec, in.Layout)
+	}
+	p.Receive(snapshot)
+	p = p.dry(rec)
+	planned, err := p.decide(ctx)
+	if err != nil {
 		return nil, err
 	}
-	var first *consul.Contents
-	if err := v.read(ctx, []string{layout.First}, func(_ string, contents *consul.Contents, _ []catalog.Difference) { first = contents }); err != nil {
-		return nil, err
-	}
-	if first.HasAgent() {
-		return nil, AgentNodeError(layout.First)
-	}
-
-	preview := &Preview{Leftovers: v.leftovers()}
-	var matched map[string][]*catalog.Stored
-	if adopting {
-		v.beginAdoption()
-		matched, preview.Leftovers = plan.Match(v.adoptable(), want)
-	}
-	present := presentServices(v.inv, matched)
-	held := plan.Hold(present, want, nil, !rec.HeldSince.IsZero())
-	planner := plan.Planner{Ready: catalog.Ready, Homes: layout.Homes(v.inv.Nodes())}
 	problems := map[string][]desired.Problem{}
-	for _, service := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(present, maps.Keys(want))))) {
-		stored := append(v.inv.Of(service), matched[service]...)
-		if _, isHeld := held[service]; isHeld {
-			preview.Held += len(stored)
-			continue
-		}
-		p := planner.Service(want[service], stored)
-		preview.Changes = append(append(preview.Changes, p.Writes...), p.Removals...)
-		preview.Kept += p.Kept
-		if want[service] != nil {
-			problems[service] = want[service].Problems
-		}
+	for service := range planned.Services {
+		problems[service] = p.Problems(service)
 	}
-	v.foresee(layout, because(bySnapshot, preview.Changes))
-	preview.Rejections = rejections(problems)
+	held, heldInstances := p.Held()
+	preview := &Preview{Changes: planned.Changes(), Leftovers: p.Leftovers(), Rejections: rejections(problems), Kept: planned.Kept, Held: heldInstances}
 
-	hazards := hazards{view: v, want: want, node: layout.First, first: first, adopts: hello.GetAdoption() != nil, matched: matched}
-	var err error
-	preview.Warnings, err = hazards.warnings(ctx, len(held))
+	first, err := env.Consul.ReadNode(ctx, p.Layout.First, "")
+	if err != nil {
+		return nil, err
+	}
+	check := firstSync{Input: &p.Input, want: snapshot.Services, first: first, adopts: hello.GetAdoption() != nil}
+	preview.Warnings, err = check.warnings(ctx, env.Consul, len(held))
 	return preview, err
 }
 
-// foresee gives additions the nodes that a loop would open for them.
-func (v *view) foresee(layout plan.Layout, changes []plan.Change) {
-	n, count := 0, 0
-	for _, change := range changes {
-		if change.Kind != plan.Add {
-			continue
-		}
-		for n == 0 || layout.Full(n, count) {
-			n, count = n+1, 0
-			if node := v.inv.Node(layout.Node(n)); node != nil {
-				count = len(node.Own)
-			}
-		}
-		change.New.Node = layout.Node(n)
-		count++
+// Summary counts what a cluster has in Consul.
+type Summary struct {
+	Services, Instances int
+	// Held lists the Services whose removal is held, in no order.
+	Held          []string
+	HeldInstances int
+	// Leftovers are named NODE/ID.
+	Leftovers []string
+}
+
+// Summarize reads the nodes of a cluster that has no loop here, and so knows of no held Service.
+func Summarize(ctx context.Context, env *Env, entry record.Entry) (*Summary, error) {
+	reader := store.NewReader(env.Env, entry.Cluster, entry.Adopted)
+	if err := reader.Read(ctx, entry.Nodes, nil); err != nil {
+		return &Summary{}, err
 	}
+	return summaryOf(&plan.Input{State: plan.NewState(plan.Adoption{Scope: entry.Adopted}), Stored: reader.Inventory}), nil
+}
+
+// summaryOf costs as much as the hold and the leftovers are large, and otherwise nothing.
+func summaryOf(in *plan.Input) *Summary {
+	var summary Summary
+	summary.Services, summary.Instances = in.Stored.Size()
+	summary.Held, summary.HeldInstances = in.Held()
+	if !in.Adopting() {
+		for _, stored := range in.Leftovers() {
+			summary.Leftovers = append(summary.Leftovers, stored.Node+"/"+stored.ID)
+		}
+	}
+	return &summary
 }

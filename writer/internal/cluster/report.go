@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/metrics"
 )
@@ -22,29 +24,23 @@ type Report struct {
 	mu       sync.Mutex
 	changed  chan struct{} // closed and replaced when there is something to send
 	status   Status
-	standing Standing
+	received uint64
 	problems map[string][]desired.Problem
+	troubles logonce.Causes
 
 	unsent    map[string][]desired.Problem
 	sentAck   uint64
 	requested string // why a snapshot is wanted, until that has been sent
 }
 
-// Status is what a cluster has in Consul, as its loop knows it.
+// Status is how far a loop has come.
 type Status struct {
-	// Loaded is false, and the rest empty, until the first snapshot has been written.
-	Loaded bool
-	Summary
-	// Held lists the Services whose removal is held, in no order.
-	Held          []string
-	HeldInstances int
-}
-
-// Standing is how far a loop has come.
-type Standing struct {
-	Acked uint64
-	// Waiting is since when the oldest drained change has had no ack.
+	// Summary is nil until the first snapshot has been written. It never changes once made.
+	Summary *Summary
+	Acked   uint64
+	// Waiting is when the oldest change arrived that the loop has taken and not acked.
 	Waiting time.Time
+	// Trouble is why the loop cannot commit at present.
 	Trouble string
 	// Rejected counts the Services that have problems.
 	Rejected int
@@ -57,12 +53,12 @@ func newReport(log *slog.Logger, set *metrics.Set) *Report {
 	}
 }
 
-// Status returns the latest figures. The caller must not change their slices.
-func (r *Report) Status() (Status, Standing) {
+// Status returns the latest figures.
+func (r *Report) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.standing.Rejected = len(r.problems)
-	return r.status, r.standing
+	r.status.Rejected = len(r.problems)
+	return r.status
 }
 
 // Rejections returns the problems in force, ordered by Service.
@@ -91,7 +87,7 @@ func (r *Report) Outgoing() ([]*rollcallv1.SyncResponse, <-chan struct{}) {
 	for _, rejection := range rejections(r.unsent) {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Rejection{Rejection: rejection}})
 	}
-	if acked := r.standing.Acked; acked > r.sentAck {
+	if acked := r.status.Acked; acked > r.sentAck {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Ack{Ack: &rollcallv1.Ack{Sequence: acked}}})
 	}
 	if r.requested != "" {
@@ -99,7 +95,7 @@ func (r *Report) Outgoing() ([]*rollcallv1.SyncResponse, <-chan struct{}) {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_SnapshotRequest{SnapshotRequest: request}})
 	}
 	clear(r.unsent)
-	r.sentAck, r.requested = r.standing.Acked, ""
+	r.sentAck, r.requested = r.status.Acked, ""
 	return out, r.changed
 }
 
@@ -115,7 +111,7 @@ func (r *Report) RequestSnapshot(reason string) {
 func (r *Report) AwaitAck(ctx context.Context, sequence uint64) error {
 	for {
 		r.mu.Lock()
-		acked, changed := r.standing.Acked, r.changed
+		acked, changed := r.status.Acked, r.changed
 		r.mu.Unlock()
 		if acked >= sequence {
 			return nil
@@ -147,43 +143,59 @@ func (r *Report) setProblems(service string, problems []desired.Problem) {
 			unsent = append(unsent, problem)
 		}
 	}
-	if r.problems[service] = problems; len(problems) == 0 {
-		delete(r.problems, service)
+	delete(r.problems, service)
+	delete(r.unsent, service)
+	if len(problems) > 0 {
+		r.problems[service] = problems
 	}
-	if delete(r.unsent, service); len(unsent) > 0 {
+	if len(unsent) > 0 {
 		r.unsent[service] = unsent
 		r.notify()
 	}
 }
 
-func (r *Report) ack(sequence uint64, waiting time.Time) {
+func (r *Report) setReceived(update desired.Update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.standing.Waiting = waiting; sequence > r.standing.Acked {
-		r.standing.Acked = sequence
+	r.received, r.status.Waiting = update.Sequence, cmp.Or(r.status.Waiting, update.Since)
+}
+
+// ack acks what the loop has received. If unread is not 0, it stops before that snapshot.
+func (r *Report) ack(unread uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	sequence := r.received
+	if unread != 0 {
+		sequence = unread - 1
+	} else if !r.status.Waiting.IsZero() {
+		r.metrics.CommitDelay.Observe(time.Since(r.status.Waiting).Seconds())
+		r.status.Waiting = time.Time{}
+	}
+	if sequence > r.status.Acked {
+		r.status.Acked = sequence
 		r.notify()
 	}
 }
 
-func (r *Report) setWaiting(since time.Time) { r.ack(0, since) }
-
-func (r *Report) setStatus(status Status) {
+func (r *Report) setSummary(summary *Summary) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.status = status
+	r.status.Summary = summary
 }
 
 // setTrouble logs when trouble starts and when it ends, not each time between.
 func (r *Report) setTrouble(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch troubled := r.standing.Trouble != ""; {
+	switch {
 	case err != nil:
-		if r.standing.Trouble = err.Error(); !troubled {
+		r.status.Trouble = err.Error()
+		if r.troubles.First("sync") {
 			r.log.Warn("cannot sync to Consul; retrying", "error", err)
 		}
-	case troubled:
-		r.standing.Trouble = ""
+	case r.troubles.Any():
+		r.status.Trouble = ""
+		r.troubles.Reset()
 		r.log.Info("syncing to Consul again")
 	}
 }

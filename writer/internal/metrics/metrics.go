@@ -2,32 +2,26 @@
 package metrics
 
 import (
+	"context"
+	"errors"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
 // Prefix starts the name of every metric of the writer.
 const Prefix = "rollcall_writer_"
 
-// The kinds of error.
-const (
-	Denied      = "denied"
-	Conflict    = "conflict"
-	Refused     = "refused"
-	Unavailable = "unavailable"
-)
-
 // Set is one writer's metrics. No label's values depend on what a cluster sends.
 type Set struct {
 	CommitDelay, BatchSize, TxnDuration prometheus.Histogram
 	Repairs, Expiries, NodeReads        prometheus.Counter
-	Errors                              *prometheus.CounterVec
 
-	changes, rejections *prometheus.CounterVec
+	errors, changes, rejections *prometheus.CounterVec
 }
 
 // New registers the metrics, unless registerer is nil.
@@ -55,7 +49,7 @@ func New(registerer prometheus.Registerer) *Set {
 		Repairs:     counter("repairs_total", "Instances written or removed because something else had changed them."),
 		Expiries:    counter("expiries_total", "Clusters that this writer has expired."),
 		NodeReads:   counter("node_reads_total", "Reads of a node's instances and checks."),
-		Errors:      counters("errors_total", "Failed requests to Consul.", "kind", []string{Denied, Conflict, Refused, Unavailable}),
+		errors:      counters("errors_total", "Failed requests to Consul.", "kind", []string{"denied", "conflict", "refused", "unavailable"}),
 		changes:     counters("changes_total", "Committed changes to instances.", "kind", labels(rollcallv1.ChangeKind_name, changePrefix)),
 		rejections: counters("rejections_total", "Problems with a Service, each counted when it first appears.", "reason",
 			labels(rollcallv1.RejectionReason_name, rejectionPrefix)),
@@ -73,6 +67,23 @@ func (s *Set) Changed(kind rollcallv1.ChangeKind, reason rollcallv1.ChangeReason
 	if reason == rollcallv1.ChangeReason_CHANGE_REASON_REPAIR {
 		s.Repairs.Inc()
 	}
+}
+
+// CountError counts the error of a request to Consul, if it has one.
+func (s *Set) CountError(err error) {
+	_, rolledBack := errors.AsType[consul.Rollback](err)
+	kind := "unavailable"
+	switch {
+	case err == nil || errors.Is(err, context.Canceled):
+		return
+	case errors.Is(err, consul.ErrDenied):
+		kind = "denied"
+	case errors.Is(err, consul.ErrConflict):
+		kind = "conflict"
+	case rolledBack || errors.Is(err, consul.ErrUnacceptable):
+		kind = "refused"
+	}
+	s.errors.WithLabelValues(kind).Inc()
 }
 
 // Rejected counts a new problem.

@@ -2,12 +2,85 @@ package plan
 
 import (
 	"cmp"
-	"maps"
+	"slices"
+	"strings"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
+
+// Adoption is the taking over of what consul-k8s has registered. It lasts until
+// every matched instance is marked or removed: one plan, unless writes fail.
+type Adoption struct {
+	// Scope says which instances are considered. Its Index is fixed at the first plan.
+	Scope record.Adoption
+	// Matched holds what is still to be adopted, by Service.
+	Matched map[string][]*catalog.Stored
+	phase   adoptionPhase
+}
+
+type adoptionPhase int
+
+const (
+	adoptionDone adoptionPhase = iota
+	adoptionAsked
+	adoptionBegun
+)
+
+// AdoptionOf returns the adoption that a hello's sync tag, which may be empty, asks
+// for. Another node or tag is another adoption, so that a wrong first start can be corrected.
+func AdoptionOf(tag string, layout Layout, done record.Adoption) Adoption {
+	if tag == "" || tag == done.Tag && strings.EqualFold(layout.First, done.Node) {
+		return Adoption{Scope: done}
+	}
+	return Adoption{Scope: record.Adoption{Node: layout.First, Tag: tag}, phase: adoptionAsked}
+}
+
+// Adopting reports whether the adoption has yet to be completed.
+func (a Adoption) Adopting() bool { return a.phase != adoptionDone }
+
+// tendAdoption matches what is still to be adopted, and records the adoption once that is nothing.
+func (in *Input) tendAdoption() {
+	if node := in.Stored.Node(in.Scope.Node); in.phase == adoptionAsked && node != nil {
+		for _, stored := range node.Adoptable {
+			in.Scope.Index = max(in.Scope.Index, stored.ModifyIndex)
+		}
+	}
+	if !in.Adopting() {
+		return
+	}
+	in.phase = adoptionBegun
+	in.Matched, _ = Match(in.adoptable(), in.want)
+	if len(in.Matched) == 0 {
+		in.phase, in.Record.Adopted = adoptionDone, in.Scope
+	}
+}
+
+// adoptable returns the instances of consul-k8s that were there when adoption began, by ID.
+func (in *Input) adoptable() (found []*catalog.Stored) {
+	if node := in.Stored.Node(in.Scope.Node); node != nil {
+		for _, stored := range node.Adoptable {
+			if stored.CreateIndex <= in.Scope.Index {
+				found = append(found, stored)
+			}
+		}
+	}
+	slices.SortFunc(found, byID)
+	return found
+}
+
+func byID(a, b *catalog.Stored) int { return strings.Compare(a.ID, b.ID) }
+
+// Leftovers returns the instances that adoption matches to no Service. It leaves out
+// any that was written since: another cluster may have released it.
+func (in *Input) Leftovers() []*catalog.Stored {
+	left := in.adoptable()
+	if in.Adopting() {
+		_, left = Match(left, in.want)
+	}
+	return slices.DeleteFunc(left, func(stored *catalog.Stored) bool { return stored.ModifyIndex > in.Scope.Index })
+}
 
 // group is all that an instance of consul-k8s says of its Service.
 type group struct{ namespace, name string }
@@ -16,10 +89,10 @@ func groupOf(stored *catalog.Stored) group {
 	return group{catalog.NamespaceOf(stored.Service), stored.Name}
 }
 
-// heirs are the Services that have one group's name and namespace.
-type heirs struct {
+// candidates are the Services that could adopt a group: those with its name and namespace.
+type candidates struct {
 	first  string
-	wanted map[place]*catalog.Wanted
+	wanted map[hostPort]*catalog.Wanted
 }
 
 // Match assigns instances of consul-k8s to Services, to be planned with the
@@ -27,16 +100,16 @@ type heirs struct {
 // instance's key, and so is marked in place. One that has only a Service's name
 // and namespace gets no key, and so is removed. The rest are left over.
 func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (matched map[string][]*catalog.Stored, leftovers []*catalog.Stored) {
-	groups := heirsOf(adoptable, want)
+	groups := candidatesOf(adoptable, want)
 	matched = map[string][]*catalog.Stored{}
 	for _, stored := range adoptable {
-		h, assigned := groups[groupOf(stored)], *stored
-		if h.first == "" {
+		c, assigned := groups[groupOf(stored)], *stored
+		if c.first == "" {
 			leftovers = append(leftovers, stored)
 			continue
 		}
-		assigned.Service = h.first
-		if wanted := h.wanted[place{stored.Address, stored.Port}]; wanted != nil {
+		assigned.Service = c.first
+		if wanted := c.wanted[hostPort{stored.Address, stored.Port}]; wanted != nil {
 			assigned.Service, assigned.Key = wanted.Shared.Service, wanted.Key
 		}
 		matched[assigned.Service] = append(matched[assigned.Service], &assigned)
@@ -44,21 +117,21 @@ func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (match
 	return matched, leftovers
 }
 
-// heirsOf looks at the endpoints only of Services that have something to adopt:
+// candidatesOf looks at the endpoints only of Services that have something to adopt:
 // while one adoption keeps failing, it runs for every change in the cluster.
-func heirsOf(adoptable []*catalog.Stored, want map[string]*desired.Service) map[group]*heirs {
-	groups := map[group]*heirs{}
+func candidatesOf(adoptable []*catalog.Stored, want map[string]*desired.Service) map[group]*candidates {
+	groups := map[group]*candidates{}
 	for _, stored := range adoptable {
 		if groups[groupOf(stored)] == nil {
-			groups[groupOf(stored)] = &heirs{wanted: map[place]*catalog.Wanted{}}
+			groups[groupOf(stored)] = &candidates{wanted: map[hostPort]*catalog.Wanted{}}
 		}
 	}
 	for name, service := range want {
 		if service.Shared == nil {
 			continue
 		}
-		if h := groups[group{catalog.NamespaceOf(name), service.Shared.Name}]; h != nil {
-			h.add(name, service)
+		if c := groups[group{catalog.NamespaceOf(name), service.Shared.Name}]; c != nil {
+			c.add(name, service)
 		}
 	}
 	return groups
@@ -66,41 +139,14 @@ func heirsOf(adoptable []*catalog.Stored, want map[string]*desired.Service) map[
 
 // add gives the same result in any order. A per-port instance adopts nothing,
 // because a release would then remove what consul-k8s had registered.
-func (h *heirs) add(name string, service *desired.Service) {
-	h.first = min(cmp.Or(h.first, name), name)
+func (c *candidates) add(name string, service *desired.Service) {
+	c.first = min(cmp.Or(c.first, name), name)
 	for _, wanted := range service.Wanted {
-		at := placeOf(wanted)
-		rival := h.wanted[at]
+		at := hostPortOf(wanted)
+		other := c.wanted[at]
 		if wanted.Endpoint.GetPortName() == "" &&
-			(rival == nil || cmp.Or(cmp.Compare(name, rival.Shared.Service), cmp.Compare(wanted.Key, rival.Key)) < 0) {
-			h.wanted[at] = wanted
+			(other == nil || cmp.Or(cmp.Compare(name, other.Shared.Service), cmp.Compare(wanted.Key, other.Key)) < 0) {
+			c.wanted[at] = wanted
 		}
 	}
-}
-
-// Unmark plans the release of the cluster's instances on one node.
-func Unmark(cluster, node string, contents *consul.Contents) []Change {
-	own := catalog.Sort(cluster, "", node, contents).Own
-	var changes []Change
-	for _, instance := range contents.Services {
-		old := own[catalog.Fold(instance.ID)]
-		switch {
-		case old == nil:
-		case instance.Meta[catalog.MetaPort] != "":
-			changes = append(changes, Removal(old))
-		default:
-			instance.Meta = maps.Clone(instance.Meta)
-			for _, key := range []string{catalog.MetaCluster, catalog.MetaService, catalog.MetaKey} {
-				delete(instance.Meta, key)
-			}
-			next := *old
-			next.Digest, next.Unmarked = catalog.DigestOf(&instance), true
-			if old.Check.Added() {
-				next.Check = catalog.Check{}
-			}
-			changes = append(changes, Change{Kind: Release, Old: old, New: &next, released: &instance})
-		}
-	}
-	Sort(changes)
-	return changes
 }

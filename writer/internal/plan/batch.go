@@ -18,7 +18,7 @@ func Cut(guard consul.Op, changes []Change, limits consul.Limits) (batch Batch, 
 		ops := changes[n].Ops()
 		if n == 0 {
 			batch.Txn.Add(ops...)
-		} else if !batch.Txn.AddWithin(limits, ops...) {
+		} else if added := batch.Txn.AddWithin(limits, ops...); !added {
 			break
 		}
 		for range ops {

@@ -1,6 +1,3 @@
-// Package plan decides what to write. Its functions are pure: what is wanted and
-// what is stored go in, and sorted changes come out. The inventory holds nothing
-// but own instances, so no other can be in a plan unless Adopt put it there.
 package plan
 
 import (
@@ -22,10 +19,32 @@ const (
 	Release = rollcallv1.ChangeKind_CHANGE_KIND_RELEASE
 )
 
+// Reason is what led to a change.
+type Reason = rollcallv1.ChangeReason
+
+const (
+	byDelta    = rollcallv1.ChangeReason_CHANGE_REASON_DELTA
+	bySnapshot = rollcallv1.ChangeReason_CHANGE_REASON_SNAPSHOT
+	byRepair   = rollcallv1.ChangeReason_CHANGE_REASON_REPAIR
+	byLease    = rollcallv1.ChangeReason_CHANGE_REASON_LEASE
+	byExpiry   = rollcallv1.ChangeReason_CHANGE_REASON_EXPIRY
+	byReap     = rollcallv1.ChangeReason_CHANGE_REASON_REAP
+	byPurge    = rollcallv1.ChangeReason_CHANGE_REASON_PURGE
+	byRelease  = rollcallv1.ChangeReason_CHANGE_REASON_RELEASE
+	byRetry    = rollcallv1.ChangeReason_CHANGE_REASON_RETRY
+)
+
+func because(reason Reason, changes []Change) []Change {
+	for i := range changes {
+		changes[i].Reason = reason
+	}
+	return changes
+}
+
 // Change is one write to an instance and its check.
 type Change struct {
 	Kind   rollcallv1.ChangeKind
-	Reason rollcallv1.ChangeReason
+	Reason Reason
 	// Old is the instance as it is stored; nil for Add.
 	Old *catalog.Stored
 	// New is the instance as it will be, but for its indexes; nil for Remove. That
@@ -36,8 +55,7 @@ type Change struct {
 	released *consul.Service // Release
 }
 
-// Removal returns the change that removes an instance.
-func Removal(stored *catalog.Stored) Change { return Change{Kind: Remove, Old: stored} }
+func removal(stored *catalog.Stored) Change { return Change{Kind: Remove, Old: stored} }
 
 // Subject returns the instance that the change leaves, or else the one it removes.
 func (c Change) Subject() *catalog.Stored { return cmp.Or(c.New, c.Old) }

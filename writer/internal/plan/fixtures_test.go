@@ -73,7 +73,8 @@ func (n *fakeNode) do(op consul.Op) {
 		if _, exists := n.services[id]; !exists {
 			n.t.Fatalf("check %s has no instance", op.Check.Check.ID)
 		}
-		if n.checks[id] = op.Check.Check; op.Check.Verb == "delete" {
+		n.checks[id] = op.Check.Check
+		if op.Check.Verb == "delete" {
 			delete(n.checks, id)
 		}
 		return
@@ -100,7 +101,7 @@ func (n *fakeNode) contents() *consul.Contents {
 func (n *fakeNode) read(cluster string) (*catalog.Inventory, Planner) {
 	inv := catalog.NewInventory()
 	inv.Merge(inv.BeginRead(node), catalog.Sort(cluster, "k8s", node, n.contents()))
-	return inv, Planner{Ready: catalog.Ready, Homes: LayoutOf(cluster, node, 0).Homes(inv.Nodes())}
+	return inv, Planner{Homes: LayoutOf(cluster, node, 0).Homes(inv.Nodes())}
 }
 
 // plan plans a whole cluster, as a snapshot does.

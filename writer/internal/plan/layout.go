@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -67,4 +68,56 @@ func (l Layout) Homes(nodes []*catalog.Node) map[string]*catalog.Node {
 		}
 	}
 	return homes
+}
+
+// place puts each addition on the first node that has room. It returns the
+// layout's nodes up to the last one that it used.
+func (l Layout) place(stored *catalog.Inventory, lists ...[]Change) (nodes []string) {
+	count := 0
+	for _, changes := range lists {
+		for _, change := range changes {
+			if change.Kind != Add {
+				continue
+			}
+			for len(nodes) == 0 || l.Full(len(nodes), count) {
+				next := cmp.Or(stored.Node(l.Node(len(nodes)+1)), &catalog.Node{Name: l.Node(len(nodes) + 1)})
+				nodes, count = append(nodes, next.Name), len(next.Own)
+			}
+			change.New.Node = nodes[len(nodes)-1]
+			count++
+		}
+	}
+	return nodes
+}
+
+// unopenedNodes returns the nodes to open before anything is planned. One is the
+// first. A snapshot adds any with instances that the record does not list, and any listed
+// spill node that seems to be missing: opening that fails if ACLs have only hidden it.
+func (in *Input) unopenedNodes() (names []string) {
+	isOpen := func(node *catalog.Node) bool { return node != nil && node.Exists && in.Record.Lists(node.Name) }
+	if !isOpen(in.Stored.Node(in.Layout.First)) {
+		return []string{in.Layout.First}
+	}
+	if !in.newSnapshot {
+		return nil
+	}
+	for _, node := range in.Stored.Nodes() {
+		needed := len(node.Own) > 0 || in.Layout.Has(node.Name) && in.Record.Lists(node.Name)
+		if needed && !node.HasAgent && !isOpen(node) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// UnusedNodes returns the emptied nodes that are not in the layout. Empty spill
+// nodes stay, or a cluster at the edge of one would make and remove it all day.
+func (in *Input) UnusedNodes() (names []string) {
+	for _, node := range in.Stored.Nodes() {
+		hasLeftovers := len(node.Adoptable) > 0 && len(in.adoptable()) > 0
+		if len(node.Own) == 0 && !in.Layout.Has(node.Name) && !hasLeftovers {
+			names = append(names, node.Name)
+		}
+	}
+	return names
 }

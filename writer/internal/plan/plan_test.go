@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/lease"
 )
 
 func expectChanges(t *testing.T, changes []Change, want ...string) {
@@ -47,7 +48,7 @@ func TestARefusedServiceKeepsItsInstancesButFollowsTheLease(t *testing.T) {
 	stored, planner := synced(t)
 	p := planner.Service(&desired.Service{}, stored)
 	expectChanges(t, slices.Concat(p.Writes, p.Removals))
-	planner.Ready = catalog.StaleWarning
+	planner.OnStale = lease.Warning
 	p = planner.Service(&desired.Service{}, stored)
 	expectChanges(t, slices.Concat(p.Writes, p.Removals), "HEALTH 192.0.2.1 warning")
 }
@@ -84,13 +85,14 @@ func TestHold(t *testing.T) {
 		{present: 100, missing: 10, holding: true},
 	} {
 		var present []string
-		want, explicit := map[string]*desired.Service{}, map[string]struct{}{}
+		want, explicit := map[string]*desired.Service{}, map[string]bool{}
 		for i := range test.present {
 			name := fmt.Sprint("a/s", i)
-			if present = append(present, name); i >= test.missing {
+			present = append(present, name)
+			if i >= test.missing {
 				want[name] = wanted(ours, name, pod("192.0.2.1", true))
 			} else if i < test.explicit {
-				explicit[name] = struct{}{}
+				explicit[name] = true
 			}
 		}
 		if got := len(Hold(present, want, explicit, test.holding)); got != test.want {

@@ -6,32 +6,33 @@ import (
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/lease"
 )
 
 // Planner plans the Services of one cluster.
 type Planner struct {
-	// Ready is the health of a ready endpoint: catalog.Ready unless the cluster is stale.
-	Ready catalog.Health
+	// OnStale is what happens to passing checks. It is empty while the lease is live.
+	OnStale lease.Action
 	// Homes are the nodes on which instances may stay, by folded name. An instance
 	// elsewhere is replaced.
 	Homes map[string]*catalog.Node
 }
 
-// Plan makes one Service right. Its removals must wait for its writes.
-type Plan struct {
+// ServicePlan makes one Service right. Its removals must wait for its writes.
+type ServicePlan struct {
 	Writes, Removals []Change
 	// Kept counts the instances that stay as they are.
 	Kept int
 }
 
 // Service plans one Service. A nil want means that it is gone.
-func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Plan {
+func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) ServicePlan {
 	if want == nil {
 		want = &desired.Service{}
 	} else if want.Shared == nil {
 		return p.Spare(stored)
 	}
-	var plan Plan
+	var plan ServicePlan
 	best, surplus := p.index(stored)
 	for _, wanted := range want.Wanted {
 		old := best[wanted.Key]
@@ -50,10 +51,10 @@ func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Plan {
 		}
 	}
 	for _, old := range best {
-		plan.Removals = append(plan.Removals, Removal(old))
+		plan.Removals = append(plan.Removals, removal(old))
 	}
 	for _, old := range surplus {
-		plan.Removals = append(plan.Removals, Removal(old))
+		plan.Removals = append(plan.Removals, removal(old))
 	}
 	Sort(plan.Writes)
 	Sort(plan.Removals)
@@ -62,8 +63,8 @@ func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Plan {
 
 // Spare plans instances that must stay as they are, because their Service is
 // refused, held or not described yet. They still follow the lease.
-func (p Planner) Spare(stored []*catalog.Stored) Plan {
-	var plan Plan
+func (p Planner) Spare(stored []*catalog.Stored) ServicePlan {
+	var plan ServicePlan
 	for _, old := range stored {
 		plan.note(p.spare(old))
 	}
@@ -75,32 +76,29 @@ func (p Planner) Spare(stored []*catalog.Stored) Plan {
 // instances stay, but each passes only if its address is still that of a ready
 // endpoint, as after a rename.
 func (p Planner) Postpone(want *desired.Service, removals []Change) []Change {
-	ready := map[place]bool{}
+	isReady := map[hostPort]bool{}
 	for _, wanted := range want.Wanted {
-		at := placeOf(wanted)
-		ready[at] = ready[at] || wanted.Endpoint.GetReady()
+		at := hostPortOf(wanted)
+		isReady[at] = isReady[at] || wanted.Endpoint.GetReady()
 	}
-	var plan Plan
-	for _, removal := range removals {
-		health := catalog.NotReady
-		if ready[place{removal.Old.Address, removal.Old.Port}] {
-			health = p.Ready
-		}
-		plan.note(setHealth(removal.Old, health))
+	var plan ServicePlan
+	for _, change := range removals {
+		old := change.Old
+		plan.note(setHealth(old, p.status(readinessOf(isReady[hostPort{old.Address, old.Port}]), old.Check.Health)))
 	}
 	return plan.Writes
 }
 
-type place struct {
+type hostPort struct {
 	address string
 	port    int
 }
 
-func placeOf(wanted *catalog.Wanted) place {
-	return place{wanted.Endpoint.GetAddress(), int(wanted.Endpoint.GetPort())}
+func hostPortOf(wanted *catalog.Wanted) hostPort {
+	return hostPort{wanted.Endpoint.GetAddress(), int(wanted.Endpoint.GetPort())}
 }
 
-func (plan *Plan) note(change Change, needed bool) {
+func (plan *ServicePlan) note(change Change, needed bool) {
 	if needed {
 		plan.Writes = append(plan.Writes, change)
 	} else {
@@ -108,7 +106,7 @@ func (plan *Plan) note(change Change, needed bool) {
 	}
 }
 
-// index picks one instance per key: one that is at home, and of those the oldest.
+// index picks one instance per key: one on a node of Homes, and of those the oldest.
 func (p Planner) index(stored []*catalog.Stored) (best map[catalog.Key]*catalog.Stored, surplus []*catalog.Stored) {
 	best = make(map[catalog.Key]*catalog.Stored, len(stored))
 	for _, winner := range stored {
@@ -145,7 +143,7 @@ func (p Planner) add(wanted *catalog.Wanted, elsewhere *catalog.Stored) Change {
 	for n := 2; p.taken(id); n++ {
 		id = fmt.Sprintf("%s-%d", wanted.NewID(), n)
 	}
-	return Change{Kind: Add, New: image(wanted, "", id, wanted.Check(id, "", p.Ready)), wanted: wanted}
+	return Change{Kind: Add, New: asStored(wanted, "", id, p.check(wanted, id, catalog.Check{})), wanted: wanted}
 }
 
 func (p Planner) taken(id string) bool {
@@ -159,11 +157,11 @@ func (p Planner) taken(id string) bool {
 }
 
 func (p Planner) update(wanted *catalog.Wanted, old *catalog.Stored) (Change, bool) {
-	check := wanted.Check(old.ID, old.Check.ID, p.Ready)
+	check := p.check(wanted, old.ID, old.Check)
 	if old.Digest == wanted.Digest {
 		return setCheck(old, check)
 	}
-	change := Change{Kind: Update, Old: old, New: image(wanted, old.Node, old.ID, check), wanted: wanted}
+	change := Change{Kind: Update, Old: old, New: asStored(wanted, old.Node, old.ID, check), wanted: wanted}
 	if old.Unmarked {
 		change.Kind = Adopt
 	}
@@ -171,10 +169,14 @@ func (p Planner) update(wanted *catalog.Wanted, old *catalog.Stored) (Change, bo
 }
 
 func (p Planner) spare(old *catalog.Stored) (Change, bool) {
-	if old.Unmarked || !old.Check.WasReady() {
+	if old.Unmarked {
 		return Change{}, false
 	}
-	return setHealth(old, p.Ready)
+	return setHealth(old, p.status(unknown, old.Check.Health))
+}
+
+func (p Planner) check(wanted *catalog.Wanted, id string, stored catalog.Check) catalog.Check {
+	return wanted.Check(id, stored.ID, p.status(readinessOf(wanted.Endpoint.GetReady()), stored.Health))
 }
 
 func setHealth(old *catalog.Stored, health catalog.Health) (Change, bool) {
@@ -195,9 +197,9 @@ func setCheck(old *catalog.Stored, check catalog.Check) (Change, bool) {
 	return Change{Kind: Health, Old: old, New: &next}, true
 }
 
-// image is what a read will show once the instance has been written.
-func image(wanted *catalog.Wanted, node, id string, check catalog.Check) *catalog.Stored {
-	at := placeOf(wanted)
+// asStored returns what a read will show once the instance has been written.
+func asStored(wanted *catalog.Wanted, node, id string, check catalog.Check) *catalog.Stored {
+	at := hostPortOf(wanted)
 	return &catalog.Stored{
 		Node: node, ID: id, Name: wanted.Name(), Service: wanted.Shared.Service, Key: wanted.Key,
 		Address: at.address, Port: at.port, Digest: wanted.Digest, Check: check,

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
@@ -44,7 +43,7 @@ func Abandon(ctx context.Context, client *consul.Client, read Entry) error {
 func (f *Fence) Cluster() string { return f.entry.Cluster }
 
 // Record returns the record as last written. The caller must not change its slices.
-func (f *Fence) Record() *Record { return &f.entry.Record }
+func (f *Fence) Record() Record { return f.entry.Record }
 
 // Index returns the Raft index at which the record was last written.
 func (f *Fence) Index() uint64 { return f.entry.Index }
@@ -52,19 +51,16 @@ func (f *Fence) Index() uint64 { return f.entry.Index }
 // Guard fails a transaction if the record has been written since.
 func (f *Fence) Guard() consul.Op { return consul.GuardKey(f.key(), f.entry.Index) }
 
-// Update changes the record, in one transaction with further operations. None
+// Update replaces the record, in one transaction with further operations. None
 // of the holder's other transactions may be in flight.
-func (f *Fence) Update(ctx context.Context, change func(*Record), along ...consul.Op) error {
-	next := f.entry.Record
-	next.Nodes = slices.Clone(next.Nodes)
-	change(&next)
+func (f *Fence) Update(ctx context.Context, next Record, along ...consul.Op) error {
 	return f.write(ctx, next, f.session(), along...)
 }
 
-// Intact reports whether the record is as this fence last wrote it.
-func (f *Fence) Intact(ctx context.Context) (bool, error) {
+// Intact reports whether a read shows the record as this fence last wrote it.
+func (f *Fence) Intact(ctx context.Context) bool {
 	stored, err := Read(ctx, f.client, f.entry.Cluster)
-	return stored.Index == f.entry.Index, err
+	return err == nil && stored.Index == f.entry.Index
 }
 
 // Renew voids every request sent so far, whatever became of it, and locks the

@@ -40,7 +40,7 @@ type Record struct {
 	Watcher string    `json:"watcher,omitempty"`
 
 	// Stream is unique to the last hello. Holder is unique to whoever took the
-	// fence last: that stream, or a writer doing upkeep in its absence.
+	// fence last: that stream, or a writer doing a job in its absence.
 	Stream string `json:"stream"`
 	Holder string `json:"holder"`
 	Writer string `json:"writer"`
@@ -69,9 +69,29 @@ type Adoption struct {
 	Index uint64 `json:"index,omitempty"`
 }
 
+// Stale reports whether the cluster has been declared stale.
+func (r Record) Stale() bool { return !r.StaleSince.IsZero() }
+
+// Holding reports whether a mass removal is being held.
+func (r Record) Holding() bool { return !r.HeldSince.IsZero() }
+
 // Lists reports whether a node is one of the cluster's.
 func (r Record) Lists(node string) bool {
 	return slices.ContainsFunc(r.Nodes, func(listed string) bool { return strings.EqualFold(listed, node) })
+}
+
+// With returns a copy that lists a node.
+func (r Record) With(node string) Record {
+	if !r.Lists(node) {
+		r.Nodes = append(slices.Clip(r.Nodes), node)
+	}
+	return r
+}
+
+// Without returns a copy that does not list a node.
+func (r Record) Without(node string) Record {
+	r.Nodes = slices.DeleteFunc(slices.Clone(r.Nodes), func(listed string) bool { return strings.EqualFold(listed, node) })
+	return r
 }
 
 // Entry is a record as it was read.
@@ -123,7 +143,8 @@ func entriesOf(pairs api.KVPairs) []Entry {
 
 func entryOf(pair *api.KVPair) Entry {
 	entry := Entry{Cluster: strings.TrimPrefix(pair.Key, clusterPrefix), Index: pair.ModifyIndex, Session: pair.Session}
-	if entry.Err = decode(pair, &entry.Record); entry.Err != nil {
+	entry.Err = decode(pair, &entry.Record)
+	if entry.Err != nil {
 		return entry
 	}
 	for _, node := range entry.Nodes {

@@ -1,0 +1,85 @@
+// Package fleet knows which clusters exist and who attends them. It gives each
+// stream its loop, and times the leases of the clusters that have none.
+package fleet
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
+)
+
+// cleanupTimeout bounds a request that tidies up after its caller's context has ended.
+const cleanupTimeout = 2 * time.Second
+
+// Config has the fields of writer.Config, with their defaults filled in.
+type Config struct {
+	Address, OnlyCluster    string
+	AuditInterval, ReapHold time.Duration
+}
+
+// Fleet is one writer's part in looking after all clusters.
+type Fleet struct {
+	Config
+	Env *cluster.Env
+
+	session *session
+	streams *streams
+	listing atomic.Pointer[[]record.Entry]
+}
+
+// New returns a fleet, which takes no cluster before Run is called.
+func New(env *store.Env, config Config) *Fleet {
+	f := &Fleet{Config: config, streams: newStreams()}
+	f.session = newSession(env, "rollcall writer "+config.Address, f.streams.endAll)
+	f.Env = &cluster.Env{Env: env, ReapHold: config.ReapHold, Watched: f.session.watched}
+	f.listing.Store(new([]record.Entry))
+	return f
+}
+
+// Ready returns nil while the writer is in contact with Consul.
+func (f *Fleet) Ready() error { return f.session.ready() }
+
+// Run works until ctx ends. Then it calls endCalls, which must wait for all that
+// may still write, and ends the Consul session.
+func (f *Fleet) Run(ctx context.Context, endCalls func()) {
+	var workers sync.WaitGroup
+	workers.Go(func() { f.session.run(ctx) })
+	workers.Go(func() { f.watchRecords(ctx) })
+	workers.Go(func() { f.tendUnattended(ctx) })
+	workers.Go(func() { f.probe(ctx) })
+	<-ctx.Done()
+	endCalls()
+	workers.Wait()
+	f.session.end(ctx)
+}
+
+// auditPeriod leaves a quarter of the interval for reading and repairing.
+func (f *Fleet) auditPeriod() time.Duration { return f.AuditInterval * 3 / 4 }
+
+// probe asks once, for all clusters, whether the catalog has changed.
+func (f *Fleet) probe(ctx context.Context) {
+	for backoff.Sleep(ctx, f.auditPeriod()) {
+		if len(f.Streams()) == 0 {
+			continue
+		}
+		at := time.Now()
+		stamp, err := f.Env.Consul.Probe(ctx)
+		if err != nil {
+			f.Env.Metrics.CountError(err)
+			continue
+		}
+		for _, s := range f.Streams() {
+			s.Events.Audit(cluster.Probe{Stamp: stamp, At: at})
+		}
+	}
+}
+
+func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+}

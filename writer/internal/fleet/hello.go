@@ -1,0 +1,144 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+// takeAttempts bounds the races for a record that a caller loses before it hears of it.
+const takeAttempts = 4
+
+// StaleActions maps the protocol's stale actions to the record's.
+var StaleActions = map[rollcallv1.StaleAction]lease.Action{
+	rollcallv1.StaleAction_STALE_ACTION_KEEP:     lease.Keep,
+	rollcallv1.StaleAction_STALE_ACTION_WARNING:  lease.Warning,
+	rollcallv1.StaleAction_STALE_ACTION_CRITICAL: lease.Critical,
+}
+
+// takeForStream takes a cluster's fence. A hello that is refused writes nothing.
+func (f *Fleet) takeForStream(ctx context.Context, hello *rollcallv1.Hello, holder string) (*record.Fence, error) {
+	if err := f.session.await(ctx); err != nil {
+		return nil, err
+	}
+	node := cluster.LayoutOf(hello).First
+	switch agent, err := f.Env.Consul.HasAgent(ctx, node); {
+	case err != nil:
+		return nil, err
+	case agent:
+		return nil, catalog.AgentNodeError(node)
+	}
+	return f.take(ctx, hello.GetClusterId(), holder, func(entry record.Entry) (record.Record, error) {
+		if err := mayReplace(entry, hello); err != nil {
+			return record.Record{}, err
+		}
+		return f.recordAfter(ctx, entry, hello, holder)
+	})
+}
+
+// PreviewSnapshot returns what a stream with this hello and snapshot would do.
+func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, snapshot desired.Update) (*cluster.Preview, error) {
+	entry, err := f.Read(ctx, hello.GetClusterId())
+	if err != nil {
+		return nil, err
+	}
+	// A plan is most useful beside a running watcher, so a later term does not refuse it.
+	if err := mayReplace(entry, hello); errors.Is(err, ErrOtherUID) {
+		return nil, err
+	}
+	rec, err := f.recordAfter(ctx, entry, hello, "")
+	if err != nil {
+		return nil, err
+	}
+	return cluster.PreviewSnapshot(ctx, f.Env, rec, hello, snapshot)
+}
+
+// recordAfter returns the record that a hello makes of the stored one.
+func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *rollcallv1.Hello, stream string) (rec record.Record, err error) {
+	rec = record.Record{
+		UID:     hello.GetClusterUid(),
+		Term:    termOf(hello),
+		Attempt: hello.GetAttempt(),
+		Watcher: hello.GetWatcher(),
+		Stream:  stream,
+		Lease: lease.Policy{
+			TTL:         hello.GetLease().GetTtl().AsDuration(),
+			OnStale:     StaleActions[hello.GetLease().GetOnStale()],
+			ExpireAfter: hello.GetLease().GetExpireAfter().AsDuration(),
+		},
+		Nodes:     entry.Nodes,
+		HeldSince: entry.HeldSince,
+		Adopted:   entry.Adopted,
+	}
+	if entry.Index != 0 {
+		return rec, nil
+	}
+	// If someone has deleted the record, the nodes' claims still name the cluster.
+	// Without them its instances there would stay for ever.
+	rec.Nodes, err = record.Claimed(ctx, f.Env.Consul, entry.Cluster)
+	f.Env.Metrics.CountError(err)
+	layout := cluster.LayoutOf(hello)
+	for i, node := range rec.Nodes {
+		if layout.Has(node) {
+			rec.Nodes[i] = layout.First + node[len(layout.First):] // as the user spells it
+		}
+	}
+	return rec, err
+}
+
+// take replaces a cluster's record by what next makes of it, unless next objects.
+func (f *Fleet) take(ctx context.Context, clusterID, holder string, next func(record.Entry) (record.Record, error)) (*record.Fence, error) {
+	for attempt := 1; ; attempt++ {
+		entry, err := f.Read(ctx, clusterID)
+		if err != nil {
+			f.Env.Metrics.CountError(err)
+			return nil, err
+		}
+		rec, err := next(entry)
+		if err != nil {
+			return nil, err
+		}
+		rec.Holder, rec.Writer = holder, f.Address
+		fence, err := record.Take(ctx, f.Env.Consul, f.session.id, entry, rec)
+		f.Env.Metrics.CountError(err)
+		if !errors.Is(err, consul.ErrConflict) || attempt == takeAttempts {
+			return fence, err
+		}
+	}
+}
+
+// mayReplace keeps two clusters from sharing an ID, and two watchers of one
+// cluster from taking turns.
+func mayReplace(entry record.Entry, hello *rollcallv1.Hello) error {
+	term := termOf(hello)
+	switch {
+	case entry.Index == 0:
+	case entry.UID != hello.GetClusterUid():
+		return refuse(ErrOtherUID, "cluster ID %q belongs to the cluster with UID %q (watcher %q), and this one has UID %q. "+
+			"Give it another --cluster-id or, if the first is gone for good, run rollcall purge %s",
+			entry.Cluster, entry.UID, entry.Watcher, hello.GetClusterUid(), entry.Cluster)
+	case entry.Stale():
+	case term.Before(entry.Term):
+		return refuse(record.ErrLost,
+			"watcher %q has cluster %q with a later term (%s), so this one is refused until that lease is stale. Run one watcher, or several with --leader-elect",
+			entry.Watcher, entry.Cluster, entry.Term.Format(time.RFC3339))
+	case term.Equal(entry.Term) && hello.GetAttempt() < entry.Attempt:
+		return refuse(record.ErrLost, "this is attempt %d, and attempt %d already has cluster %q", hello.GetAttempt(), entry.Attempt, entry.Cluster)
+	}
+	return nil
+}
+
+func termOf(hello *rollcallv1.Hello) time.Time {
+	if hello.GetTerm() == nil {
+		return time.Time{}
+	}
+	return hello.GetTerm().AsTime()
+}

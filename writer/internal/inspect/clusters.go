@@ -1,0 +1,160 @@
+// Package inspect describes clusters, instances and changes, for people and for
+// Prometheus. It never writes.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+const (
+	// maxListed bounds each list in the description of a cluster.
+	maxListed = 1000
+	// describeAtOnce keeps inspection from crowding out the reads of streams.
+	describeAtOnce = 2
+)
+
+// Scope says which clusters a call is about.
+type Scope struct {
+	// Cluster is empty for all.
+	Cluster string
+	// Named is set if the caller asked for the cluster, so that it is an error if there is none.
+	Named bool
+}
+
+func (s Scope) entries(ctx context.Context, f *fleet.Fleet) ([]record.Entry, error) {
+	if s.Cluster == "" {
+		return record.List(ctx, f.Env.Consul)
+	}
+	switch entry, err := f.Read(ctx, s.Cluster); {
+	case entry.Index != 0:
+		return []record.Entry{entry}, nil
+	case err == nil && s.Named:
+		return nil, fleet.NoRecord(s.Cluster)
+	default:
+		return nil, err
+	}
+}
+
+// Clusters describes the clusters in a scope.
+func Clusters(ctx context.Context, f *fleet.Fleet, scope Scope) ([]*rollcallv1.Cluster, error) {
+	entries, err := scope.entries(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	clusters := make([]*rollcallv1.Cluster, len(entries))
+	var group errgroup.Group
+	group.SetLimit(describeAtOnce)
+	for i, entry := range entries {
+		group.Go(func() error {
+			clusters[i] = Cluster(ctx, f, entry)
+			return ctx.Err()
+		})
+	}
+	return clusters, group.Wait()
+}
+
+// Cluster answers from the stream if this writer has it, and else from Consul.
+func Cluster(ctx context.Context, f *fleet.Fleet, entry record.Entry) *rollcallv1.Cluster {
+	if entry.Err != nil {
+		return &rollcallv1.Cluster{Id: entry.Cluster, Error: entry.Err.Error()}
+	}
+	described := describeRecord(f, entry)
+	var known *cluster.Summary
+	if s := f.StreamOf(entry); s != nil {
+		status := s.Report.Status()
+		known, described.Stream = status.Summary, describeStream(s, status)
+	}
+	if known == nil {
+		var err error
+		known, err = cluster.Summarize(ctx, f.Env, entry)
+		if err != nil {
+			described.Error = err.Error()
+		}
+	}
+	described.Services, described.Instances = Count(known.Services), Count(known.Instances)
+	described.Leftovers, described.LeftoverCount = head(known.Leftovers)
+	if hold := described.GetHold(); hold != nil {
+		hold.Services, hold.ServiceCount = head(slices.Sorted(slices.Values(known.Held)))
+		hold.InstanceCount = Count(known.HeldInstances)
+	}
+	return described
+}
+
+func describeRecord(f *fleet.Fleet, entry record.Entry) *rollcallv1.Cluster {
+	described := &rollcallv1.Cluster{
+		Id:         entry.Cluster,
+		Uid:        entry.UID,
+		State:      rollcallv1.LeaseState_LEASE_STATE_LIVE,
+		Connected:  f.Connected(entry),
+		Writer:     entry.Writer,
+		Watcher:    entry.Watcher,
+		Term:       timestamp(entry.Term),
+		Lease:      &rollcallv1.LeasePolicy{Ttl: durationpb.New(entry.Lease.TTL), ExpireAfter: durationpb.New(entry.Lease.ExpireAfter)},
+		StaleSince: timestamp(entry.StaleSince),
+		Nodes:      entry.Nodes,
+	}
+	for wire, action := range fleet.StaleActions {
+		if action == entry.Lease.OnStale {
+			described.Lease.OnStale = wire
+		}
+	}
+	if entry.Stale() {
+		described.State = rollcallv1.LeaseState_LEASE_STATE_STALE
+		if entry.Lease.ExpireAfter > 0 {
+			described.ExpiresAt = timestamp(entry.StaleSince.Add(entry.Lease.ExpireAfter))
+		}
+	}
+	if entry.Holding() {
+		described.Hold = &rollcallv1.Hold{Since: timestamp(entry.HeldSince), Until: timestamp(entry.HeldSince.Add(f.ReapHold))}
+	}
+	return described
+}
+
+func describeStream(s *fleet.Stream, status cluster.Status) *rollcallv1.StreamStatus {
+	described := &rollcallv1.StreamStatus{
+		ConnectedAt:   timestamp(s.Since),
+		RenewedAt:     timestamp(s.Events.Renewed()),
+		AckedSequence: status.Acked,
+		Lag:           durationpb.New(lag(s, status)),
+		Trouble:       status.Trouble,
+	}
+	described.ReceivedSequence, _ = s.Inbox.Received()
+	described.Rejections, described.RejectionCount = head(s.Report.Rejections())
+	return described
+}
+
+// lag is how long the oldest change without an ack has waited.
+func lag(s *fleet.Stream, status cluster.Status) time.Duration {
+	_, undrained := s.Inbox.Received()
+	if since := cmp.Or(status.Waiting, undrained); !since.IsZero() {
+		return time.Since(since)
+	}
+	return 0
+}
+
+// head returns as much of a list as a description holds, and the list's length.
+func head[T any](list []T) ([]T, uint32) { return list[:min(len(list), maxListed)], Count(len(list)) }
+
+// Count fits a number into the protocol's counts.
+func Count(n int) uint32 { return uint32(min(max(n, 0), math.MaxInt32)) }
+
+// timestamp leaves a zero time unset.
+func timestamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
+}

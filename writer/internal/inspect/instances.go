@@ -1,0 +1,116 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+)
+
+const (
+	defaultPageSize = 500
+	maxPageSize     = 5000
+	maxPageBytes    = rules.MaxMessageBytes * 3 / 4
+)
+
+// cursor is the cluster, node and ID of the last instance of a page. Any writer
+// can go on from it.
+type cursor [3]string
+
+func cursorAt(instance *rollcallv1.Instance) cursor {
+	return cursor{instance.GetClusterId(), instance.GetNode(), instance.GetId()}
+}
+
+func (c cursor) token() string {
+	encoded, _ := json.Marshal(c) // strings always encode
+	return base64.RawURLEncoding.EncodeToString(encoded)
+}
+
+func parseCursor(token string) (c cursor, err error) {
+	if token == "" {
+		return c, nil
+	}
+	if encoded, err := base64.RawURLEncoding.DecodeString(token); err != nil || json.Unmarshal(encoded, &c) != nil {
+		return c, status.Error(codes.InvalidArgument, "page_token is not one that ListInstances returned")
+	}
+	return c, nil
+}
+
+// Instances returns a page of the own instances in a scope, as Consul holds them.
+func Instances(ctx context.Context, f *fleet.Fleet, scope Scope, request *rollcallv1.ListInstancesRequest) (*rollcallv1.ListInstancesResponse, error) {
+	if _, known := rollcallv1.Health_name[int32(request.GetHealth())]; !known {
+		return nil, status.Errorf(codes.InvalidArgument, "health has the unknown value %d", request.GetHealth())
+	}
+	after, err := parseCursor(request.GetPageToken())
+	if err != nil {
+		return nil, err
+	}
+	entries, err := scope.entries(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	page := &rollcallv1.ListInstancesResponse{}
+	size, bytes := int(min(cmp.Or(request.GetPageSize(), defaultPageSize), maxPageSize)), 0
+	for _, entry := range entries {
+		if entry.Err != nil {
+			if scope.Named {
+				return nil, entry.Err
+			}
+			continue
+		}
+		for _, node := range slices.Sorted(slices.Values(entry.Nodes)) {
+			if slices.Compare([]string{entry.Cluster, node}, after[:2]) < 0 {
+				continue
+			}
+			contents, err := f.Env.Consul.ReadNode(ctx, node, "")
+			if err != nil {
+				return nil, err
+			}
+			for _, instance := range selectInstances(request, entry.Cluster, node, contents) {
+				if at := cursorAt(instance); slices.Compare(at[:], after[:]) <= 0 {
+					continue
+				}
+				if len(page.Instances) == size || bytes > maxPageBytes {
+					page.NextPageToken = cursorAt(page.Instances[len(page.Instances)-1]).token()
+					return page, nil
+				}
+				page.Instances, bytes = append(page.Instances, instance), bytes+proto.Size(instance)
+			}
+		}
+	}
+	return page, nil
+}
+
+// selectInstances returns a node's own instances that pass the filters, by ID.
+func selectInstances(request *rollcallv1.ListInstancesRequest, clusterID, node string, contents *consul.Contents) []*rollcallv1.Instance {
+	own := catalog.Sort(clusterID, "", node, contents).Own
+	namespace := strings.TrimSpace(request.GetNamespace())
+	var instances []*rollcallv1.Instance
+	for _, registered := range contents.Services {
+		stored := own[catalog.Fold(registered.ID)]
+		if stored == nil || !belongsTo(stored, request.GetService()) ||
+			namespace != "" && !strings.EqualFold(catalog.NamespaceOf(stored.Service), namespace) ||
+			request.GetHealth() != rollcallv1.Health_HEALTH_UNSPECIFIED && request.GetHealth() != stored.Check.Proto() {
+			continue
+		}
+		instance := plan.Describe(clusterID, stored)
+		instance.Tags, instance.Meta, instance.Weight = registered.Tags, registered.Meta, Count(registered.Weights.Passing)
+		instance.CreateIndex, instance.ModifyIndex = stored.CreateIndex, stored.ModifyIndex
+		instances = append(instances, instance)
+	}
+	slices.SortFunc(instances, func(a, b *rollcallv1.Instance) int { return strings.Compare(a.GetId(), b.GetId()) })
+	return instances
+}

@@ -1,0 +1,192 @@
+// Package plan makes every decision about one cluster. Decide is its entry, and
+// is pure: it has no clock, socket or goroutine, and changes none of its input.
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+// ErrNotCurrent refuses a reap while the writer may not know what the cluster wants.
+var ErrNotCurrent = errors.New("the watcher has sent no complete snapshot, or is not renewing its lease")
+
+// Goal is what a plan is for. Each but Sync is also the reason for its changes.
+type Goal Reason
+
+// The goals.
+const (
+	GoalSync      = Goal(0)         // follow the watcher, the lease and the hold
+	GoalReap      = Goal(byReap)    // end the hold, and remove the leftovers of adoption
+	GoalMarkStale = Goal(byLease)   // declare the cluster stale, and carry out its policy
+	GoalExpire    = Goal(byExpiry)  // remove all instances
+	GoalPurge     = Goal(byPurge)   // the same, on an operator's word
+	GoalRelease   = Goal(byRelease) // hand the instances back to consul-k8s
+)
+
+// Input is all that a decision depends on.
+type Input struct {
+	State
+	Goal     Goal
+	Cluster  string
+	Layout   Layout
+	ReapHold time.Duration
+
+	// Renewed and Watched are as in lease.History.
+	Now, Renewed, Watched time.Time
+
+	Record record.Record
+	// Stored holds only own instances and those to adopt, so no plan touches
+	// another's. Nothing is planned from it unless Trusted is set.
+	Stored  *catalog.Inventory
+	Trusted bool
+
+	// Listings holds the nodes' whole contents for GoalRelease, which writes them back.
+	Listings map[string]*consul.Contents
+	// AlsoPurge holds, by ID, instances of consul-k8s that GoalPurge removes too.
+	AlsoPurge map[string]*catalog.Stored
+}
+
+// Need is what must happen before a plan can have changes.
+type Need int
+
+// The needs. The caller meets one, takes the plan's State and calls Decide again.
+const (
+	NeedNothing Need = iota
+	NeedRecord       // store Plan.Record
+	NeedRead         // read the cluster's nodes
+	NeedNodes        // open Plan.Nodes
+	NeedExpiry       // the lease has run out: go on with GoalExpire
+)
+
+// Decide returns what to do next for a cluster. Its cost follows the Services
+// that are dirty, and not the size of the cluster.
+func Decide(in Input) (Plan, error) {
+	in.dirty = maps.Clone(in.dirty)
+	switch in.Goal {
+	case GoalSync:
+		return in.sync()
+	case GoalReap:
+		return in.reap()
+	case GoalMarkStale:
+		return in.markStale(), nil
+	}
+	return in.end(), nil
+}
+
+func (in *Input) sync() (Plan, error) {
+	// The lease comes first, so that it moves on even if no node can be read.
+	history := lease.History{Renewed: in.Renewed, StaleSince: in.Record.StaleSince, Watched: in.Watched}
+	state, leaseDeadline := lease.Decide(in.Record.Lease, history, in.Now)
+	switch {
+	case state == lease.Expired:
+		return in.need(NeedExpiry), nil
+	case state == lease.Stale && !in.Record.Stale():
+		return in.markStale(), nil
+	case state == lease.Live && in.Record.Stale():
+		in.Record.StaleSince, in.Record.StaleMarked = time.Time{}, false
+		return in.need(NeedRecord), nil
+	}
+	if action := staleAction(in.Record); action != in.onStale {
+		in.onStale = action
+		in.markAll(byLease)
+	}
+	switch {
+	case !in.Described() && state == lease.Live:
+		return Plan{State: in.State, Deadline: leaseDeadline}, nil
+	case !in.Trusted:
+		return in.need(NeedRead), nil
+	case in.Described():
+		if p, err := in.prepare(); err != nil || p.Need != NeedNothing {
+			return p, err
+		}
+	}
+	p := in.changes(in.dueServices(), in.retries)
+	p.Deadline = earliest(leaseDeadline, in.holdDeadline(), in.retries.nextDue())
+	return p, nil
+}
+
+// prepare settles what a cluster's changes depend on: its nodes, adoption and the hold.
+func (in *Input) prepare() (Plan, error) {
+	if first := in.Stored.Node(in.Layout.First); first != nil && first.HasAgent {
+		return Plan{}, catalog.AgentNodeError(first.Name)
+	}
+	if nodes := in.unopenedNodes(); len(nodes) > 0 {
+		return Plan{Need: NeedNodes, Nodes: nodes, State: in.State}, nil
+	}
+	before := in.Record
+	in.tendAdoption()
+	in.tendHold()
+	if in.Record.Adopted != before.Adopted || !in.Record.HeldSince.Equal(before.HeldSince) {
+		return in.need(NeedRecord), nil
+	}
+	return Plan{}, nil
+}
+
+func (in *Input) reap() (Plan, error) {
+	switch {
+	case !in.Described() || in.Record.Stale():
+		return Plan{}, ErrNotCurrent
+	case len(in.held) > 0:
+		in.endHold()
+		return in.need(NeedRecord), nil
+	}
+	p := in.changes(in.Reaped(), nil)
+	if !in.Adopting() {
+		p.alsoRemove(in.Leftovers(), byReap)
+	}
+	return p, nil
+}
+
+func (in *Input) markStale() Plan {
+	switch {
+	case !in.Record.Stale():
+		in.Record.StaleSince = in.Now
+		return in.need(NeedRecord)
+	case staleAction(in.Record) == "":
+		return in.need(NeedNothing)
+	case !in.Trusted:
+		return in.need(NeedRead)
+	}
+	in.markAll(byLease)
+	return in.changes(in.dirty, nil)
+}
+
+// end plans the goals after which the cluster has nothing in Consul.
+func (in *Input) end() Plan {
+	switch {
+	case !in.Trusted:
+		return in.need(NeedRead)
+	case in.Goal == GoalRelease:
+		var changes []Change
+		for node, contents := range in.Listings {
+			changes = append(changes, Unmark(in.Cluster, node, contents)...)
+		}
+		Sort(changes)
+		return Plan{State: in.State, Writes: Stage{Fresh: because(byRelease, changes)}}
+	}
+	in.State = State{want: map[string]*desired.Service{}}
+	in.markAll(Reason(in.Goal))
+	p := in.changes(in.dirty, nil)
+	p.alsoRemove(slices.SortedFunc(maps.Values(in.AlsoPurge), byID), Reason(in.Goal))
+	return p
+}
+
+func (in *Input) need(need Need) Plan { return Plan{Need: need, State: in.State, Record: in.Record} }
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}

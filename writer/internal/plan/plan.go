@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+// Plan is what to do next. One with a Need has no changes. Otherwise the caller
+// opens Nodes, commits Writes and then Removals, and tells State.Committed.
+type Plan struct {
+	Need   Need
+	Record record.Record
+	// State replaces the input's.
+	State State
+	// Deadline is when to decide again if there is no news. Zero is never.
+	Deadline time.Time
+
+	// Services are those that were planned, each with the reason.
+	Services map[string]Reason
+	// Nodes must be opened in order: for NeedNodes, or for the additions in Writes.
+	Nodes  []string
+	Writes Stage
+	// Kept counts the instances that are already right. Held ones are not among them.
+	Kept int
+
+	removals [][]Change // each of one Service
+	planner  Planner
+	retries  retries
+	now      time.Time
+}
+
+// changes plans the given Services.
+func (in *Input) changes(services map[string]Reason, failed retries) Plan {
+	p := Plan{State: in.State, Services: services, retries: failed, now: in.Now}
+	if len(services) == 0 {
+		return p
+	}
+	p.planner = Planner{OnStale: staleAction(in.Record), Homes: in.Layout.Homes(in.Stored.Nodes())}
+	var writes []Change
+	for _, service := range slices.Sorted(maps.Keys(services)) {
+		stored := append(in.Stored.Of(service), in.Matched[service]...)
+		if in.held[service] || !in.Described() {
+			writes = append(writes, because(services[service], p.planner.Spare(stored).Writes)...)
+			continue
+		}
+		one := p.planner.Service(in.want[service], stored)
+		writes = append(writes, because(services[service], one.Writes)...)
+		if len(one.Removals) > 0 {
+			p.removals = append(p.removals, because(services[service], one.Removals))
+		}
+		p.Kept += one.Kept
+	}
+	p.Writes = failed.divide(writes, in.Now)
+	p.Nodes = in.Layout.place(in.Stored, p.Writes.Fresh, p.Writes.Retried)
+	return p
+}
+
+func (p *Plan) alsoRemove(instances []*catalog.Stored, reason Reason) {
+	for _, stored := range instances {
+		p.removals = append(p.removals, []Change{{Kind: Remove, Reason: reason, Old: stored}})
+	}
+}
+
+// Removals returns what follows the writes, given those of them that failed. No
+// instance goes before its Service's additions are in Consul.
+func (p Plan) Removals(failures []Failure) Stage {
+	lacksAdditions, outdated := map[string]bool{}, map[string]bool{}
+	for _, change := range p.Writes.Waiting {
+		if change.Kind == Add {
+			lacksAdditions[change.New.Service] = true
+		}
+	}
+	for _, failure := range failures {
+		service := failure.Subject().Service
+		lacksAdditions[service] = lacksAdditions[service] || failure.Kind == Add
+		outdated[service] = outdated[service] || p.retries.after(failure, p.now).firstConflict()
+	}
+	var changes []Change
+	for _, removals := range p.removals {
+		switch service := removals[0].Old.Service; {
+		case outdated[service]: // It is planned again at once.
+		case lacksAdditions[service]:
+			changes = append(changes, because(p.Services[service], p.planner.Postpone(p.State.want[service], removals))...)
+		default:
+			changes = append(changes, removals...)
+		}
+	}
+	return p.retries.divide(changes, p.now)
+}
+
+// Changes returns what the plan does if nothing fails or has failed, by Service.
+// Only a plan without additions may be committed in this order.
+func (p Plan) Changes() []Change {
+	changes := slices.Concat(p.Writes.Fresh, p.Removals(nil).Fresh)
+	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Subject().Service, b.Subject().Service) })
+	return changes
+}

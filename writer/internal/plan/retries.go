@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+)
+
+// retriesPerStage keeps changes that fail from delaying those that don't.
+const retriesPerStage = 128
+
+var retryBackoff = backoff.Schedule{First: time.Second, Last: time.Minute}
+
+// Stage is a part of a plan whose changes may be committed in any order.
+type Stage struct {
+	Fresh []Change
+	// Retried have failed before. They get batches of their own, after Fresh.
+	Retried []Change
+	// Waiting have failed before and are not to be tried yet.
+	Waiting []Change
+}
+
+// retries remembers, by Service, the changes that Consul has refused. It is no
+// queue: each plan is made afresh, and looks its changes up here.
+type retries map[string]*setAside
+
+type setAside struct {
+	changes map[changeID]retry
+	due     time.Time // the earliest among changes
+}
+
+// changeID is equal for changes that would fail for the same reason.
+type changeID struct {
+	kind     rollcallv1.ChangeKind
+	node, id string
+	digest   catalog.Digest
+}
+
+func idOf(change Change) changeID {
+	id := changeID{kind: change.Kind, id: change.Subject().ID, digest: change.Subject().Digest}
+	if change.Old != nil {
+		id.node = change.Old.Node
+	}
+	return id
+}
+
+type retry struct {
+	err      error
+	failures int
+	due      time.Time
+}
+
+// firstConflict is no fault of the change: it was planned from an outdated read.
+// So the node is read again, and the Service planned again, without a pause.
+func (r retry) firstConflict() bool { return r.failures == 1 && errors.Is(r.err, consul.ErrConflict) }
+
+// of returns the zero retry for a change that has not failed.
+func (r retries) of(change Change) retry {
+	if aside := r[change.Subject().Service]; aside != nil {
+		return aside.changes[idOf(change)]
+	}
+	return retry{}
+}
+
+// after returns a change's retry once it has failed again.
+func (r retries) after(failure Failure, now time.Time) retry {
+	failures := r.of(failure.Change).failures + 1
+	return retry{err: failure.Err, failures: failures, due: retryBackoff.Due(now, failures)}
+}
+
+func (r retries) put(change Change, next retry) {
+	service := change.Subject().Service
+	if r[service] == nil {
+		r[service] = &setAside{changes: map[changeID]retry{}}
+	}
+	r[service].changes[idOf(change)] = next
+	r[service].due = earliest(r[service].due, next.due)
+}
+
+// divide reuses the memory of changes.
+func (r retries) divide(changes []Change, now time.Time) Stage {
+	stage := Stage{Fresh: changes[:0]}
+	for _, change := range changes {
+		switch past := r.of(change); {
+		case past.failures == 0 || past.firstConflict():
+			stage.Fresh = append(stage.Fresh, change)
+		case len(stage.Retried) < retriesPerStage && !past.due.After(now):
+			stage.Retried = append(stage.Retried, change)
+		default:
+			stage.Waiting = append(stage.Waiting, change)
+		}
+	}
+	return stage
+}
+
+// dueServices returns the dirty Services, and enough with retries that are due to
+// fill a stage. Those that have waited longest go first.
+func (in *Input) dueServices() map[string]Reason {
+	var due []string
+	for service, aside := range in.retries {
+		if !aside.due.After(in.Now) {
+			due = append(due, service)
+		}
+	}
+	slices.Sort(due)
+	slices.SortStableFunc(due, func(a, b string) int { return in.retries[a].due.Compare(in.retries[b].due) })
+	services := State{dirty: maps.Clone(in.dirty)}
+	for i, room := 0, retriesPerStage; i < len(due) && room > 0; i++ {
+		services.mark(due[i], byRetry)
+		room -= len(in.retries[due[i]].changes)
+	}
+	return services.dirty
+}
+
+func (r retries) nextDue() (due time.Time) {
+	for _, aside := range r {
+		due = earliest(due, aside.due)
+	}
+	return due
+}
+
+// problems gives the same one of a Service's errors each time, so that it is reported once.
+func (r retries) problems(service string) []desired.Problem {
+	if r[service] == nil {
+		return nil
+	}
+	var messages []string
+	for _, retry := range r[service].changes {
+		message := retry.err.Error()
+		if errors.Is(retry.err, consul.ErrConflict) {
+			message += "; either something else keeps writing it, or the writer's token cannot read it"
+		}
+		messages = append(messages, message)
+	}
+	return []desired.Problem{{Reason: rollcallv1.RejectionReason_REJECTION_REASON_CONSUL, Message: slices.Min(messages)}}
+}

@@ -1,0 +1,46 @@
+package plan
+
+import (
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+// readiness is what the watcher says of an instance's endpoint.
+type readiness int
+
+const (
+	unknown readiness = iota // its Service is held, refused or not described yet
+	ready
+	notReady
+)
+
+func readinessOf(isReady bool) readiness {
+	if isReady {
+		return ready
+	}
+	return notReady
+}
+
+// status is the one place that gives a check's status.
+func (p Planner) status(endpoint readiness, stored catalog.Health) catalog.Health {
+	switch {
+	case endpoint == unknown && !stored.WasReady():
+		return stored
+	case endpoint == notReady:
+		return catalog.NotReady
+	case p.OnStale == lease.Warning:
+		return catalog.StaleWarning
+	case p.OnStale == lease.Critical:
+		return catalog.StaleCritical
+	}
+	return catalog.Ready
+}
+
+// staleAction is empty unless the cluster is stale and its policy changes checks.
+func staleAction(rec record.Record) lease.Action {
+	if action := rec.Lease.OnStale; rec.Stale() && (action == lease.Warning || action == lease.Critical) {
+		return action
+	}
+	return ""
+}

@@ -1,0 +1,112 @@
+package rpc
+
+import (
+	"context"
+	"path"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/inspect"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/store"
+)
+
+var errStreamEnded = status.Error(codes.Aborted, "the cluster's stream ended meanwhile; try again")
+
+type adminService struct {
+	rollcallv1.UnimplementedAdminServiceServer
+	*Handlers
+}
+
+func (h adminService) Resync(ctx context.Context, request *rollcallv1.ResyncRequest) (*rollcallv1.ResyncResponse, error) {
+	response := &rollcallv1.ResyncResponse{}
+	err := h.withStream(ctx, request.GetClusterId(), func(ctx context.Context, s *fleet.Stream) error {
+		snapshot := s.Inbox.NextSnapshot()
+		s.Report.RequestSnapshot("an operator asked for a resync")
+		select {
+		case <-snapshot:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		received, _ := s.Inbox.Received()
+		if err := s.Report.AwaitAck(ctx, received); err != nil {
+			return err
+		}
+		entry, err := h.fleet.Read(ctx, s.Cluster)
+		response.Cluster = inspect.Cluster(ctx, h.fleet, entry)
+		return err
+	})
+	return response, h.statusOf(ctx, err)
+}
+
+func (h adminService) Reap(request *rollcallv1.ReapRequest, call rollcallv1.AdminService_ReapServer) error {
+	send := func(p *rollcallv1.Progress) error { return call.Send(&rollcallv1.ReapResponse{Progress: p}) }
+	return h.relay(call.Context(), request.GetClusterId(), send, func(ctx context.Context, progress store.Progress) error {
+		return h.withStream(ctx, request.GetClusterId(), func(ctx context.Context, s *fleet.Stream) error {
+			if !request.GetDryRun() {
+				h.logOrder(ctx, s.Cluster)
+			}
+			return s.Events.Reap(ctx, request.GetDryRun(), progress)
+		})
+	})
+}
+
+// withStream works on a cluster's stream, for as long as that lasts.
+func (h adminService) withStream(ctx context.Context, clusterID string, work func(context.Context, *fleet.Stream) error) error {
+	clusterID, err := authorize(ctx, trust.Administer, clusterID)
+	if err != nil {
+		return err
+	}
+	s, err := h.fleet.StreamFor(ctx, clusterID)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stop := context.AfterFunc(s.Context, func() { cancel(errStreamEnded) })
+	defer stop()
+	return work(ctx, s)
+}
+
+func (h adminService) Purge(request *rollcallv1.PurgeRequest, call rollcallv1.AdminService_PurgeServer) error {
+	send := func(p *rollcallv1.Progress) error { return call.Send(&rollcallv1.PurgeResponse{Progress: p}) }
+	return h.end(call.Context(), trust.Purge, cluster.Job{Goal: plan.GoalPurge}, request, request.GetClusterUid(), send)
+}
+
+func (h adminService) Release(request *rollcallv1.ReleaseRequest, call rollcallv1.AdminService_ReleaseServer) error {
+	send := func(p *rollcallv1.Progress) error { return call.Send(&rollcallv1.ReleaseResponse{Progress: p}) }
+	return h.end(call.Context(), trust.Administer, cluster.Job{Goal: plan.GoalRelease}, request, "", send)
+}
+
+type endRequest interface {
+	GetClusterId() string
+	GetDryRun() bool
+}
+
+// end does a job that ends a cluster, or previews it.
+func (h adminService) end(ctx context.Context, action trust.Action, job cluster.Job, request endRequest, uid string, send func(*rollcallv1.Progress) error) error {
+	clusterID, err := authorize(ctx, action, request.GetClusterId())
+	if err != nil {
+		return err
+	}
+	return h.relay(ctx, clusterID, send, func(ctx context.Context, progress store.Progress) error {
+		if request.GetDryRun() {
+			return h.fleet.PreviewEnd(ctx, clusterID, uid, job, progress)
+		}
+		return h.fleet.End(ctx, clusterID, uid, job, func() { h.logOrder(ctx, clusterID) }, progress)
+	})
+}
+
+// logOrder records who had instances removed or released.
+func (h adminService) logOrder(ctx context.Context, clusterID string) {
+	caller, _ := trust.CallerOf(ctx) // It has been authorized.
+	method, _ := grpc.Method(ctx)
+	h.fleet.Env.Log.Info("carrying out an order", "order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", caller.String())
+}

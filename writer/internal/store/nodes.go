@@ -1,0 +1,136 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+// claimAttempts bounds the races for one claim that a cluster loses before it backs off.
+const claimAttempts = 5
+
+// Open makes sure that the cluster may write to a node: it lists the node in the
+// record, claims it, and makes it if it is missing. A node that exists is never
+// written, as that could replace its ID. It returns the outside edits that it found.
+func (s *Store) Open(ctx context.Context, name string) (found []catalog.Difference, err error) {
+	if node := s.Inventory.Node(name); node != nil && node.Exists && !node.HasAgent && s.Record().Lists(name) {
+		return nil, nil
+	}
+	read := func() error {
+		differences, err := s.Refresh(ctx, name)
+		found = append(found, differences...)
+		return err
+	}
+	created := false
+	err = s.withClaim(ctx, name, func(claim record.Claim) error {
+		if err := read(); err != nil {
+			return err
+		}
+		node := s.Inventory.Node(name)
+		created = !node.Exists
+		return s.join(ctx, name, node, claim)
+	})
+	if err == nil && created {
+		err = read()
+	}
+	// A read that ACLs have filtered looks like absence.
+	if created && (s.lostRace(err) || err == nil && !s.Inventory.Node(name).Exists) {
+		err = fmt.Errorf("%w: node %q exists, but the writer's token cannot read it; it needs node %q { policy = \"write\" }", consul.ErrDenied, name, name)
+	}
+	return found, err
+}
+
+func (s *Store) join(ctx context.Context, name string, node *catalog.Node, claim record.Claim) error {
+	if node.HasAgent {
+		return catalog.AgentNodeError(name)
+	}
+	claim.Join(s.Cluster)
+	claim.Managed = claim.Managed || !node.Exists || len(node.Adoptable) > 0
+	if node.Exists {
+		return s.SetRecord(ctx, s.Record().With(name), claim.Ops()...)
+	}
+	// The ID derives from the name, in a way that must never change.
+	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte("rollcall:node:"+catalog.Fold(name))).String()
+	renamed, err := s.env.Consul.FindNode(ctx, id)
+	if err != nil {
+		return err
+	}
+	if renamed != nil {
+		id = uuid.NewString() // To use the renamed node's ID again would delete all that is on it.
+	}
+	create := consul.CreateNode(consul.Node{ID: id, Name: name, Address: "127.0.0.1", Meta: map[string]string{catalog.MetaSource: catalog.Source}})
+	return s.SetRecord(ctx, s.Record().With(name), append(claim.Ops(), create)...)
+}
+
+// Close takes a node without own instances off the record, and removes it if
+// rollcall made it and nobody else has a use for it.
+func (s *Store) Close(ctx context.Context, name string) error {
+	err := s.withClaim(ctx, name, func(claim record.Claim) error { return s.leave(ctx, name, claim) })
+	if err == nil {
+		s.Inventory.Forget(name)
+	}
+	return err
+}
+
+func (s *Store) leave(ctx context.Context, name string, claim record.Claim) error {
+	contents, reading, err := s.fetch(ctx, name, consul.Sum{})
+	switch {
+	case err != nil:
+		return err
+	case len(reading.Own) > 0:
+		return fmt.Errorf("node %q still has %d instances of the cluster", name, len(reading.Own))
+	case !reading.Exists:
+		if err := s.ConfirmMissing(ctx, name); err != nil {
+			return err
+		}
+	}
+	claim.Leave(s.Cluster)
+	empty := reading.Exists && len(contents.Services)+len(contents.Checks) == 0 && !contents.Filtered
+	if empty && claim.Managed && len(claim.Clusters) == 0 {
+		// Older servers do not say that a read was filtered. Only a token that may
+		// write a service with an arbitrary name can be trusted to have seen them all.
+		sawAll := consul.GuardServiceRight(name, uuid.NewString())
+		err := s.SetRecord(ctx, s.Record().Without(name), append(claim.Ops(), sawAll, consul.DeleteNode(*contents.Node))...)
+		if !errors.Is(err, consul.ErrDenied) {
+			return err
+		}
+		s.Log.Warn("leaving a node that looks empty, since the token may not see all that is on it", "node", name)
+	}
+	return s.SetRecord(ctx, s.Record().Without(name), claim.Ops()...)
+}
+
+// ConfirmMissing fails unless a node that a read did not find is really gone. A
+// read that ACLs have filtered looks the same, and to believe it would orphan
+// the instances there. A token that may write a node may also read it.
+func (s *Store) ConfirmMissing(ctx context.Context, name string) error {
+	_, err := s.env.Consul.Commit(ctx, consul.NewTxn(s.fence.Guard(), consul.GuardNodeRight(name, uuid.NewString())))
+	if err := s.noteOutcome(err); err != nil {
+		return fmt.Errorf("cannot tell whether node %q still has instances: %w", name, err)
+	}
+	return nil
+}
+
+// withClaim repeats an attempt that lost a race. The claim is read before the
+// attempt reads the node, so that its guard covers that read.
+func (s *Store) withClaim(ctx context.Context, node string, attempt func(record.Claim) error) error {
+	for n := 1; ; n++ {
+		claim, err := record.ReadClaim(ctx, s.env.Consul, node)
+		if err != nil {
+			return err
+		}
+		if err := attempt(claim); !s.lostRace(err) || n == claimAttempts {
+			return err
+		}
+	}
+}
+
+// lostRace reports a conflict over anything but the fence.
+func (s *Store) lostRace(err error) bool {
+	return errors.Is(err, consul.ErrConflict) && s.state != Unfenced
+}
