@@ -66,10 +66,12 @@ func (c Config) clean() (Config, error) {
 	c.Options, err = c.Options.Clean()
 	errs := []error{err}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	if c.ClusterID = strings.ToLower(strings.TrimSpace(c.ClusterID)); c.ClusterID != "" {
+	c.ClusterID = strings.ToLower(strings.TrimSpace(c.ClusterID))
+	if c.ClusterID != "" {
 		errs = append(errs, inFlag("--cluster-id", rules.ClusterID(c.ClusterID)))
 	}
-	if c.NodeName = strings.TrimSpace(c.NodeName); c.NodeName != "" {
+	c.NodeName = strings.TrimSpace(c.NodeName)
+	if c.NodeName != "" {
 		errs = append(errs, inFlag("--consul-node-name", rules.NodeName(c.NodeName)))
 	}
 	if c.leaseTTL() < rules.MinLeaseTTL {

@@ -29,7 +29,8 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 			for _, e := range s.last["shop/web"].update.GetEndpoints() {
 				got = append(got, e.GetAddress())
 			}
-			if slices.Sort(got); !slices.Equal(got, want) {
+			slices.Sort(got)
+			if !slices.Equal(got, want) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		}
@@ -37,7 +38,8 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 		step(true, nil, "a")
 		step(true, []string{"b"}, "a", "b") // Additions don't wait.
 		time.Sleep(settleTime)
-		if synctest.Wait(); reminders.Load() != 1 {
+		synctest.Wait()
+		if reminders.Load() != 1 {
 			t.Errorf("%d reminders", reminders.Load())
 		}
 		step(true, []string{"b"}, "b")

@@ -101,7 +101,8 @@ func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 
 // Identity returns the ID and the UID under which the cluster syncs.
 func (w *Watcher) Identity(ctx context.Context) (id, uid string, err error) {
-	if uid, err = mirror.ClusterUID(ctx, w.config.Kubernetes); err != nil {
+	uid, err = mirror.ClusterUID(ctx, w.config.Kubernetes)
+	if err != nil {
 		return "", "", err
 	}
 	return w.config.hello(uid).GetClusterId(), uid, nil

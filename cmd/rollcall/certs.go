@@ -60,7 +60,8 @@ func issuing(cmd *cobra.Command, validFor time.Duration, describe func(args []st
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request, err := describe(args)
-		if err = errors.Join(err, positive("valid-for", validFor)); err != nil {
+		err = errors.Join(err, positive("valid-for", validFor))
+		if err != nil {
 			return usageError(err)
 		}
 		issued, err := store.Issue(request, validFor)

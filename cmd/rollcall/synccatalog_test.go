@@ -44,7 +44,8 @@ func TestSyncCatalogReadsConsulSettingsAsFlagsAndAsVariables(t *testing.T) {
 	}
 	var args []string
 	for _, s := range spelled {
-		if args = append(args, "-"+s[0]); s[2] != "true" {
+		args = append(args, "-"+s[0])
+		if s[2] != "true" {
 			args = append(args, s[2])
 		}
 	}

@@ -135,7 +135,8 @@ func openKubernetes(log *slog.Logger, kubeconfig string) (api kubernetesAPI, err
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.QPS = -1 // The API server has its own flow control; a limit here would only slow the first list.
 	api.server = config.Host
-	if api.client, err = kubernetes.NewForConfig(config); err != nil {
+	api.client, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return api, fmt.Errorf("cannot use the kubeconfig: %w; correct the file, or --kubeconfig", err)
 	}
 	api.namespace, _, err = loaded.Namespace()

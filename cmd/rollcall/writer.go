@@ -78,7 +78,8 @@ func (f *writerFlags) run(ctx context.Context) error {
 	registry.MustRegister(trusted)
 	var rules *policy.File
 	if f.policyFile != "" {
-		if rules, err = policy.Open(log, f.policyFile); err != nil {
+		rules, err = policy.Open(log, f.policyFile)
+		if err != nil {
 			return usageError(err)
 		}
 		config.Admit = rules.Admit

@@ -124,7 +124,8 @@ func (s Store) Issue(request Request, validFor time.Duration) (Issued, error) {
 	template.NotBefore, template.NotAfter = time.Now().Add(-clockSkew), time.Now().Add(validFor)
 	signer := tls.Certificate{Leaf: template, PrivateKey: key}
 	if !template.IsCA {
-		if signer, err = s.authority(); err != nil {
+		signer, err = s.authority()
+		if err != nil {
 			return Issued{}, err
 		}
 	}

@@ -25,7 +25,8 @@ func (c Console) Resync(ctx context.Context, clusterID string) error {
 		response, err = rollcallv1.NewAdminServiceClient(conn).Resync(ctx, &rollcallv1.ResyncRequest{ClusterId: clusterID})
 		return err
 	})
-	if slow.Stop(); err != nil {
+	slow.Stop()
+	if err != nil {
 		return err
 	}
 	if c.json() {
@@ -79,7 +80,8 @@ func progressOf[Request, Response any, Step interface {
 		stream, err := method(rollcallv1.NewAdminServiceClient(conn), ctx, request)
 		for err == nil {
 			var step Step
-			if step, err = stream.Recv(); err == nil {
+			step, err = stream.Recv()
+			if err == nil {
 				report(step.GetProgress())
 			}
 		}

@@ -128,7 +128,8 @@ func (f *feed) survey(ctx context.Context, start func(*remote.Conn)) error {
 // watch prints one writer's changes until that fails. It returns nil at once if
 // the writer is watched already.
 func (f *feed) watch(ctx context.Context, conn *remote.Conn) error {
-	if !f.setWatched(conn.Writer, true) {
+	first := f.setWatched(conn.Writer, true)
+	if !first {
 		return nil
 	}
 	defer f.setWatched(conn.Writer, false)
@@ -174,7 +175,8 @@ func (f *feed) isWatched(writer string) bool {
 func (f *feed) setWatched(writer string, watched bool) (changed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	changed, f.watched[writer] = f.watched[writer] != watched, watched
+	changed = f.watched[writer] != watched
+	f.watched[writer] = watched
 	return changed
 }
 

@@ -36,7 +36,8 @@ func (c Console) listInstances(ctx context.Context, request *rollcallv1.ListInst
 				return err
 			}
 			instances = append(instances, page.GetInstances()...)
-			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+			request.PageToken = page.GetNextPageToken()
+			if request.GetPageToken() == "" {
 				return nil
 			}
 		}

@@ -28,7 +28,8 @@ func TestProgressShowsOnlyForLongWork(t *testing.T) {
 				time.Sleep(test.step)
 				tally.add(&rollcallv1.Progress{Done: done + 1, Total: 4})
 			}
-			if tally.finish(); out.String() != test.want {
+			tally.finish()
+			if out.String() != test.want {
 				t.Errorf("%+v: got %q", test, out.String())
 			}
 		})

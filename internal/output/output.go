@@ -62,7 +62,8 @@ func NewTable(w io.Writer, header ...any) Table {
 func (t Table) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = Text(fmt.Sprint(cell)); texts[i] == "" {
+		texts[i] = Text(fmt.Sprint(cell))
+		if texts[i] == "" {
 			texts[i] = "-"
 		}
 	}

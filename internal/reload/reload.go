@@ -55,7 +55,8 @@ func (v *Value[T]) Get() T {
 func (v *Value[T]) refresh() (changed bool, err error) {
 	contents := make([][]byte, len(v.paths))
 	for i, path := range v.paths {
-		if contents[i], err = os.ReadFile(path); err != nil {
+		contents[i], err = os.ReadFile(path)
+		if err != nil {
 			return false, err
 		}
 	}

@@ -68,7 +68,8 @@ func Tags(tags []string) (kept []string, omitted []error) {
 			omitted = append(omitted, fmt.Errorf("tag %.40q must have 1 to %d bytes", tag, maxTagBytes))
 			continue
 		}
-		if size += len(tag); len(kept) == maxTags || size > maxTagsBytes {
+		size += len(tag)
+		if len(kept) == maxTags || size > maxTagsBytes {
 			return kept, append(omitted, fmt.Errorf("%d tags, from %.40q on, are past the limit of %d tags and %d bytes",
 				len(tags)-i, tag, maxTags, maxTagsBytes))
 		}

@@ -85,7 +85,8 @@ func set(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 }
 
 func boolean(value string) string {
-	switch value = strings.ToLower(value); value {
+	value = strings.ToLower(value)
+	switch value {
 	case "yes", "y", "on":
 		return "true"
 	case "no", "n", "off":
@@ -99,7 +100,8 @@ func boolean(value string) string {
 func List(values ...string) []string {
 	var items []string
 	for item := range strings.FieldsFuncSeq(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -70,7 +70,8 @@ func probe(check func() error) http.HandlerFunc {
 // Serve serves the endpoints at an address until ctx ends, and then returns
 // nil. With an empty address it returns nil at once.
 func (e Endpoints) Serve(ctx context.Context, log *slog.Logger, address string) error {
-	if address = strings.TrimSpace(address); address == "" {
+	address = strings.TrimSpace(address)
+	if address == "" {
 		return nil
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)

@@ -184,7 +184,8 @@ func TestARefusedSnapshotIsBackedOffFromAndLoggedOnce(t *testing.T) {
 		for i := range 12 {
 			c.welcome().end <- status.Errorf(codes.ResourceExhausted, "%d instances are too many", 1000+i)
 			start := time.Now()
-			if c = <-b.calls; time.Since(start) < limit/2 || time.Since(start) > limit {
+			c = <-b.calls
+			if time.Since(start) < limit/2 || time.Since(start) > limit {
 				t.Errorf("retry %d came after %v, want up to %v", i, time.Since(start), limit)
 			}
 			limit = min(2*limit, 5*time.Second)

@@ -56,7 +56,8 @@ func newBench(t *testing.T, writers ...string) *bench {
 		t.Cleanup(server.Stop)
 	}
 	dial := func(ctx context.Context, name string) (net.Conn, error) {
-		switch b.dials.Add(1); name {
+		b.dials.Add(1)
+		switch name {
 		case "dead":
 			return nil, errors.New("connection refused")
 		case "frozen":
@@ -121,7 +122,8 @@ func (b *bench) set(service string, endpoints, unready int) {
 
 func (b *bench) expectNoCall() {
 	b.t.Helper()
-	if synctest.Wait(); len(b.calls) > 0 {
+	synctest.Wait()
+	if len(b.calls) > 0 {
 		b.t.Fatalf("unexpected Hello at %s", (<-b.calls).writer)
 	}
 }

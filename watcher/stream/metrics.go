@@ -51,7 +51,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 16),
 		}),
 	}
-	if m.calls = grpcprom.NewClientMetrics(); registerer != nil {
+	m.calls = grpcprom.NewClientMetrics()
+	if registerer != nil {
 		registerer.MustRegister(m.calls)
 	}
 	// A series that starts at zero lets increase() see its first event.

@@ -43,7 +43,8 @@ func (s *session) close() {
 }
 
 func (s *session) greet(hello *rollcallv1.Hello) (welcome *rollcallv1.Welcome, err error) {
-	if s.stream, err = rollcallv1.NewSyncServiceClient(s.conn).Sync(s.ctx); err != nil {
+	s.stream, err = rollcallv1.NewSyncServiceClient(s.conn).Sync(s.ctx)
+	if err != nil {
 		return nil, s.cause(err)
 	}
 	// A Send on a stream that has ended gives io.EOF, and Recv the reason.

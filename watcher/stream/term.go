@@ -96,7 +96,8 @@ func (t *term) dial(ctx context.Context, w *writer, delay time.Duration, answers
 	}
 	d := dialed{writer: w}
 	options := append(dialDefaults(), grpc.WithChainStreamInterceptor(t.metrics.calls.StreamClientInterceptor()))
-	if d.conn, d.err = grpc.NewClient(w.address, append(options, t.config.DialOptions...)...); d.err == nil {
+	d.conn, d.err = grpc.NewClient(w.address, append(options, t.config.DialOptions...)...)
+	if d.err == nil {
 		awaitHandshake(ctx, d.conn)
 	}
 	select {

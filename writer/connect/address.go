@@ -31,13 +31,14 @@ func parseAddresses(options Options) ([]address, error) {
 		if strings.ContainsAny(text, "@?") { // Not quoted: it may hold a secret.
 			return nil, errors.New("a Consul address must not hold a user or a query; set CONSUL_HTTP_AUTH or CONSUL_HTTP_TOKEN instead")
 		}
-		var err error
-		if addresses[i], err = parseAddress(text, options); err != nil {
+		parsed, err := parseAddress(text, options)
+		if err != nil {
 			return nil, fmt.Errorf("the Consul address %q %w", text, err)
 		}
-		if addresses[i].socket != "" && len(texts) > 1 {
+		if parsed.socket != "" && len(texts) > 1 {
 			return nil, fmt.Errorf("the Consul address %q is a socket, and must be the only one", text)
 		}
+		addresses[i] = parsed
 	}
 	return addresses, nil
 }

@@ -112,7 +112,8 @@ func TestRealConsul(t *testing.T) {
 	t.Run("a dead address costs no request", func(t *testing.T) {
 		expectError(t, put(t.Context(), open(t, secured, stack.Address(), dc.Address)), "")
 		pair, _, err := dc.Client.KV().Get("key", nil)
-		if expectError(t, err, ""); string(pair.Value) != "value" {
+		expectError(t, err, "")
+		if string(pair.Value) != "value" {
 			t.Errorf("wrote %q", pair.Value)
 		}
 	})

@@ -54,7 +54,8 @@ type Answer struct {
 // slowly. A status other than 200 is an api.StatusError, as it is from Client.
 func (c *Connection) Send(ctx context.Context, method, path string, query url.Values, body []byte) (Answer, error) {
 	params := url.Values{}
-	if maps.Copy(params, query); c.datacenter != "" {
+	maps.Copy(params, query)
+	if c.datacenter != "" {
 		params.Set("dc", c.datacenter)
 	}
 	target := url.URL{Scheme: c.shown.scheme, Host: c.shown.host, Path: path, RawQuery: params.Encode()}

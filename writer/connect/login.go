@@ -84,7 +84,8 @@ func (l *login) exclusively(ctx context.Context, step func(context.Context)) err
 func (l *login) token(ctx context.Context) (secret string, failure error) {
 	err := l.exclusively(ctx, func(ctx context.Context) {
 		if l.secret == "" && time.Since(l.failedAt) >= loginPause {
-			if l.secret, l.failure = l.logIn(ctx); l.failure != nil {
+			l.secret, l.failure = l.logIn(ctx)
+			if l.failure != nil {
 				l.failedAt = time.Now()
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,10 +28,10 @@ var keys = map[string][]string{
 var (
 	lists          = []string{"clusters", "serviceNames", "nodeNames", "onStale"}
 	clusterPattern = regexp.MustCompile(`^[-*a-z0-9]+$`)
+	errNoClusters  = errors.New(`it has no "clusters"; to deny every cluster, write "clusters: []"`)
 )
 
-// parse is strict, since a limit that is misspelt or left blank would otherwise
-// limit nothing.
+// parse is strict, since a misspelt or blank limit would otherwise limit nothing.
 func parse(text []byte) (*Rules, error) {
 	root, err := onlyDocument(text)
 	if err != nil {
@@ -54,8 +55,6 @@ func parse(text []byte) (*Rules, error) {
 	return &Rules{clusters: file.Clusters}, nil
 }
 
-var errNoClusters = errors.New(`it has no "clusters"; to deny every cluster, write "clusters: []"`)
-
 func onlyDocument(text []byte) (root *yaml.Node, err error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
@@ -77,8 +76,8 @@ func onlyDocument(text []byte) (root *yaml.Node, err error) {
 
 func isBlank(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
-// checkShape checks the value under a key, or an item of it, and puts keys into
-// their proper letter case.
+// checkShape checks the value of the key named under, or one item of that list.
+// It also corrects the letter case of keys, so that Decode finds them.
 func checkShape(node *yaml.Node, under string, item bool) error {
 	target := node
 	if node.Kind == yaml.AliasNode {
@@ -150,9 +149,10 @@ type count int
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
 	n, err := strconv.Atoi(strings.ReplaceAll(word(node), "_", ""))
-	if *c = count(n); err != nil || n <= 0 {
+	if err != nil || n <= 0 {
 		return invalid(node, "a whole number from 1 up, in digits only; leave the key out for no limit")
 	}
+	*c = count(n)
 	return nil
 }
 
@@ -160,9 +160,10 @@ type duration time.Duration
 
 func (d *duration) UnmarshalYAML(node *yaml.Node) error {
 	parsed, err := time.ParseDuration(strings.ReplaceAll(word(node), " ", ""))
-	if *d = duration(parsed); err != nil || parsed <= 0 {
+	if err != nil || parsed <= 0 {
 		return invalid(node, "a duration above 0, such as 30s, 15m or 72h; leave the key out for no limit")
 	}
+	*d = duration(parsed)
 	return nil
 }
 
@@ -177,10 +178,9 @@ var staleActions = map[rollcallv1.StaleAction]staleAction{
 }
 
 func (a *staleAction) UnmarshalYAML(node *yaml.Node) error {
-	for _, known := range staleActions {
-		if *a = known; string(known) == word(node) {
-			return nil
-		}
+	*a = staleAction(word(node))
+	if !slices.Contains(slices.Collect(maps.Values(staleActions)), *a) {
+		return invalid(node, "keep, warning or critical")
 	}
-	return invalid(node, "keep, warning or critical")
+	return nil
 }

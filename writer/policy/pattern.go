@@ -33,15 +33,13 @@ func (p pattern) expand(clusterID string) glob {
 
 func (g glob) matches(name string) bool {
 	rest, ok := strings.CutPrefix(strings.ToLower(name), g[0])
-	if !ok || len(g) == 1 {
+	if len(g) == 1 {
 		return ok && rest == ""
 	}
-	for _, part := range g[1 : len(g)-1] {
-		if _, rest, ok = strings.Cut(rest, part); !ok {
-			return false
-		}
+	for i := 1; ok && i < len(g)-1; i++ {
+		_, rest, ok = strings.Cut(rest, g[i])
 	}
-	return strings.HasSuffix(rest, g[len(g)-1])
+	return ok && strings.HasSuffix(rest, g[len(g)-1])
 }
 
 type patterns []pattern

@@ -14,8 +14,8 @@ import (
 	"github.com/rollcall/rollcall/writer"
 )
 
-// File is a policy that follows its file. An invalid edit leaves the last valid
-// policy in force.
+// File is a policy that is reloaded when its file changes. An invalid edit
+// leaves the last valid policy in force.
 type File struct{ rules *reload.Value[*Rules] }
 
 // Open loads a policy file.

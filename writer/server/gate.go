@@ -83,9 +83,9 @@ func (g *gate) review() {
 		if c.chain == nil || c.authorities == authorities && now.Before(c.validUntil) {
 			continue
 		}
-		var err error
-		c.authorities = authorities
-		if c.validUntil, err = trust.ValidUntil(c.chain, authorities); err != nil {
+		validUntil, err := trust.ValidUntil(c.chain, authorities)
+		c.authorities, c.validUntil = authorities, validUntil
+		if err != nil {
 			c.chain = nil
 			c.distrust(status.Errorf(codes.Unauthenticated, "the connection's client certificate is no longer valid: %v", err))
 			time.AfterFunc(hangUpDelay, func() { _ = c.raw.Close() })

@@ -188,7 +188,8 @@ func (m *Mirror) probe(ctx context.Context) error {
 func (m *Mirror) setTrouble(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.trouble = err; err == nil {
+	m.trouble = err
+	if err == nil {
 		m.config.OnListed()
 	}
 }

@@ -125,7 +125,8 @@ func (t *translation) meta() map[string]string {
 }
 
 func (t *translation) metaPair(key string) (name, value string, ok bool) {
-	if name, ok = strings.CutPrefix(key, annotationMeta); !ok {
+	name, ok = strings.CutPrefix(key, annotationMeta)
+	if !ok {
 		return "", "", false
 	}
 	value, _ = annotation(t.Service, key)

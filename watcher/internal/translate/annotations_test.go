@@ -41,7 +41,8 @@ func TestPortAnnotation(t *testing.T) {
 	var scenarios []scenario
 	for value, want := range map[string]int{" 4000\n": 4000, "GRPC ": 90, "admin": 80, "0": 80, "65536": 80, "-1": 80, "": 80} {
 		s := scenario{name: value, service: with(twoPorts, externalIPs("203.0.113.1"), kube.Annotation(annotationPort, value))}
-		if s.want = list(fmt.Sprint("203.0.113.1:", want)); want == 80 {
+		s.want = list(fmt.Sprint("203.0.113.1:", want))
+		if want == 80 {
 			s.warnings = list(fmt.Sprintf("%s is %q", annotationPort, value))
 		}
 		scenarios = append(scenarios, s)

@@ -91,7 +91,8 @@ func (t *translation) nodeAddress(node *corev1.Node) string {
 
 func (t *translation) firstAddress(node *corev1.Node, kind corev1.NodeAddressType) string {
 	addresses := slices.DeleteFunc(slices.Clone(node.Status.Addresses), func(a corev1.NodeAddress) bool { return a.Type != kind })
-	if addresses = keepFamily(t, addresses, func(a corev1.NodeAddress) string { return a.Address }); len(addresses) == 0 {
+	addresses = keepFamily(t, addresses, func(a corev1.NodeAddress) string { return a.Address })
+	if len(addresses) == 0 {
 		return ""
 	}
 	return addresses[0].Address

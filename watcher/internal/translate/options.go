@@ -85,9 +85,11 @@ func oneOf(flag, value string, choices ...string) (string, error) {
 
 func cleanNamespaces(flag string, namespaces []string) (clean []string, err error) {
 	for _, namespace := range namespaces {
-		if namespace, err = cleanNamespace(flag, namespace); err != nil {
+		namespace, err := cleanNamespace(flag, namespace)
+		if err != nil {
 			return nil, err
-		} else if namespace != "" {
+		}
+		if namespace != "" {
 			clean = append(clean, namespace)
 		}
 	}
