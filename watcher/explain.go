@@ -26,7 +26,7 @@ type Explanation struct {
 	Instances []Instance        `json:"instances,omitempty"`
 }
 
-// Instance is one that a Service calls for.
+// Instance is a Consul instance that a Service calls for.
 type Instance struct {
 	ConsulName string `json:"consulName"`
 	Address    string `json:"address"`
@@ -61,7 +61,7 @@ func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, erro
 }
 
 func explanationOf(service string, result translate.Result) Explanation {
-	e := Explanation{Service: service, Verdict: "not synced", Decisions: result.Trail, Warnings: result.Warnings}
+	e := Explanation{Service: service, Verdict: "not synced", Decisions: result.Decisions, Warnings: result.Warnings}
 	if result.Update.GetRefusal() != nil {
 		e.Verdict = "refused"
 	} else if d := result.Update.GetDefinition(); d != nil {

@@ -20,7 +20,7 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 	if err := w.mirror.Load(ctx); err != nil {
 		return nil, err
 	}
-	source := &loaded{Mirror: w.mirror}
+	source := &staticSource{Mirror: w.mirror}
 	plan, err := stream.Plan(ctx, writer, w.config.hello(uid), source)
 	if err != nil {
 		return nil, err
@@ -29,15 +29,16 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 	return plan, nil
 }
 
-// loaded is a source that never changes, and posts no Events.
-type loaded struct {
+// staticSource is a mirror that was loaded once. It collects warnings, and sends
+// no Events.
+type staticSource struct {
 	*mirror.Mirror
 	warnings []*rollcallv1.Rejection
 }
 
-func (*loaded) Current() bool { return true }
+func (*staticSource) Current() bool { return true }
 
-func (l *loaded) Describe(key string) *rollcallv1.ServiceUpdate {
+func (l *staticSource) Describe(key string) *rollcallv1.ServiceUpdate {
 	_, result := l.Translate(key)
 	for _, warning := range result.Warnings {
 		l.warnings = append(l.warnings, &rollcallv1.Rejection{

@@ -11,31 +11,33 @@ import (
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
-// settleTime is how far one watch may lag behind another without harm.
-const settleTime = 500 * time.Millisecond
+// maxWatchLag is how far one watch may lag behind another without harm.
+const maxWatchLag = 500 * time.Millisecond
 
-// source shows the mirror to the stream client, which calls Services and
+// source adapts the mirror to the stream client, which calls Services and
 // Describe from one goroutine at a time.
 type source struct {
-	mirror  *mirror.Mirror
-	board   *notice.Board
-	changed func(services ...string)
-	last    map[string]described
+	mirror   *mirror.Mirror
+	reporter *notice.Reporter
+	changed  func(services ...string)
+	last     map[string]description
 }
 
-type described struct {
+// description is what Describe last returned for a Service.
+type description struct {
 	update *rollcallv1.ServiceUpdate
-	// settleBy is set while the Service is unsettled.
-	settleBy time.Time
+	// delayUntil is when removals stop being delayed. It is zero unless the
+	// Service's translation is incomplete.
+	delayUntil time.Time
 }
 
-func newSource(board *notice.Board) *source {
-	return &source{board: board, last: map[string]described{}}
+func newSource(reporter *notice.Reporter) *source {
+	return &source{reporter: reporter, last: map[string]description{}}
 }
 
-func (s *source) Current() bool { return s.mirror.Trouble() == nil }
+func (s *source) Current() bool { return s.mirror.Err() == nil }
 
-// Services also forgets those that went while no stream was open.
+// Services also forgets the Services that were deleted while no stream was open.
 func (s *source) Services() []string {
 	services := s.mirror.Services()
 	for key := range s.last {
@@ -52,43 +54,45 @@ func (s *source) Describe(key string) *rollcallv1.ServiceUpdate {
 		s.forget(key)
 		return nil
 	}
-	s.board.Translated(service, result)
-	s.last[key] = s.settle(key, result)
+	s.reporter.Translated(service, result)
+	s.last[key] = s.delayRemovals(key, result)
 	return s.last[key].update
 }
 
 func (s *source) forget(key string) {
 	delete(s.last, key)
-	s.board.Forget(key)
+	s.reporter.Forget(key)
 }
 
-// forgetAll ends a term. Another leader may remove what was last described here,
-// and settle must not bring that back in the next one.
+// forgetAll is called when leadership ends. Another leader may remove endpoints
+// that were last described here, and delayRemovals must not bring them back if
+// this watcher leads again.
 func (s *source) forgetAll() {
 	for key := range s.last {
 		s.forget(key)
 	}
 }
 
-// settle delays the removals, and only those, of a Service that has just become
-// unsettled. Otherwise a pod that moves to a Node not yet seen, or a port renamed
-// in the Service and not yet in its slices, would leave a gap.
-func (s *source) settle(key string, result translate.Result) described {
-	if !result.Unsettled {
-		return described{update: result.Update}
+// delayRemovals keeps a Service's removed endpoints for maxWatchLag after its
+// translation becomes incomplete. The watches race: a pod may move to a Node that
+// has not arrived yet, or a port be renamed in the Service before its slices.
+// Removing at once would leave a gap. Additions are not delayed.
+func (s *source) delayRemovals(key string, result translate.Result) description {
+	if !result.Incomplete {
+		return description{update: result.Update}
 	}
 	last := s.last[key]
-	if last.settleBy.IsZero() {
-		last.settleBy = time.Now().Add(settleTime)
-		time.AfterFunc(settleTime, func() { s.changed(key) })
+	if last.delayUntil.IsZero() {
+		last.delayUntil = time.Now().Add(maxWatchLag)
+		time.AfterFunc(maxWatchLag, func() { s.changed(key) })
 	}
-	if time.Now().Before(last.settleBy) {
-		result.Update.Endpoints = withDeparted(result.Update.GetEndpoints(), last.update.GetEndpoints())
+	if time.Now().Before(last.delayUntil) {
+		result.Update.Endpoints = withRemoved(result.Update.GetEndpoints(), last.update.GetEndpoints())
 	}
-	return described{update: result.Update, settleBy: last.settleBy}
+	return description{update: result.Update, delayUntil: last.delayUntil}
 }
 
-func withDeparted(endpoints, before []*rollcallv1.Endpoint) []*rollcallv1.Endpoint {
+func withRemoved(endpoints, before []*rollcallv1.Endpoint) []*rollcallv1.Endpoint {
 	present := make(map[rules.Identity]bool, len(endpoints))
 	for _, e := range endpoints {
 		present[rules.IdentityOf(e)] = true

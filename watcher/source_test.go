@@ -18,13 +18,13 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 		var reminders atomic.Int32
 		s := newSource(notice.New(nil))
 		s.changed = func(...string) { reminders.Add(1) }
-		step := func(unsettled bool, addresses []string, want ...string) {
+		step := func(incomplete bool, addresses []string, want ...string) {
 			t.Helper()
-			result := translate.Result{Unsettled: unsettled, Update: &rollcallv1.ServiceUpdate{}}
+			result := translate.Result{Incomplete: incomplete, Update: &rollcallv1.ServiceUpdate{}}
 			for _, address := range addresses {
 				result.Update.Endpoints = append(result.Update.Endpoints, &rollcallv1.Endpoint{Address: address})
 			}
-			s.last["shop/web"] = s.settle("shop/web", result)
+			s.last["shop/web"] = s.delayRemovals("shop/web", result)
 			var got []string
 			for _, e := range s.last["shop/web"].update.GetEndpoints() {
 				got = append(got, e.GetAddress())
@@ -37,7 +37,7 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 		step(false, []string{"a"}, "a")
 		step(true, nil, "a")
 		step(true, []string{"b"}, "a", "b") // Additions don't wait.
-		time.Sleep(settleTime)
+		time.Sleep(maxWatchLag)
 		synctest.Wait()
 		if reminders.Load() != 1 {
 			t.Errorf("%d reminders", reminders.Load())

@@ -30,7 +30,7 @@ const maxProbeInterval = 5 * time.Second
 type Watcher struct {
 	config    Config
 	mirror    *mirror.Mirror
-	board     *notice.Board
+	reporter  *notice.Reporter
 	source    *source
 	client    *stream.Client
 	candidate *election.Candidate // nil without an election
@@ -44,8 +44,8 @@ func New(config Config) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{config: config, board: notice.New(config.Logger), listed: make(chan struct{})}
-	w.source = newSource(w.board)
+	w := &Watcher{config: config, reporter: notice.New(config.Logger), listed: make(chan struct{})}
+	w.source = newSource(w.reporter)
 	w.client = stream.New(stream.Config{
 		Source: w.source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
 		OnRejection: w.rejected, Logger: config.Logger, Registerer: config.Registerer,
@@ -55,8 +55,8 @@ func New(config Config) (*Watcher, error) {
 		Client: config.Kubernetes, Options: config.Options, Logger: config.Logger,
 		ProbeInterval: min(config.leaseTTL()/6, maxProbeInterval),
 		OnChange:      w.client.Changed,
-		// A snapshot rather than deltas, so that the writer's hold guards against
-		// a cluster that comes back empty.
+		// Send a new list as a snapshot and not as deltas, so that the writer's
+		// hold guards against a cluster that comes back empty.
 		OnListed:  func() { w.client.Resync(); firstListed() },
 		OnFailure: w.registerMetrics().Inc,
 	})
@@ -71,9 +71,9 @@ func New(config Config) (*Watcher, error) {
 // the catalog. It outlasts any outage of the API server or the writers, and fails
 // only if the API server turns out to serve another cluster.
 func (w *Watcher) Run(ctx context.Context) error {
-	// client-go would repeat at each retry what the watcher says once.
+	// Discard client-go's logs: they repeat at each retry what the watcher logs once.
 	group, ctx := errgroup.WithContext(logr.NewContext(ctx, logr.Discard()))
-	w.board.Open(ctx, w.config.Kubernetes)
+	w.reporter.Start(ctx, w.config.Kubernetes)
 	group.Go(func() error { return w.mirror.Run(ctx) })
 	group.Go(func() error {
 		if _, ok := w.AwaitID(ctx); !ok {
@@ -120,14 +120,14 @@ func (w *Watcher) AwaitID(ctx context.Context) (id string, ok bool) {
 }
 
 // Ready returns nil while the watcher's view is current and it either has a
-// stream or stands by. A standby must count, or a rolling update would wait for
+// stream or stands by. A standby must be ready, or a rolling update would wait for
 // a Lease that the old pod keeps until the new one is ready.
 func (w *Watcher) Ready() error {
-	if err := w.mirror.Trouble(); err != nil {
+	if err := w.mirror.Err(); err != nil {
 		return err
 	}
 	if w.candidate != nil && !w.leading.Load() {
-		return w.candidate.Trouble()
+		return w.candidate.Err()
 	}
 	if !w.client.Connected() {
 		return errors.New("no writer has accepted the stream; the log says why")
@@ -137,11 +137,11 @@ func (w *Watcher) Ready() error {
 
 func (w *Watcher) rejected(rejection *rollcallv1.Rejection) {
 	if service := w.mirror.Service(rejection.GetService()); service != nil {
-		w.board.Rejected(service, rejection.GetMessage())
+		w.reporter.Rejected(service, rejection.GetMessage())
 	}
 }
 
-// registerMetrics adds to those of the stream client.
+// registerMetrics registers the metrics that the stream client does not have.
 func (w *Watcher) registerMetrics() (failures prometheus.Counter) {
 	with := promauto.With(w.config.Registerer)
 	with.NewGaugeFunc(prometheus.GaugeOpts{
@@ -149,10 +149,10 @@ func (w *Watcher) registerMetrics() (failures prometheus.Counter) {
 	}, func() float64 { return oneIf(w.leading.Load()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "rollcall_watcher_current", Help: "1 while every watch is open and the API server has answered recently.",
-	}, func() float64 { return oneIf(w.mirror.Trouble() == nil) })
+	}, func() float64 { return oneIf(w.mirror.Err() == nil) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "rollcall_watcher_services_with_warnings", Help: "Services that have a warning or are refused.",
-	}, func() float64 { return float64(w.board.Troubled()) })
+	}, func() float64 { return float64(w.reporter.CountWarned()) })
 	return with.NewCounter(prometheus.CounterOpts{
 		Name: "rollcall_watcher_kubernetes_failures_total", Help: "Failed lists and watches and losses of contact; each is followed by a new list.",
 	})

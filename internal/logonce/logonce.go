@@ -15,7 +15,8 @@ var digits = regexp.MustCompile(`[0-9]+`)
 // is ready to use. It is not safe for concurrent use.
 type Causes struct {
 	// Limit bounds memory in an outage whose errors all differ. When that many
-	// causes are known, the next one starts afresh. Zero means 16.
+	// causes are known, the next one starts afresh. Zero means 16. With 1, a
+	// cause is new whenever it differs from the one before.
 	Limit int
 
 	seen map[string]struct{}
@@ -36,8 +37,14 @@ func (c *Causes) First(cause string) bool {
 // Any reports whether a cause has been noted since the last Reset.
 func (c *Causes) Any() bool { return len(c.seen) > 0 }
 
+// Len returns how many causes are remembered.
+func (c *Causes) Len() int { return len(c.seen) }
+
 // Reset forgets all causes. Call it when things work again.
 func (c *Causes) Reset() { c.seen = nil }
 
 // Of returns a cause that is equal for errors that differ only in ports, times and counts.
-func Of(err error) string { return digits.ReplaceAllString(err.Error(), "") }
+func Of(err error) string { return OfText(err.Error()) }
+
+// OfText is like Of, for an error that arrived as text.
+func OfText(text string) string { return digits.ReplaceAllString(text, "") }

@@ -9,13 +9,13 @@ import (
 
 // backlog is what the present stream has yet to send. It is a set of Services,
 // not a queue of events, and it is empty between streams, since each of those
-// starts with a snapshot. So its size never follows the length of an outage.
+// starts with a snapshot. So it does not grow during an outage.
 type backlog struct {
 	wake chan struct{}
 
 	mu       sync.Mutex
 	dirty    map[string]struct{} // nil between streams
-	since    time.Time           // of the oldest mark in dirty
+	since    time.Time           // when the first Service in dirty was marked
 	snapshot bool
 }
 

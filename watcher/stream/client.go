@@ -1,5 +1,5 @@
 // Package stream is the watcher's side of the Sync protocol. It keeps a writer's
-// picture of one cluster equal to a Source, and knows nothing of Kubernetes.
+// view of one cluster equal to a Source, and knows nothing of Kubernetes.
 package stream
 
 import (
@@ -81,7 +81,7 @@ func (c *Client) Resync() { c.backlog.requestSnapshot() }
 // Connected reports whether a writer has welcomed the present stream.
 func (c *Client) Connected() bool { return c.connected.Load() }
 
-// Run serves one term: it syncs, and reconnects whatever happens, until ctx
+// Run syncs for one leadership term. It reconnects after any failure, until ctx
 // ends. It fills in the Hello's protocol version, attempt and heartbeat interval,
 // and sets an unset term to now. Calls must not overlap.
 func (c *Client) Run(ctx context.Context, hello *rollcallv1.Hello) {
@@ -91,10 +91,10 @@ func (c *Client) Run(ctx context.Context, hello *rollcallv1.Hello) {
 	if hello.GetTerm() == nil {
 		hello.Term = timestamppb.Now()
 	}
-	t := newTerm(c, hello)
+	connector := newConnector(c, hello)
 	for c.awaitCurrent(ctx) {
-		if s := t.connect(ctx); s != nil {
-			t.serve(ctx, s)
+		if s := connector.connect(ctx); s != nil {
+			connector.serve(ctx, s)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/rollcall/rollcall/internal/rules"
 )
 
-// diff returns the least update that turns one description of a Service into
+// diff returns the smallest update that turns one description of a Service into
 // another, or nil if they are equal. Either may be nil, for no Service.
 func diff(before, after *rollcallv1.ServiceUpdate) *rollcallv1.ServiceUpdate {
 	switch {
@@ -33,7 +33,8 @@ func diff(before, after *rollcallv1.ServiceUpdate) *rollcallv1.ServiceUpdate {
 }
 
 func diffEndpoints(before, after []*rollcallv1.Endpoint) (upserted, removed []*rollcallv1.Endpoint) {
-	// Sources keep their order, so most of a large Service needs no map.
+	// A Source keeps its endpoints in order, so skipping the common prefix and
+	// suffix keeps most of a large Service out of the map.
 	for len(before) > 0 && len(after) > 0 && proto.Equal(before[0], after[0]) {
 		before, after = before[1:], after[1:]
 	}

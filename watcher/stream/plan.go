@@ -12,8 +12,8 @@ import (
 	"github.com/rollcall/rollcall/internal/rules"
 )
 
-// Plan asks a writer what syncing the source would do, and returns the parts of
-// its answer as one. The source must be complete.
+// Plan asks a writer what syncing the source would do, and merges the parts of
+// its answer. The source must be complete.
 func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, source Source) (*rollcallv1.PlanResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -21,7 +21,7 @@ func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.
 	if err != nil {
 		return nil, err
 	}
-	// A Send on a stream that has ended gives io.EOF, and Recv the reason.
+	// If the stream has ended, Send returns io.EOF and the next Recv says why.
 	if err := sendPlanRequest(call, hello, source); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}

@@ -12,12 +12,12 @@ type sender struct {
 	*session
 	heartbeats *time.Ticker
 	resync     *time.Timer
-	// sent is the writer's picture of the cluster, once it has read everything.
+	// sent is what the writer will know of each Service once it has read the stream.
 	sent map[string]*rollcallv1.ServiceUpdate
-	// endpoints counts those in sent.
+	// endpoints is the number of endpoints in sent.
 	endpoints int
-	// lapsed is set while the last heartbeat was no renewal.
-	lapsed bool
+	// renewalMissed is set while the last heartbeat did not renew the lease.
+	renewalMissed bool
 }
 
 func newSender(s *session) *sender {
@@ -45,7 +45,7 @@ func (s *sender) run() error {
 	}
 }
 
-// flush sends the backlog, if it may.
+// flush sends the backlog, unless the window is full or the Source is not current.
 func (s *sender) flush() error {
 	if s.window.full() || !s.config.Source.Current() {
 		return nil
@@ -54,7 +54,8 @@ func (s *sender) flush() error {
 		s.metrics.services.Set(float64(len(s.sent)))
 		s.metrics.instances.Set(float64(s.endpoints))
 	}()
-	if s.lapsed { // By the next tick the lease may have expired.
+	// Renew now, because the lease may run out before the next heartbeat is due.
+	if s.renewalMissed {
 		if err := s.heartbeat(); err != nil {
 			return err
 		}
@@ -69,7 +70,7 @@ func (s *sender) flush() error {
 func (s *sender) snapshot() error {
 	s.resync.Reset(s.config.ResyncInterval)
 	s.sent, s.endpoints = map[string]*rollcallv1.ServiceUpdate{}, 0
-	sequence := s.takeOff(flight{snapshot: true, since: time.Now()})
+	sequence := s.track(inFlight{snapshot: true, since: time.Now()})
 	s.metrics.snapshots.Inc()
 	return writeSnapshot(sequence, s.config.Source.Services(), s.describe, s.send)
 }
@@ -85,18 +86,19 @@ func (s *sender) delta(w work) error {
 	if len(updates) == 0 {
 		return nil
 	}
-	sequence := s.takeOff(flight{since: w.since})
+	sequence := s.track(inFlight{since: w.since})
 	s.metrics.deltas.Inc()
 	return writeDelta(sequence, updates, s.send)
 }
 
-func (s *sender) takeOff(f flight) (sequence uint64) {
+// track counts a snapshot or delta as unacked, and gives it its sequence number.
+func (s *sender) track(f inFlight) (sequence uint64) {
 	s.metrics.unacked.Inc()
 	return s.window.add(f)
 }
 
 // describe reads a Service and records it as sent. If sending then fails, the
-// record ends with the stream.
+// stream ends and the record is dropped with it.
 func (s *sender) describe(service string) *rollcallv1.ServiceUpdate {
 	now := s.config.Source.Describe(service)
 	s.endpoints += len(now.GetEndpoints()) - len(s.sent[service].GetEndpoints())
@@ -108,8 +110,8 @@ func (s *sender) describe(service string) *rollcallv1.ServiceUpdate {
 	return now
 }
 
-// send lets a heartbeat that is due go first, so that a long snapshot does not
-// cost the lease.
+// send lets a heartbeat that is due go first, so that the lease is renewed
+// during a long snapshot.
 func (s *sender) send(request *rollcallv1.SyncRequest) error {
 	select {
 	case <-s.heartbeats.C:
@@ -122,7 +124,7 @@ func (s *sender) send(request *rollcallv1.SyncRequest) error {
 }
 
 func (s *sender) heartbeat() error {
-	s.lapsed = !s.config.Source.Current()
-	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: !s.lapsed}
+	s.renewalMissed = !s.config.Source.Current()
+	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: !s.renewalMissed}
 	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
 }

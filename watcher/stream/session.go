@@ -8,6 +8,7 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/logonce"
 )
 
 // silentIntervals is how many of the writer's heartbeats may go missing.
@@ -17,20 +18,22 @@ const silentIntervals = 4
 // another owns what was sent, and sends.
 type session struct {
 	*Client
-	dialed
+	dialResult
 	interval time.Duration
 	window   window
 
 	ctx context.Context
 	end context.CancelCauseFunc
-	// silence ends the stream, which also frees a blocked Send or Recv.
+	// silence fires when the writer has sent nothing for too long. It ends the
+	// stream, which also frees a blocked Send or Recv.
 	silence *time.Timer
 	stream  rollcallv1.SyncService_SyncClient
-	trouble string
+	// writerErrors holds the last error in the writer's heartbeats.
+	writerErrors logonce.Causes
 }
 
-func newSession(ctx context.Context, c *Client, d dialed, interval time.Duration) *session {
-	s := &session{Client: c, dialed: d, interval: interval}
+func newSession(ctx context.Context, c *Client, d dialResult, interval time.Duration) *session {
+	s := &session{Client: c, dialResult: d, interval: interval, writerErrors: logonce.Causes{Limit: 1}}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.silence = time.AfterFunc(silentIntervals*interval, func() { s.end(errSilent) })
 	return s
@@ -39,15 +42,16 @@ func newSession(ctx context.Context, c *Client, d dialed, interval time.Duration
 func (s *session) close() {
 	s.silence.Stop()
 	s.end(nil)
-	s.dialed.close()
+	s.dialResult.close()
 }
 
-func (s *session) greet(hello *rollcallv1.Hello) (welcome *rollcallv1.Welcome, err error) {
+// handshake sends the Hello and waits for the Welcome.
+func (s *session) handshake(hello *rollcallv1.Hello) (welcome *rollcallv1.Welcome, err error) {
 	s.stream, err = rollcallv1.NewSyncServiceClient(s.conn).Sync(s.ctx)
 	if err != nil {
 		return nil, s.cause(err)
 	}
-	// A Send on a stream that has ended gives io.EOF, and Recv the reason.
+	// If the stream has ended, Send returns io.EOF and the next Recv says why.
 	err = s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Hello{Hello: hello}})
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, s.cause(err)
@@ -110,11 +114,12 @@ func (s *session) receive() (*rollcallv1.SyncResponse, error) {
 		s.log.Debug("the writer asks for a snapshot", "reason", m.SnapshotRequest.GetReason())
 		s.Resync()
 	case *rollcallv1.SyncResponse_Heartbeat:
-		s.noteTrouble(m.Heartbeat.GetTrouble())
+		s.logWriterError(m.Heartbeat.GetTrouble())
 	}
 	return response, nil
 }
 
+// cause prefers the reason for which this side ended the stream to gRPC's error.
 func (s *session) cause(err error) error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
@@ -145,15 +150,18 @@ func (s *session) rejected(rejection *rollcallv1.Rejection) {
 	}
 }
 
-func (s *session) noteTrouble(trouble string) {
-	key := digits.ReplaceAllString(trouble, "#")
-	switch key {
-	case s.trouble:
-	case "":
-		s.log.Info("the writer commits again", "writer", s.writer.address)
-	default:
-		s.log.Warn("the writer cannot commit; changes wait", "writer", s.writer.address, "cause", trouble,
+// logWriterError logs when the error in the writer's heartbeats appears, changes
+// or clears.
+func (s *session) logWriterError(text string) {
+	if text == "" {
+		if s.writerErrors.Any() {
+			s.log.Info("the writer commits again", "writer", s.writer.address)
+		}
+		s.writerErrors.Reset()
+		return
+	}
+	if s.writerErrors.First(logonce.OfText(text)) {
+		s.log.Warn("the writer cannot commit; changes wait", "writer", s.writer.address, "cause", text,
 			"cure", "see the writer's log")
 	}
-	s.trouble = key
 }

@@ -14,13 +14,14 @@ const windowSize = 1024
 type window struct {
 	mu      sync.Mutex
 	last    uint64
-	unacked []flight
+	unacked []inFlight
 }
 
-type flight struct {
+// inFlight is a snapshot or delta that has been sent and not yet acked.
+type inFlight struct {
 	sequence uint64
 	snapshot bool
-	since    time.Time // of the oldest change that it carries
+	since    time.Time // when the oldest change in it happened
 }
 
 func (w *window) full() bool {
@@ -30,7 +31,7 @@ func (w *window) full() bool {
 }
 
 // add returns the next sequence number.
-func (w *window) add(f flight) uint64 {
+func (w *window) add(f inFlight) uint64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.last++
@@ -39,11 +40,11 @@ func (w *window) add(f flight) uint64 {
 	return w.last
 }
 
-// ack returns the flights that a cumulative ack covers.
-func (w *window) ack(sequence uint64) []flight {
+// ack removes and returns everything that a cumulative ack covers.
+func (w *window) ack(sequence uint64) []inFlight {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	n := slices.IndexFunc(w.unacked, func(f flight) bool { return f.sequence > sequence })
+	n := slices.IndexFunc(w.unacked, func(f inFlight) bool { return f.sequence > sequence })
 	if n < 0 {
 		n = len(w.unacked)
 	}

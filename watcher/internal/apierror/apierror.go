@@ -1,4 +1,4 @@
-// Package apierror words the API server's errors for an operator.
+// Package apierror adds advice for an operator to the API server's errors.
 package apierror
 
 import (
@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Explain adds the cure to the error of a request. The verb and the resource are
-// spelled as in an RBAC rule.
+// Explain says which request failed and what to do about it. The verb and the
+// resource are spelled as in an RBAC rule.
 func Explain(verb, resource string, err error) error {
 	if err == nil {
 		return nil

@@ -15,11 +15,13 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
 )
 
-// A standby looks every 1 to 2.2 retry periods. So it follows a leader that
-// stops within 2.2 s, and one that is killed within 16.4 s.
+// client-go has a standby read the Lease every 1 to 2.2 retry periods. So it takes
+// over within 2.2 s from a leader that stops, and within 16.4 s from one that is
+// killed.
 const (
 	leaseDuration = 12 * time.Second
 	renewDeadline = 8 * time.Second
@@ -35,7 +37,8 @@ type Candidate struct {
 	log  *slog.Logger
 }
 
-// New returns a candidate. The watcher's name need not be unique.
+// New returns a candidate. The watcher's name need not be unique: a UUID is added
+// to it, since two candidates with one identity would both lead.
 func New(client kubernetes.Interface, namespace, lease, watcher string, log *slog.Logger) *Candidate {
 	return &Candidate{log: log, lock: &lock{log: log, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: lease},
@@ -44,11 +47,11 @@ func New(client kubernetes.Interface, namespace, lease, watcher string, log *slo
 	}}}
 }
 
-// Trouble returns why the candidate cannot use the Lease, or nil.
-func (c *Candidate) Trouble() error {
+// Err returns why the candidate cannot use the Lease, or nil.
+func (c *Candidate) Err() error {
 	c.lock.mu.Lock()
 	defer c.lock.mu.Unlock()
-	return c.lock.trouble
+	return c.lock.err
 }
 
 // Run calls lead for each term that the candidate wins, with a context that ends
@@ -75,13 +78,13 @@ func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) er
 		return fmt.Errorf("setting up leader election: %w", err)
 	}
 	c.log.Info("standing by for the Lease", "lease", c.lock.Describe())
-	over := make(chan struct{})
+	stopped := make(chan struct{})
 	go func() {
-		defer close(over)
+		defer close(stopped)
 		elector.Run(ctx)
 	}()
 	select {
-	case <-over:
+	case <-stopped:
 		return nil
 	case term := <-won:
 		c.log.Info("became the leader", "lease", c.lock.Describe())
@@ -91,20 +94,22 @@ func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) er
 		c.log.Warn("lost the Lease", "lease", c.lock.Describe())
 	}
 	select {
-	case <-over:
+	case <-stopped:
 	case <-time.After(stopTimeout):
 	}
 	return nil
 }
 
-// lock reports the errors that the elector keeps to itself.
+// lock records and logs the errors of Lease requests, which client-go's elector
+// does not return.
 type lock struct {
 	resourcelock.Interface
 	log *slog.Logger
 
-	mu      sync.Mutex
-	trouble error
-	verb    string // that failed
+	mu         sync.Mutex
+	err        error  // the first failure since the Lease was last usable
+	failedVerb string // of the request that gave err
+	logged     logonce.Causes
 }
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -132,18 +137,27 @@ func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	return err
 }
 
+// observe records the outcome of a request. Losing a race for the Lease to
+// another candidate counts as success.
 func (l *lock) observe(ctx context.Context, verb string, err error) {
+	if ctx.Err() != nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case ctx.Err() != nil:
-	case err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
-		// Being able to read says nothing of a write that is forbidden.
-		if verb != "get" || l.verb == "get" || !apierrors.IsForbidden(l.trouble) && !apierrors.IsNotFound(l.trouble) {
-			l.trouble = nil
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		// A successful read does not show that a refused write would now work.
+		writeRefused := l.failedVerb != "get" && (apierrors.IsForbidden(l.err) || apierrors.IsNotFound(l.err))
+		if verb != "get" || !writeRefused {
+			l.err = nil
+			l.logged.Reset()
 		}
-	case l.trouble == nil:
-		l.trouble, l.verb = apierror.Explain(verb, "leases.coordination.k8s.io", err), verb
-		l.log.Warn("cannot take part in the election", "lease", l.Describe(), "cause", l.trouble)
+		return
+	}
+	if l.err == nil {
+		l.err, l.failedVerb = apierror.Explain(verb, "leases.coordination.k8s.io", err), verb
+	}
+	if l.logged.First(logonce.Of(l.err)) {
+		l.log.Warn("cannot take part in the election", "lease", l.Describe(), "cause", l.err)
 	}
 }

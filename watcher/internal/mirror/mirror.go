@@ -22,7 +22,7 @@ import (
 type Config struct {
 	Client  kubernetes.Interface
 	Options translate.Options
-	// ProbeInterval is the time between proofs of contact with the API server.
+	// ProbeInterval is the time between checks that the API server answers.
 	ProbeInterval time.Duration
 	// OnChange names Services whose translation may have changed.
 	OnChange func(services ...string)
@@ -37,24 +37,24 @@ type Config struct {
 type Mirror struct {
 	config Config
 
-	mu        sync.RWMutex
-	services  *table[*corev1.Service]            // by derived Consul name
-	slices    *table[*discoveryv1.EndpointSlice] // by Service
-	ingresses *table[*networkingv1.Ingress]      // by Service
-	nodes     *table[*corev1.Node]
-	uid       string
-	trouble   error
-	contact   time.Time
+	mu          sync.RWMutex
+	services    *table[*corev1.Service]            // indexed by derived Consul name
+	slices      *table[*discoveryv1.EndpointSlice] // indexed by Service
+	ingresses   *table[*networkingv1.Ingress]      // indexed by Service
+	nodes       *table[*corev1.Node]
+	uid         string
+	err         error // why the mirror is not current
+	lastContact time.Time
 }
 
 // New returns a mirror that is empty until Run or Load.
 func New(config Config) *Mirror {
-	m := &Mirror{config: config, trouble: errListing}
-	m.services = &table[*corev1.Service]{mirror: m, trim: translate.TrimService, terms: config.Options.DerivedNames, affects: m.withNamesakes}
-	m.slices = &table[*discoveryv1.EndpointSlice]{mirror: m, trim: translate.TrimSlice, terms: sliceOwner, affects: sliceOwner}
-	m.ingresses = &table[*networkingv1.Ingress]{mirror: m, trim: translate.TrimIngress, terms: translate.Backends, affects: translate.Backends}
+	m := &Mirror{config: config, err: errListing}
+	m.services = &table[*corev1.Service]{mirror: m, trim: translate.TrimService, indexValues: config.Options.DerivedNames, affects: m.withCollisions}
+	m.slices = &table[*discoveryv1.EndpointSlice]{mirror: m, trim: translate.TrimSlice, indexValues: sliceOwner, affects: sliceOwner}
+	m.ingresses = &table[*networkingv1.Ingress]{mirror: m, trim: translate.TrimIngress, indexValues: translate.Backends, affects: translate.Backends}
 	m.nodes = &table[*corev1.Node]{
-		mirror: m, trim: translate.TrimNode, terms: func(*corev1.Node) []string { return nil }, affects: m.nodePortsOn,
+		mirror: m, trim: translate.TrimNode, indexValues: func(*corev1.Node) []string { return nil }, affects: m.nodePortsOn,
 	}
 	return m
 }
@@ -75,11 +75,11 @@ func (m *Mirror) Translate(key string) (*corev1.Service, translate.Result) {
 		return nil, translate.Result{}
 	}
 	return service, m.config.Options.Translate(translate.Input{
-		Service:   service,
-		Slices:    m.slices.lookup(key),
-		Ingresses: m.ingresses.lookup(key),
-		Nodes:     m.nodes.objects,
-		Namesakes: m.namesakes(service),
+		Service:        service,
+		Slices:         m.slices.lookup(key),
+		Ingresses:      m.ingresses.lookup(key),
+		Nodes:          m.nodes.objects,
+		NameCollisions: m.collisions(service),
 	})
 }
 
@@ -90,22 +90,25 @@ func (m *Mirror) Service(key string) *corev1.Service {
 	return m.services.objects[key]
 }
 
-func (m *Mirror) namesakes(service *corev1.Service) map[string]string {
-	namesakes, key := map[string]string{}, keyOf(service)
-	for _, name := range m.services.terms(service) {
+// collisions maps each derived Consul name of a Service to another Service that
+// has it too.
+func (m *Mirror) collisions(service *corev1.Service) map[string]string {
+	collisions, key := map[string]string{}, keyOf(service)
+	for _, name := range m.services.indexValues(service) {
 		keys := m.services.index[name]
 		if i := slices.IndexFunc(keys, func(other string) bool { return other != key }); i >= 0 {
-			namesakes[name] = keys[i]
+			collisions[name] = keys[i]
 		}
 	}
-	return namesakes
+	return collisions
 }
 
-// withNamesakes returns a Service and those whose names it may have begun or
-// ceased to share. Past two, they share them whatever it does.
-func (m *Mirror) withNamesakes(service *corev1.Service) []string {
+// withCollisions returns a Service, and the others whose Consul names it may have
+// begun or ceased to collide with. A name that more than two Services have is
+// skipped, because those collide whatever this one does.
+func (m *Mirror) withCollisions(service *corev1.Service) []string {
 	services := []string{keyOf(service)}
-	for _, name := range m.services.terms(service) {
+	for _, name := range m.services.indexValues(service) {
 		if keys := m.services.index[name]; len(keys) <= 2 {
 			services = append(services, keys...)
 		}

@@ -14,15 +14,15 @@ import (
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
-// fed is a mirror that a test feeds as the reflectors would.
-type fed struct {
+// testMirror is a mirror that a test fills as the reflectors would.
+type testMirror struct {
 	*Mirror
 	t     testing.TB
 	dirty []string
 }
 
-func newFed(t testing.TB) *fed {
-	f := &fed{t: t}
+func newTestMirror(t testing.TB) *testMirror {
+	f := &testMirror{t: t}
 	f.Mirror = New(Config{Options: translate.DefaultOptions(), OnChange: func(services ...string) { f.dirty = append(f.dirty, services...) }})
 	for _, store := range []cache.ReflectorStore{f.services, f.slices, f.nodes, f.ingresses} {
 		if err := store.Replace(nil, ""); err != nil {
@@ -33,7 +33,7 @@ func newFed(t testing.TB) *fed {
 }
 
 // send returns the Services that an event marks.
-func (f *fed) send(event func(cache.ReflectorStore, any) error, namespace string, o kube.Object) []string {
+func (f *testMirror) send(event func(cache.ReflectorStore, any) error, namespace string, o kube.Object) []string {
 	var store cache.ReflectorStore
 	switch o.(type) {
 	case *corev1.Service:
@@ -56,7 +56,7 @@ func (f *fed) send(event func(cache.ReflectorStore, any) error, namespace string
 var put, drop = cache.ReflectorStore.Update, cache.ReflectorStore.Delete
 
 func TestAnEventMarksOnlyTheServicesThatDependOnIt(t *testing.T) {
-	f := newFed(t)
+	f := newTestMirror(t)
 	onNode := func(service string) kube.Object {
 		return kube.Slice(service, kube.OnNode("n1", kube.Ready("198.18.0.1")))
 	}
@@ -95,7 +95,7 @@ func TestAnEventMarksOnlyTheServicesThatDependOnIt(t *testing.T) {
 }
 
 func TestDeletedObjectsLeaveNothingBehind(t *testing.T) {
-	f := newFed(t)
+	f := newTestMirror(t)
 	for _, event := range []func(cache.ReflectorStore, any) error{put, drop} {
 		f.send(event, "a", kube.Service("web", kube.Annotation("rollcall/per-port", "true")))
 		f.send(event, "a", kube.Slice("web"))
@@ -111,7 +111,7 @@ func TestDeletedObjectsLeaveNothingBehind(t *testing.T) {
 func BenchmarkReadinessChange(b *testing.B) {
 	for _, size := range []int{10, 5000} {
 		b.Run(fmt.Sprint("service-of-", size), func(b *testing.B) {
-			f, perSlice := newFed(b), min(size, 100)
+			f, perSlice := newTestMirror(b), min(size, 100)
 			for first := 0; first < 100_000; first += perSlice {
 				slice := kube.Slice(fmt.Sprint("s", first/size), kube.Pods(first, perSlice)...)
 				f.send(put, "a", kube.Service(slice.Name))

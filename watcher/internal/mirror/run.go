@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
 )
 
@@ -19,19 +19,16 @@ const (
 	// missedProbes is how many probe intervals may pass without contact.
 	missedProbes = 3
 
-	minRetryDelay = 100 * time.Millisecond
-	maxRetryDelay = 4 * time.Second
-
-	// maxLoggedCauses bounds memory in an outage whose errors all differ.
-	maxLoggedCauses = 16
+	// stableAfter is how long an attempt must last for the backoff to start again.
+	stableAfter = 8 * time.Second
 )
+
+var relistBackoff = backoff.Schedule{First: 125 * time.Millisecond, Last: 5 * time.Second}
 
 var (
 	errListing      = errors.New("still listing the cluster")
 	errNoContact    = errors.New("no recent contact with the API server; check its health and the network")
 	errOtherCluster = errors.New("the API server now serves another cluster")
-
-	digits = regexp.MustCompile(`[0-9]+`)
 )
 
 // ClusterUID returns the UID of the kube-system namespace.
@@ -52,22 +49,22 @@ func (m *Mirror) UID() string {
 	return m.uid
 }
 
-// Trouble returns nil while the mirror is current: everything is listed, every
-// watch is open, and the API server has answered recently.
-func (m *Mirror) Trouble() error {
+// Err returns why the mirror is not current. It is nil while everything is
+// listed, every watch is open, and the API server has answered recently.
+func (m *Mirror) Err() error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if m.trouble == nil && time.Since(m.contact) > missedProbes*m.config.ProbeInterval {
+	if m.err == nil && time.Since(m.lastContact) > missedProbes*m.config.ProbeInterval {
 		return errNoContact
 	}
-	return m.trouble
+	return m.err
 }
 
 // Load fills the mirror once, in place of Run.
 func (m *Mirror) Load(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, f := range m.feeds() {
-		group.Go(func() error { return f.load(ctx) })
+	for _, r := range m.resources() {
+		group.Go(func() error { return r.load(ctx) })
 	}
 	return group.Wait()
 }
@@ -76,90 +73,87 @@ func (m *Mirror) Load(ctx context.Context) error {
 // again, since resuming would trust that no event was lost and that etcd was not
 // restored. It fails only if the API server's cluster is no longer the same one.
 func (m *Mirror) Run(ctx context.Context) error {
-	delay, logged := minRetryDelay, map[string]bool{}
+	var logged logonce.Causes
+	failures := 0
 	for {
 		began := time.Now()
-		err := m.round(ctx, func() {
-			if len(logged) > 0 {
+		err := m.listAndWatch(ctx, func() {
+			if logged.Any() {
 				m.config.Logger.Info("following the cluster again")
-				clear(logged)
+				logged.Reset()
 			}
 		})
-		m.setTrouble(err)
+		m.setErr(err)
 		if ctx.Err() != nil {
 			return nil
-		} else if errors.Is(err, errOtherCluster) {
+		}
+		if errors.Is(err, errOtherCluster) {
 			return err
 		}
 		m.config.OnFailure()
-		if time.Since(began) > 2*maxRetryDelay {
-			delay = minRetryDelay
+		if time.Since(began) > stableAfter {
+			failures = 0
 		}
-		routine := errors.Is(err, errInterrupted) && delay == minRetryDelay
-		if key := digits.ReplaceAllString(err.Error(), ""); !routine && !logged[key] {
-			if len(logged) == maxLoggedCauses {
-				clear(logged)
-			}
-			logged[key] = true
+		failures++
+		// One interrupted watch is normal, so it is logged only if it repeats.
+		routine := errors.Is(err, errInterrupted) && failures == 1
+		if !routine && logged.First(logonce.Of(err)) {
 			m.config.Logger.Warn("cannot follow the cluster; the catalog stays as it is, and the lease is not renewed", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait.Jitter(delay, 0.25)):
-		}
-		delay = min(2*delay, maxRetryDelay)
+		backoff.Sleep(ctx, relistBackoff.Delay(failures))
 	}
 }
 
-// round lists and watches until the first failure, which it returns.
-func (m *Mirror) round(ctx context.Context, current func()) error {
+// listAndWatch runs until the first failure, which it returns. It calls onCurrent
+// when the mirror has become current.
+func (m *Mirror) listAndWatch(ctx context.Context, onCurrent func()) error {
 	if err := m.probe(ctx); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	feeds := m.feeds()
-	watching := make(chan struct{}, len(feeds))
-	for _, f := range feeds {
-		group.Go(func() error { return f.run(ctx, func() { watching <- struct{}{} }) })
+	resources := m.resources()
+	watching := make(chan struct{}, len(resources))
+	for _, r := range resources {
+		group.Go(func() error { return r.run(ctx, func() { watching <- struct{}{} }) })
 	}
 	group.Go(func() error {
-		for range feeds {
+		for range resources {
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
 			case <-watching:
 			}
 		}
-		// Listing may have taken long, or reached another cluster.
+		// Probe again: the lists may have taken long, or reached another cluster.
 		if err := m.probe(ctx); err != nil {
 			return err
 		}
-		m.setTrouble(nil)
-		current()
-		return m.keepContact(ctx)
+		m.setErr(nil)
+		onCurrent()
+		return m.probeUntilLost(ctx)
 	})
 	return group.Wait()
 }
 
-// keepContact probes until contact lapses: an idle watch and a frozen API server
-// look alike. A lapse ends the round even if it was this process that paused,
-// because the watches may be far behind by then.
-func (m *Mirror) keepContact(ctx context.Context) error {
+// probeUntilLost probes the API server, and returns once no probe has succeeded
+// for missedProbes intervals. Without probes, a frozen API server would look like
+// an idle watch. It returns even if it was this process that paused, because the
+// watches may be far behind by then.
+func (m *Mirror) probeUntilLost(ctx context.Context) error {
 	cause := errNoContact
 	for {
-		lapse := m.contact.Add(missedProbes * m.config.ProbeInterval) // Only this goroutine writes it.
-		select {
-		case <-ctx.Done():
+		// Only this goroutine writes lastContact, so it may read it without the lock.
+		deadline := m.lastContact.Add(missedProbes * m.config.ProbeInterval)
+		if !backoff.Sleep(ctx, min(m.config.ProbeInterval, time.Until(deadline))) {
 			return ctx.Err()
-		case <-time.After(min(m.config.ProbeInterval, time.Until(lapse))):
 		}
-		probing, cancel := context.WithDeadline(ctx, lapse)
+		probing, cancel := context.WithDeadline(ctx, deadline)
 		err := m.probe(probing)
 		cancel()
 		switch {
 		case errors.Is(err, errOtherCluster):
 			return err
-		case !time.Now().Before(lapse):
+		case !time.Now().Before(deadline):
 			return cause
 		case err != nil:
 			cause = err
@@ -181,14 +175,14 @@ func (m *Mirror) probe(ctx context.Context) error {
 		return fmt.Errorf("%w: the UID of kube-system was %s and is %s; check --kubeconfig, and restart the watcher if that is intended",
 			errOtherCluster, m.uid, uid)
 	}
-	m.uid, m.contact = uid, time.Now()
+	m.uid, m.lastContact = uid, time.Now()
 	return nil
 }
 
-func (m *Mirror) setTrouble(err error) {
+func (m *Mirror) setErr(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.trouble = err
+	m.err = err
 	if err == nil {
 		m.config.OnListed()
 	}

@@ -20,20 +20,20 @@ type object interface {
 type table[T object] struct {
 	mirror *Mirror
 	trim   func(T)
-	// terms returns the index entries of an object.
-	terms func(T) []string
+	// indexValues returns the values under which an object is indexed.
+	indexValues func(T) []string
 	// affects returns the Services that depend on an object.
 	affects func(T) []string
 
 	objects map[string]T
-	index   map[string][]string // term → sorted keys
+	index   map[string][]string // index value → sorted object keys
 }
 
 func keyOf(o metav1.Object) string { return cache.MetaObjectToName(o).String() }
 
-func (t *table[T]) lookup(term string) []T {
-	objects := make([]T, len(t.index[term]))
-	for i, key := range t.index[term] {
+func (t *table[T]) lookup(value string) []T {
+	objects := make([]T, len(t.index[value]))
+	for i, key := range t.index[value] {
 		objects[i] = t.objects[key]
 	}
 	return objects
@@ -44,7 +44,7 @@ func (t *table[T]) Add(item any) error { return t.Update(item) }
 
 // Update implements cache.ReflectorStore. It ignores changes to unused fields.
 func (t *table[T]) Update(item any) error {
-	o := t.own(item)
+	o := t.trimmed(item)
 	t.mirror.mu.Lock()
 	defer t.mirror.mu.Unlock()
 	if !reflect.DeepEqual(t.objects[keyOf(o)], o) {
@@ -64,7 +64,7 @@ func (t *table[T]) Delete(item any) error {
 }
 
 // Replace implements cache.ReflectorStore. The items are trimmed already. It
-// reports no change, as OnListed follows.
+// does not call OnChange, because OnListed follows and causes a snapshot.
 func (t *table[T]) Replace(items []any, _ string) error {
 	t.mirror.mu.Lock()
 	defer t.mirror.mu.Unlock()
@@ -78,8 +78,9 @@ func (t *table[T]) Replace(items []any, _ string) error {
 // Resync implements cache.ReflectorStore.
 func (t *table[T]) Resync() error { return nil }
 
-// own trims an event's object. The reflector has read its version by then.
-func (t *table[T]) own(item any) T {
+// trimmed trims an event's object in place. That is safe, because the reflector
+// reads the resource version before it calls the store.
+func (t *table[T]) trimmed(item any) T {
 	o := item.(T)
 	t.trim(o)
 	return o
@@ -88,9 +89,9 @@ func (t *table[T]) own(item any) T {
 func (t *table[T]) insert(o T) {
 	key := keyOf(o)
 	t.objects[key] = o
-	for _, term := range t.terms(o) {
-		if i, found := slices.BinarySearch(t.index[term], key); !found {
-			t.index[term] = slices.Insert(t.index[term], i, key)
+	for _, value := range t.indexValues(o) {
+		if i, found := slices.BinarySearch(t.index[value], key); !found {
+			t.index[value] = slices.Insert(t.index[value], i, key)
 		}
 	}
 }
@@ -101,12 +102,12 @@ func (t *table[T]) remove(key string) (affected []string) {
 		return nil
 	}
 	delete(t.objects, key)
-	for _, term := range t.terms(o) {
-		if i, found := slices.BinarySearch(t.index[term], key); found {
-			t.index[term] = slices.Delete(t.index[term], i, i+1)
+	for _, value := range t.indexValues(o) {
+		if i, found := slices.BinarySearch(t.index[value], key); found {
+			t.index[value] = slices.Delete(t.index[value], i, i+1)
 		}
-		if len(t.index[term]) == 0 {
-			delete(t.index, term)
+		if len(t.index[value]) == 0 {
+			delete(t.index, value)
 		}
 	}
 	return t.affects(o)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
@@ -36,120 +37,124 @@ const maxRejections = 32
 // warnings and remembered rejections.
 const maxBurst = 64
 
-// Board remembers what has been said of each Service. It is safe for concurrent use.
-type Board struct {
+// Reporter remembers what it has reported for each Service, so that it repeats
+// nothing. It is safe for concurrent use.
+type Reporter struct {
 	log *slog.Logger
 
 	mu       sync.Mutex
 	recorder record.EventRecorder
-	said     map[string]said
+	reported map[string]reported
 }
 
-type said struct {
+// reported is what has been reported for one Service. A Service that is created
+// again has another UID, and starts with nothing.
+type reported struct {
 	uid        types.UID
 	refusal    string
 	warnings   []string
 	rejections []string
 }
 
-// New returns a board. It must be opened before anything is posted.
-func New(log *slog.Logger) *Board { return &Board{log: log, said: map[string]said{}} }
+// New returns a reporter. Call Start before reporting anything.
+func New(log *slog.Logger) *Reporter { return &Reporter{log: log, reported: map[string]reported{}} }
 
-// Open sends Events to the API server, in the background, until ctx ends.
-func (b *Board) Open(ctx context.Context, client kubernetes.Interface) {
+// Start sends Events to the API server, in the background, until ctx ends.
+func (r *Reporter) Start(ctx context.Context, client kubernetes.Interface) {
 	// By default the tenth message on one Service and all after it become one Event.
 	correlation := record.CorrelatorOptions{BurstSize: maxBurst, MaxEvents: maxBurst + 1}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(correlation))
-	broadcaster.StartRecordingToSink(&sink{EventSink: &typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")}, log: b.log})
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "rollcall"}).WithLogger(klog.FromContext(ctx))
+	broadcaster.StartRecordingToSink(&sink{EventSink: &typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")}, log: r.log})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "rollcall"}).WithLogger(klog.FromContext(ctx))
 }
 
-// Translated posts the warnings and the refusal that the last result did not have.
-func (b *Board) Translated(service *corev1.Service, result translate.Result) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	s, refusal := b.recall(service), result.Update.GetRefusal().GetReason()
-	if refusal != "" && refusal != s.refusal {
-		b.post(service, reasonRefused, refusal)
+// Translated reports the warnings and the refusal that the last result did not have.
+func (r *Reporter) Translated(service *corev1.Service, result translate.Result) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last, refusal := r.load(service), result.Update.GetRefusal().GetReason()
+	if refusal != "" && refusal != last.refusal {
+		r.emit(service, reasonRefused, refusal)
 	}
 	for _, warning := range result.Warnings {
-		if !slices.Contains(s.warnings, warning) {
-			b.post(service, reasonWarning, warning)
+		if !slices.Contains(last.warnings, warning) {
+			r.emit(service, reasonWarning, warning)
 		}
 	}
-	s.refusal, s.warnings = refusal, result.Warnings
-	b.remember(service, s)
+	last.refusal, last.warnings = refusal, result.Warnings
+	r.store(service, last)
 }
 
-// Rejected posts a writer's rejection, unless it is known or echoes a refusal.
-func (b *Board) Rejected(service *corev1.Service, message string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	s := b.recall(service)
-	if s.refusal != "" || slices.Contains(s.rejections, message) {
+// Rejected reports a writer's rejection, unless it has been reported before. It
+// skips a refused Service, whose rejection only repeats the refusal.
+func (r *Reporter) Rejected(service *corev1.Service, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := r.load(service)
+	if last.refusal != "" || slices.Contains(last.rejections, message) {
 		return
 	}
-	b.post(service, reasonRejected, message)
-	s.rejections = append(s.rejections[max(0, len(s.rejections)-maxRejections+1):], message)
-	b.remember(service, s)
+	r.emit(service, reasonRejected, message)
+	last.rejections = append(last.rejections[max(0, len(last.rejections)-maxRejections+1):], message)
+	r.store(service, last)
 }
 
 // Forget drops a Service, "namespace/name", that is gone.
-func (b *Board) Forget(service string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.said, service)
+func (r *Reporter) Forget(service string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.reported, service)
 }
 
-// Troubled counts the Services that have a warning or a refusal.
-func (b *Board) Troubled() (count int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, s := range b.said {
-		if s.refusal != "" || len(s.warnings) > 0 {
+// CountWarned counts the Services that have a warning or a refusal.
+func (r *Reporter) CountWarned() (count int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, last := range r.reported {
+		if last.refusal != "" || len(last.warnings) > 0 {
 			count++
 		}
 	}
 	return count
 }
 
-func (b *Board) recall(service *corev1.Service) said {
-	if s := b.said[keyOf(service)]; s.uid == service.UID {
-		return s
+func (r *Reporter) load(service *corev1.Service) reported {
+	if last := r.reported[keyOf(service)]; last.uid == service.UID {
+		return last
 	}
-	return said{uid: service.UID}
+	return reported{uid: service.UID}
 }
 
-func (b *Board) remember(service *corev1.Service, s said) {
-	if s.refusal == "" && len(s.warnings)+len(s.rejections) == 0 {
-		delete(b.said, keyOf(service))
+func (r *Reporter) store(service *corev1.Service, last reported) {
+	if last.refusal == "" && len(last.warnings)+len(last.rejections) == 0 {
+		delete(r.reported, keyOf(service))
 	} else {
-		b.said[keyOf(service)] = s
+		r.reported[keyOf(service)] = last
 	}
 }
 
-func (b *Board) post(service *corev1.Service, reason, message string) {
-	b.log.Warn("a Service needs attention", "service", keyOf(service), "reason", reason, "cause", message)
-	b.recorder.Event(service, corev1.EventTypeWarning, reason, message)
+func (r *Reporter) emit(service *corev1.Service, reason, message string) {
+	r.log.Warn("a Service needs attention", "service", keyOf(service), "reason", reason, "cause", message)
+	r.recorder.Event(service, corev1.EventTypeWarning, reason, message)
 }
 
 func keyOf(service *corev1.Service) string { return service.Namespace + "/" + service.Name }
 
-// sink says once if Events are forbidden. The recorder would drop them in silence.
+// sink logs once if Events are forbidden, since the recorder would drop them
+// silently. The broadcaster calls it from one goroutine.
 type sink struct {
 	record.EventSink
-	log  *slog.Logger
-	once sync.Once
+	log    *slog.Logger
+	logged logonce.Causes
 }
 
 func (s *sink) Create(event *corev1.Event) (*corev1.Event, error) {
 	created, err := s.EventSink.Create(event)
-	if apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		s.once.Do(func() {
-			s.log.Warn("Events are lost; syncing goes on", "cause", apierror.Explain("create", "events", err))
-		})
+	forbidden := apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+	if forbidden && s.logged.First("forbidden") {
+		s.log.Warn("Events are lost; syncing goes on", "cause", apierror.Explain("create", "events", err))
 	}
 	return created, err
 }

@@ -42,7 +42,7 @@ func (t *translation) warnOfUnknownAnnotations() {
 	}
 }
 
-// boolean reads an annotation. One that is no boolean counts as unset.
+// boolean reads an annotation. A value that is not a boolean counts as unset.
 func (t *translation) boolean(key string) (value, ok bool) {
 	text, ok := annotation(t.Service, key)
 	if !ok {
@@ -100,7 +100,8 @@ func splitTags(text string) (tags []string) {
 	return tags
 }
 
-// meta gives the ports first claim on the limited number of pairs.
+// meta returns the instances' meta. The number of pairs is limited, so the ports go
+// in before the annotations.
 func (t *translation) meta() map[string]string {
 	meta, excess := map[string]string{}, 0
 	put := func(key, value string) {

@@ -26,19 +26,20 @@ func (t *translation) endpoints() []*rollcallv1.Endpoint {
 	return slices.CompactFunc(endpoints, func(a, b *rollcallv1.Endpoint) bool { return rules.IdentityOf(a) == rules.IdentityOf(b) })
 }
 
-// candidates may repeat an identity.
+// candidates returns the endpoints for the Service's type. They are unchecked, and
+// may have duplicates.
 func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
 	switch spec := &t.Service.Spec; {
 	case len(spec.ExternalIPs) > 0:
 		t.note("one instance per external IP: spec.externalIPs wins over the type")
-		return t.inFamily(shared(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_IP, spec.ExternalIPs, ports, t.anyReady()))
+		return t.inFamily(sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_IP, spec.ExternalIPs, ports, t.anyReady()))
 	case spec.Type == corev1.ServiceTypeExternalName:
 		t.note("one instance for the external name, always passing")
-		return shared(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_NAME, []string{spec.ExternalName}, ports, true)
+		return sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_NAME, []string{spec.ExternalName}, ports, true)
 	case spec.Type == corev1.ServiceTypeNodePort:
 		return t.nodeEndpoints(ports)
 	case spec.Type == corev1.ServiceTypeLoadBalancer && !t.LoadBalancerEndpoints:
-		return t.inFamily(shared(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady()))
+		return t.inFamily(sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady()))
 	case spec.Type == corev1.ServiceTypeLoadBalancer:
 		t.note("the load balancer is bypassed: --sync-lb-services-endpoints is true")
 	}
@@ -62,9 +63,9 @@ func (t *translation) loadBalancerAddresses() (addresses []string) {
 	return addresses
 }
 
-// shared makes endpoints that stand for all of a Service's pods. They name none,
-// so that replacing pods writes nothing.
-func shared(kind rollcallv1.EndpointKind, addresses []string, ports []portChoice, ready bool) (endpoints []*rollcallv1.Endpoint) {
+// sharedEndpoints makes endpoints that stand for all of a Service's pods. They name
+// no pod, so that replacing pods causes no write to Consul.
+func sharedEndpoints(kind rollcallv1.EndpointKind, addresses []string, ports []portChoice, ready bool) (endpoints []*rollcallv1.Endpoint) {
 	for _, port := range ports {
 		for _, address := range addresses {
 			endpoints = append(endpoints, &rollcallv1.Endpoint{
@@ -75,7 +76,7 @@ func shared(kind rollcallv1.EndpointKind, addresses []string, ports []portChoice
 	return endpoints
 }
 
-// anyReady is the health of a shared endpoint.
+// anyReady reports whether a shared endpoint is ready: it is if any pod is.
 func (t *translation) anyReady() bool {
 	if len(t.Slices) == 0 {
 		t.note("passing: the Service has no EndpointSlice to say otherwise")
@@ -105,7 +106,7 @@ func (t *translation) sliceEndpoints(ports []portChoice) (endpoints []*rollcallv
 			}
 		}
 		if skipped > 0 {
-			t.Unsettled = true
+			t.Incomplete = true
 			t.note("endpoints left out because their EndpointSlice has no port named %q: %d", choice.spec.Name, skipped)
 		}
 	}
@@ -135,8 +136,8 @@ func metaValue(value string) string {
 	return value
 }
 
-// compareEndpoints is a total order in which, of those with one identity, a
-// ready one comes first.
+// compareEndpoints is a total order. Among endpoints with the same identity it puts
+// a ready one first, so that removing duplicates keeps that one.
 func compareEndpoints(a, b *rollcallv1.Endpoint) int {
 	if c := strings.Compare(a.GetPortName(), b.GetPortName()); c != 0 {
 		return c

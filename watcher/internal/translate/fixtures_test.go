@@ -38,13 +38,13 @@ func run(t *testing.T, scenarios []scenario) {
 			if diff := cmp.Diff(s.want, instances(result)); diff != "" {
 				t.Errorf("instances (-want +got):\n%s", diff)
 			}
-			if skipped := result.Update == nil; skipped != s.skipped || result.Unsettled != s.unsettled {
-				t.Errorf("skipped is %t and unsettled %t", skipped, result.Unsettled)
+			if skipped := result.Update == nil; skipped != s.skipped || result.Incomplete != s.unsettled {
+				t.Errorf("skipped is %t and unsettled %t", skipped, result.Incomplete)
 			}
 			if !slices.EqualFunc(result.Warnings, s.warnings, strings.Contains) {
 				t.Errorf("warnings are %q, want %q", result.Warnings, s.warnings)
 			}
-			if trail := strings.Join(result.Trail, "\n"); !strings.Contains(trail, s.trail) {
+			if trail := strings.Join(result.Decisions, "\n"); !strings.Contains(trail, s.trail) {
 				t.Errorf("the trail lacks %q:\n%s", s.trail, trail)
 			}
 		})

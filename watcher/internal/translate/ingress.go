@@ -36,14 +36,14 @@ func (t *translation) ingressEndpoints() (endpoints []*rollcallv1.Endpoint) {
 			t.note("Ingress %s is skipped: it has no rules", ingress.Name)
 		}
 		for i, rule := range ingress.Spec.Rules {
-			addresses, obstacle := t.ruleAddresses(ingress, rule)
-			if obstacle != "" {
-				t.note("rule %d of Ingress %s is skipped: %s", i+1, ingress.Name, obstacle)
+			addresses, skipReason := t.ruleAddresses(ingress, rule)
+			if skipReason != "" {
+				t.note("rule %d of Ingress %s is skipped: %s", i+1, ingress.Name, skipReason)
 				continue
 			}
 			port := ingressPort(ingress, rule.Host)
 			t.note("rule %d of Ingress %s stands in for the endpoints, at port %d: --enable-ingress is true", i+1, ingress.Name, port)
-			endpoints = append(endpoints, shared(rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS, addresses, []portChoice{{fixed: port}}, false)...)
+			endpoints = append(endpoints, sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS, addresses, []portChoice{{fixed: port}}, false)...)
 		}
 	}
 	if len(endpoints) > 0 && t.anyReady() {
@@ -55,9 +55,9 @@ func (t *translation) ingressEndpoints() (endpoints []*rollcallv1.Endpoint) {
 }
 
 // ruleAddresses returns where a rule exposes the Service, or why it does not.
-func (t *translation) ruleAddresses(ingress *networkingv1.Ingress, rule networkingv1.IngressRule) (addresses []string, obstacle string) {
-	if obstacle := t.routeObstacle(rule); obstacle != "" {
-		return nil, obstacle
+func (t *translation) ruleAddresses(ingress *networkingv1.Ingress, rule networkingv1.IngressRule) (addresses []string, skipReason string) {
+	if skipReason := t.whyNotRouted(rule); skipReason != "" {
+		return nil, skipReason
 	}
 	if !t.IngressIPs {
 		if rule.Host == "" {
@@ -76,26 +76,26 @@ func (t *translation) ruleAddresses(ingress *networkingv1.Ingress, rule networki
 	return addresses, ""
 }
 
-func (t *translation) routeObstacle(rule networkingv1.IngressRule) string {
+func (t *translation) whyNotRouted(rule networkingv1.IngressRule) string {
 	if rule.HTTP == nil {
 		return "it has no http section"
 	}
 	if strings.Contains(rule.Host, "*") {
 		return "its host is a wildcard"
 	}
-	obstacle := `it has no path "/"`
+	skipReason := `it has no path "/"`
 	for _, path := range rule.HTTP.Paths {
 		switch backend := path.Backend.Service; {
 		case path.Path != "/":
 		case backend == nil:
-			obstacle = `its path "/" has a resource backend`
+			skipReason = `its path "/" has a resource backend`
 		case backend.Name != t.Service.Name:
-			obstacle = `its path "/" leads to another Service`
+			skipReason = `its path "/" leads to another Service`
 		default:
 			return ""
 		}
 	}
-	return obstacle
+	return skipReason
 }
 
 func ingressPort(ingress *networkingv1.Ingress, host string) uint32 {

@@ -59,10 +59,10 @@ func (o Options) DerivedNames(service *corev1.Service) []string {
 	return names
 }
 
-func (t *translation) warnOfNamesakes() {
-	for _, name := range slices.Sorted(maps.Keys(t.Namesakes)) {
+func (t *translation) warnOfCollisions() {
+	for _, name := range slices.Sorted(maps.Keys(t.NameCollisions)) {
 		t.warn("the Consul name %q is shared with Service %s, so their instances merge; set the annotation %s to part them, or to confirm it",
-			name, t.Namesakes[name], annotationName)
+			name, t.NameCollisions[name], annotationName)
 	}
 }
 

@@ -19,27 +19,27 @@ type host struct {
 func (t *translation) nodeEndpoints(ports []portChoice) (endpoints []*rollcallv1.Endpoint) {
 	t.note("one instance per node that hosts an endpoint, at the node port, passing while an endpoint there is ready")
 	hosts := t.hosts()
-	var unknown, unaddressed []string
+	var unknown, withoutAddress []string
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
 		address := t.nodeAddress(t.Nodes[name])
 		switch {
 		case t.Nodes[name] == nil:
 			unknown = append(unknown, name)
 		case address == "":
-			unaddressed = append(unaddressed, name)
+			withoutAddress = append(withoutAddress, name)
 		default:
 			endpoints = appendHost(endpoints, name, address, hosts[name], ports)
 		}
 	}
 	if len(unknown) > 0 {
-		t.Unsettled = true
+		t.Incomplete = true
 		t.note("nodes left out because there is no such Node: %d, first %s", len(unknown), unknown[0])
 	}
-	if len(unaddressed) > 0 {
+	if len(withoutAddress) > 0 {
 		t.note("nodes left out because they have no address that fits --node-port-sync-type=%s and --ip-family=%s: %d, first %s",
-			t.NodePortSync, t.IPFamily, len(unaddressed), unaddressed[0])
+			t.NodePortSync, t.IPFamily, len(withoutAddress), withoutAddress[0])
 	}
-	if len(unaddressed) > 0 && len(endpoints) == 0 {
+	if len(withoutAddress) > 0 && len(endpoints) == 0 {
 		t.warn("no instances: none of the Service's nodes has an address that fits --node-port-sync-type=%s and --ip-family=%s",
 			t.NodePortSync, t.IPFamily)
 	}
@@ -58,20 +58,20 @@ func appendHost(endpoints []*rollcallv1.Endpoint, node, address string, h host, 
 
 func (t *translation) hosts() map[string]host {
 	hosts := map[string]host{}
-	homeless := 0
+	withoutNode := 0
 	for _, slice := range t.Slices {
 		for _, e := range slice.Endpoints {
 			name := ptr.Deref(e.NodeName, "")
 			if name == "" {
-				homeless++
+				withoutNode++
 				continue
 			}
 			h := hosts[name]
 			hosts[name] = host{ready: h.ready || isReady(e), zone: max(h.zone, metaValue(ptr.Deref(e.Zone, "")))}
 		}
 	}
-	if homeless > 0 {
-		t.note("endpoints left out because they name no node: %d", homeless)
+	if withoutNode > 0 {
+		t.note("endpoints left out because they name no node: %d", withoutNode)
 	}
 	return hosts
 }

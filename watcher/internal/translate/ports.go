@@ -100,7 +100,8 @@ func (p portChoice) slicePort(service *corev1.Service, slice *discoveryv1.Endpoi
 	return 0, false
 }
 
-// portNumber maps what is no port to 0. The API server does not check a slice's.
+// portNumber returns 0 for a number out of range. The API server does not validate
+// the ports of a slice.
 func portNumber(port int32) uint32 {
 	if port < 0 || port > math.MaxUint16 {
 		return 0

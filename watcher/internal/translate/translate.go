@@ -13,7 +13,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
 
-// Input is a Service and the objects that bear on it. None is modified.
+// Input is a Service and the objects that its translation reads. None is modified.
 type Input struct {
 	Service *corev1.Service
 	Slices  []*discoveryv1.EndpointSlice
@@ -21,9 +21,9 @@ type Input struct {
 	Ingresses []*networkingv1.Ingress
 	// Nodes are the cluster's, by name.
 	Nodes map[string]*corev1.Node
-	// Namesakes maps each of the Service's DerivedNames that another Service has
+	// NameCollisions maps each of the Service's DerivedNames that another Service has
 	// too, to that Service.
-	Namesakes map[string]string
+	NameCollisions map[string]string
 }
 
 // Result is what a Service calls for, and why.
@@ -35,11 +35,11 @@ type Result struct {
 	ConsulName string
 	// Warnings name what its owner should correct. They don't vary with its pods.
 	Warnings []string
-	// Trail lists the decisions taken, each with the rule behind it.
-	Trail []string
-	// Unsettled says that endpoints were left out for want of a Node or a slice's
-	// port, which may be on its way through another watch.
-	Unsettled bool
+	// Decisions lists the decisions taken, each with the rule behind it.
+	Decisions []string
+	// Incomplete says that endpoints were left out because a Node or a slice's
+	// port is missing. Another watch may be about to deliver it.
+	Incomplete bool
 }
 
 type translation struct {
@@ -68,7 +68,7 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 		update.State = &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: reason}}
 		return update
 	}
-	t.warnOfNamesakes()
+	t.warnOfCollisions()
 	t.warnOfUnknownAnnotations()
 	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{
 		ConsulName: t.ConsulName, Tags: t.tags(), Meta: t.meta(), Weight: t.weight(),
@@ -78,7 +78,7 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 }
 
 func (t *translation) note(format string, args ...any) {
-	t.Trail = append(t.Trail, fmt.Sprintf(format, args...))
+	t.Decisions = append(t.Decisions, fmt.Sprintf(format, args...))
 }
 
 // maxWarnings bounds the Events, and the work, that one Service can cause.

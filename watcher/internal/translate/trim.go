@@ -11,7 +11,7 @@ import (
 )
 
 // The Trim functions drop, in place, what translation never reads. That saves
-// memory, and makes objects equal that differ only in such fields.
+// memory, and lets the mirror ignore changes to such fields.
 
 // TrimService keeps the UID too, for Events.
 func TrimService(s *corev1.Service) {

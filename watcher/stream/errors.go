@@ -1,25 +1,18 @@
 package stream
 
 import (
-	"regexp"
 	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-const maxLoggedTroubles = 16
-
 var (
 	errSilent = status.Error(codes.Unavailable, "the writer has been silent for four heartbeats")
 	errClosed = status.Error(codes.Unavailable, "the writer, or a proxy before it, closed the stream")
-
-	digits = regexp.MustCompile(`[0-9]+`)
 )
 
-// troubleKey is equal for errors that differ only in ports, times and counts.
-func troubleKey(err error) string { return digits.ReplaceAllString(err.Error(), "") }
-
+// cure tells an operator what to do about a failed stream.
 func cure(err error) string {
 	switch s := status.Convert(err); s.Code() {
 	case codes.AlreadyExists:

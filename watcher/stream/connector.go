@@ -1,0 +1,204 @@
+package stream
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	grpcbackoff "google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+const minReconnectDelay = 50 * time.Millisecond
+
+var reconnectBackoff = backoff.Schedule{First: minReconnectDelay, Last: rules.MaxReconnectDelay}
+
+// connector opens one stream after another for one call of Run. It holds the
+// state that outlives a stream.
+type connector struct {
+	*Client
+	hello   *rollcallv1.Hello
+	writers []*writer
+	// welcomeLogged keeps a writer that welcomes and then fails every stream from
+	// filling the log. Progress or a new kind of failure clears it.
+	welcomeLogged bool
+}
+
+// writer is one address. Each backs off alone, so that a writer that answers
+// quickly and fails cannot keep the watcher from one that works.
+type writer struct {
+	address string
+	// failures and logged start again when any stream makes progress.
+	failures int
+	logged   logonce.Causes
+}
+
+// delay returns how long to wait before dialling the writer.
+func (w *writer) delay() time.Duration {
+	if w.failures == 0 {
+		return 0
+	}
+	return reconnectBackoff.Delay(w.failures)
+}
+
+// dialResult is a connection that is either ready or has failed.
+type dialResult struct {
+	writer *writer
+	conn   *grpc.ClientConn
+	err    error
+}
+
+func newConnector(client *Client, hello *rollcallv1.Hello) *connector {
+	c := &connector{Client: client, hello: hello}
+	for _, address := range client.config.Writers {
+		c.writers = append(c.writers, &writer{address: address})
+	}
+	return c
+}
+
+// connect dials every writer at once, and returns the first stream that is
+// welcomed. It sends one Hello at a time, because a Hello takes the cluster from
+// any other stream, our own included. It returns nil if ctx ends or the Source
+// is no longer current.
+func (c *connector) connect(ctx context.Context) *session {
+	var dialers sync.WaitGroup
+	defer dialers.Wait()
+	dialing, stop := context.WithCancel(ctx)
+	defer stop()
+
+	results := make(chan dialResult)
+	start := func(w *writer) {
+		delay := w.delay()
+		dialers.Go(func() { c.dial(dialing, w, delay, results) })
+	}
+	for _, w := range c.writers {
+		start(w)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case d := <-results:
+			if !c.config.Source.Current() {
+				d.close()
+				return nil
+			}
+			s, err := c.open(ctx, d)
+			if err == nil {
+				return s
+			}
+			c.recordFailure(ctx, d.writer, "cannot open a stream to the writer", err)
+			start(d.writer)
+		}
+	}
+}
+
+// dial always makes a new connection: the last one may be blackholed, and the
+// name may have a new address.
+func (c *connector) dial(ctx context.Context, w *writer, delay time.Duration, results chan<- dialResult) {
+	if !backoff.Sleep(ctx, delay) {
+		return
+	}
+	d := dialResult{writer: w}
+	options := append(defaultDialOptions(), grpc.WithChainStreamInterceptor(c.metrics.calls.StreamClientInterceptor()))
+	d.conn, d.err = grpc.NewClient(w.address, append(options, c.config.DialOptions...)...)
+	if d.err == nil {
+		awaitReady(ctx, d.conn)
+	}
+	select {
+	case <-ctx.Done():
+		d.close()
+	case results <- d:
+	}
+}
+
+func defaultDialOptions() []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithConnectParams(grpc.ConnectParams{
+			// gRPC retries only while a failed connection waits for connect to look at
+			// it. That needs no jitter: the dial itself was already jittered.
+			Backoff:           grpcbackoff.Config{BaseDelay: minReconnectDelay, Multiplier: 2, MaxDelay: rules.MaxReconnectDelay},
+			MinConnectTimeout: rules.MaxReconnectDelay,
+		}),
+		// One name may resolve to several writers. Shuffling spreads the watchers
+		// over them, and changes nothing for a name with one address.
+		grpc.WithDisableServiceConfig(),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}`),
+	}
+}
+
+// awaitReady returns once a call on conn would not have to wait. A frozen
+// writer's kernel accepts connections, but it never completes the handshake.
+func awaitReady(ctx context.Context, conn *grpc.ClientConn) {
+	ctx, cancel := context.WithTimeout(ctx, 2*rules.MaxReconnectDelay)
+	defer cancel()
+	for state := conn.GetState(); state != connectivity.Ready && state != connectivity.TransientFailure; state = conn.GetState() {
+		conn.Connect()
+		if !conn.WaitForStateChange(ctx, state) {
+			return
+		}
+	}
+}
+
+func (d dialResult) close() {
+	if d.conn != nil {
+		_ = d.conn.Close()
+	}
+}
+
+// open starts a stream on a dialled connection, and waits for its Welcome.
+func (c *connector) open(ctx context.Context, d dialResult) (*session, error) {
+	if d.err != nil {
+		return nil, d.err
+	}
+	c.hello.Attempt++
+	s := newSession(ctx, c.Client, d, c.hello.GetHeartbeatInterval().AsDuration())
+	welcome, err := s.handshake(proto.CloneOf(c.hello))
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	if !c.welcomeLogged {
+		c.log.Info("connected to the writer", "writer", d.writer.address, "node", welcome.GetNodeName())
+	}
+	c.welcomeLogged = true
+	return s, nil
+}
+
+// serve runs a welcomed stream to its end.
+func (c *connector) serve(ctx context.Context, s *session) {
+	defer s.close()
+	began := time.Now()
+	err := s.run()
+	// Progress is an ack, or a stream that lasted. A Welcome alone does not count,
+	// because the writer may go on to refuse the snapshot every time.
+	if s.window.everAcked() || time.Since(began) > rules.MaxReconnectDelay {
+		c.welcomeLogged = false
+		for _, w := range c.writers {
+			w.failures = 0
+			w.logged.Reset()
+		}
+	}
+	c.recordFailure(ctx, s.writer, "the stream to the writer ended", err)
+}
+
+func (c *connector) recordFailure(ctx context.Context, w *writer, what string, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	w.failures++
+	c.metrics.failures.WithLabelValues(status.Code(err).String()).Inc()
+	if w.logged.First(logonce.Of(err)) {
+		c.welcomeLogged = false
+		c.log.Warn(what+"; retrying", "writer", w.address, "code", status.Code(err).String(),
+			"cause", status.Convert(err).Message(), "cure", cure(err))
+	}
+}
