@@ -187,8 +187,7 @@ func (l *Loop) ack(ctx context.Context) error {
 
 // wait returns when there may be work.
 func (l *Loop) wait(ctx context.Context, deadline time.Time) {
-	stale := l.store.Record().Stale()
-	if l.planner.Dirty() && (l.planner.Described() || stale) || l.audit.finishedSnapshot() {
+	if l.planner.Dirty() || l.audit.finishedSnapshot() {
 		return
 	}
 	var alarm <-chan time.Time
@@ -196,7 +195,7 @@ func (l *Loop) wait(ctx context.Context, deadline time.Time) {
 		alarm = time.After(time.Until(deadline))
 	}
 	var renewals <-chan struct{}
-	if stale {
+	if l.store.Record().Stale() {
 		renewals = l.Events.renewals
 	}
 	select {

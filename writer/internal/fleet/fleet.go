@@ -1,5 +1,6 @@
 // Package fleet knows which clusters exist and who attends them. It gives each
-// stream its loop, and times the leases of the clusters that have none.
+// stream its loop, and times the leases of the clusters that have none. Its
+// refusals are part of the protocol, so they are gRPC statuses.
 package fleet
 
 import (
@@ -29,21 +30,28 @@ type Fleet struct {
 	Env *cluster.Env
 
 	session *session
-	streams *streams
 	listing atomic.Pointer[[]record.Entry]
+	holders sync.Map // of the streams and jobs that have, or are taking, a fence
+
+	mu      sync.Mutex
+	streams map[string]*Stream // by cluster
 }
 
 // New returns a fleet, which takes no cluster before Run is called.
 func New(env *store.Env, config Config) *Fleet {
-	f := &Fleet{Config: config, streams: newStreams()}
-	f.session = newSession(env, "rollcall writer "+config.Address, f.streams.endAll)
+	f := &Fleet{Config: config, streams: map[string]*Stream{}}
+	f.session = newSession(env, "rollcall writer "+config.Address, func(cause error) {
+		for _, s := range f.Streams() {
+			s.End(cause)
+		}
+	})
 	f.Env = &cluster.Env{Env: env, ReapHold: config.ReapHold, Watched: f.session.watched}
 	f.listing.Store(new([]record.Entry))
 	return f
 }
 
 // Ready returns nil while the writer is in contact with Consul.
-func (f *Fleet) Ready() error { return f.session.ready() }
+func (f *Fleet) Ready() error { return f.session.contact.Load().err }
 
 // Run works until ctx ends. Then it calls endCalls, which must wait for all that
 // may still write, and ends the Consul session.

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/google/uuid"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
@@ -51,7 +55,7 @@ func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, sn
 		return nil, err
 	}
 	// A plan is most useful beside a running watcher, so a later term does not refuse it.
-	if err := mayReplace(entry, hello); errors.Is(err, ErrOtherUID) {
+	if err := mayReplace(entry, hello); status.Code(err) == codes.AlreadyExists {
 		return nil, err
 	}
 	rec, err := f.recordAfter(ctx, entry, hello, "")
@@ -94,6 +98,14 @@ func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *roll
 	return rec, err
 }
 
+// newHolder returns a value for record.Record.Holder, and the function to call
+// once nothing more is done in its name.
+func (f *Fleet) newHolder() (string, func()) {
+	holder := uuid.NewString()
+	f.holders.Store(holder, nil)
+	return holder, func() { f.holders.Delete(holder) }
+}
+
 // take replaces a cluster's record by what next makes of it, unless next objects.
 func (f *Fleet) take(ctx context.Context, clusterID, holder string, next func(record.Entry) (record.Record, error)) (*record.Fence, error) {
 	for attempt := 1; ; attempt++ {
@@ -122,16 +134,16 @@ func mayReplace(entry record.Entry, hello *rollcallv1.Hello) error {
 	switch {
 	case entry.Index == 0:
 	case entry.UID != hello.GetClusterUid():
-		return refuse(ErrOtherUID, "cluster ID %q belongs to the cluster with UID %q (watcher %q), and this one has UID %q. "+
+		return status.Errorf(codes.AlreadyExists, "cluster ID %q belongs to the cluster with UID %q (watcher %q), and this one has UID %q. "+
 			"Give it another --cluster-id or, if the first is gone for good, run rollcall purge %s",
 			entry.Cluster, entry.UID, entry.Watcher, hello.GetClusterUid(), entry.Cluster)
 	case entry.Stale():
 	case term.Before(entry.Term):
-		return refuse(record.ErrLost,
+		return status.Errorf(codes.Aborted,
 			"watcher %q has cluster %q with a later term (%s), so this one is refused until that lease is stale. Run one watcher, or several with --leader-elect",
 			entry.Watcher, entry.Cluster, entry.Term.Format(time.RFC3339))
 	case term.Equal(entry.Term) && hello.GetAttempt() < entry.Attempt:
-		return refuse(record.ErrLost, "this is attempt %d, and attempt %d already has cluster %q", hello.GetAttempt(), entry.Attempt, entry.Cluster)
+		return status.Errorf(codes.Aborted, "this is attempt %d, and attempt %d already has cluster %q", hello.GetAttempt(), entry.Attempt, entry.Cluster)
 	}
 	return nil
 }

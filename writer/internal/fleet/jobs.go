@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -63,10 +66,10 @@ func (f *Fleet) mayEnd(entry record.Entry, uid string) error {
 	case entry.Index == 0:
 		return NoRecord(entry.Cluster)
 	case uid != "" && uid != entry.UID:
-		return refuse(ErrOtherUID, "cluster ID %q belongs to the cluster with UID %q (watcher %q), not %.140q, so nothing was purged",
+		return status.Errorf(codes.AlreadyExists, "cluster ID %q belongs to the cluster with UID %q (watcher %q), not %.140q, so nothing was purged",
 			entry.Cluster, entry.UID, entry.Watcher, uid)
 	case f.Connected(entry):
-		return refuse(ErrWrongState,
+		return status.Errorf(codes.FailedPrecondition,
 			"watcher %q of cluster %q is connected to writer %q and would register everything again; stop it first. If that writer was killed, wait %v",
 			entry.Watcher, entry.Cluster, entry.Writer, 2*consul.SessionTTL)
 	}
@@ -77,7 +80,7 @@ func (f *Fleet) mayEnd(entry record.Entry, uid string) error {
 func (f *Fleet) runJob(ctx context.Context, clusterID string, job cluster.Job, progress store.Progress,
 	next func(record.Entry) (record.Record, error),
 ) error {
-	holder, done := f.streams.newHolder()
+	holder, done := f.newHolder()
 	defer done()
 	fence, err := f.take(ctx, clusterID, holder, next)
 	if err != nil {

@@ -6,6 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
@@ -22,8 +26,8 @@ func (f *Fleet) Read(ctx context.Context, clusterID string) (record.Entry, error
 // is harmless: whatever is decided from it is guarded by the record's index.
 func (f *Fleet) Listing() []record.Entry { return *f.listing.Load() }
 
-// Listed is Read from the latest listing.
-func (f *Fleet) Listed(clusterID string) record.Entry {
+// listed is Read from the latest listing.
+func (f *Fleet) listed(clusterID string) record.Entry {
 	entries := f.Listing()
 	i, found := slices.BinarySearchFunc(entries, clusterID, func(e record.Entry, id string) int { return strings.Compare(e.Cluster, id) })
 	if !found {
@@ -49,7 +53,7 @@ func (f *Fleet) watchRecords(ctx context.Context) {
 		for _, s := range f.Streams() {
 			// A replaced stream ends without waiting for its loop, which a slow request
 			// may hold up. Meanwhile its watcher's renewals would reach nobody.
-			entry := f.Listed(s.Cluster)
+			entry := f.listed(s.Cluster)
 			if entry.Err == nil && entry.Index > s.takenAt && entry.Holder != s.holder {
 				s.End(entry.Lost())
 			}
@@ -61,13 +65,38 @@ func (f *Fleet) watchRecords(ctx context.Context) {
 // abandoned reports a record that this writer has locked for a holder that is
 // gone, because the unlocking failed or a hello was committed after its timeout.
 func (f *Fleet) abandoned(entry record.Entry) bool {
-	return entry.Session != "" && entry.Session == f.session.id() && !f.streams.holds(entry.Holder)
+	_, active := f.holders.Load(entry.Holder)
+	return entry.Session != "" && entry.Session == f.session.id() && !active
 }
 
 // Connected reports whether any writer has a stream for the cluster.
 func (f *Fleet) Connected(entry record.Entry) bool { return entry.Connected() && !f.abandoned(entry) }
 
-// Elsewhere reports whether another writer has the cluster's stream.
-func (f *Fleet) Elsewhere(entry record.Entry) bool {
+// elsewhere reports whether another writer has the cluster's stream.
+func (f *Fleet) elsewhere(entry record.Entry) bool {
 	return entry.Connected() && entry.Session != f.session.id() && entry.Writer != f.Address
+}
+
+// Redirect fails if another writer has a cluster's stream. Unless fresh is set,
+// it asks Consul only if the listing says so.
+func (f *Fleet) Redirect(ctx context.Context, clusterID string, fresh bool) error {
+	if clusterID == "" || !fresh && !f.elsewhere(f.listed(clusterID)) {
+		return nil
+	}
+	entry, err := f.Read(ctx, clusterID)
+	if err == nil && f.elsewhere(entry) {
+		return redirect(entry)
+	}
+	return err
+}
+
+func redirect(entry record.Entry) error {
+	plain := status.Newf(codes.FailedPrecondition, "the stream of cluster %q is on writer %q; ask that one", entry.Cluster, entry.Writer)
+	detailed, _ := plain.WithDetails(&rollcallv1.Redirect{Writer: entry.Writer}) // Text from JSON always encodes.
+	return detailed.Err()
+}
+
+// NoRecord refuses a call about a cluster that has no record.
+func NoRecord(clusterID string) error {
+	return status.Errorf(codes.NotFound, "cluster %q has no record in Consul; rollcall status lists those that have", clusterID)
 }

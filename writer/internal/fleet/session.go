@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/backoff"
@@ -23,48 +24,49 @@ const (
 	endStreamsAfter = consul.SessionTTL / 2
 )
 
-var (
-	errStarting    = errors.New("the writer has not reached Consul yet")
-	contactBackoff = backoff.Schedule{First: 100 * time.Millisecond, Last: renewEvery}
-)
+var contactBackoff = backoff.Schedule{First: 100 * time.Millisecond, Last: renewEvery}
 
 // session keeps the writer's Consul session, which locks the records that it
 // serves. Renewing it costs no Raft entry, and doubles as the test of contact.
 type session struct {
 	env        *store.Env
 	name       string
-	endStreams func(error)
+	endStreams func(cause error)
 	started    chan struct{} // closed after the first attempt
-
-	mu sync.Mutex
-	// current stays until it is replaced, so that no record is ever written unlocked by mistake.
-	current string
-	err     error
-	logged  logonce.Causes
-	// lastContact is the last renewal, and contactSince the first of those without a break.
-	lastContact, contactSince time.Time
+	contact    atomic.Pointer[contact]
+	logged     logonce.Causes
 }
 
+// contact is the outcome of the latest attempt to renew the session.
+type contact struct {
+	// id stays until it is replaced, so that no record is ever written unlocked by mistake.
+	id  string
+	err error
+	// last is the latest renewal, and since is the first of those without a break.
+	last, since time.Time
+}
+
+func (c *contact) broken(now time.Time) bool { return c.err != nil || now.Sub(c.last) > breakAfter }
+
 func newSession(env *store.Env, name string, endStreams func(error)) *session {
-	return &session{env: env, name: name, endStreams: endStreams, started: make(chan struct{}), err: errStarting}
+	s := &session{env: env, name: name, endStreams: endStreams, started: make(chan struct{})}
+	s.contact.Store(&contact{err: errors.New("the writer has not reached Consul yet")})
+	return s
 }
 
 func (s *session) run(ctx context.Context) {
 	start := sync.OnceFunc(func() { close(s.started) })
-	for failures := 0; ; {
-		id, err := s.renew(ctx)
-		if ctx.Err() != nil {
+	for failures, pause := 0, time.Duration(0); backoff.Sleep(ctx, pause); start() {
+		switch id, err := s.renew(ctx); {
+		case ctx.Err() != nil:
 			return
-		}
-		s.update(id, err)
-		start()
-		failures++
-		pause := contactBackoff.Delay(failures)
-		if err == nil {
+		case err != nil:
+			s.failed(err)
+			failures++
+			pause = contactBackoff.Delay(failures)
+		default:
+			s.renewed(id)
 			failures, pause = 0, renewEvery
-		}
-		if !backoff.Sleep(ctx, pause) {
-			return
 		}
 	}
 }
@@ -78,53 +80,43 @@ func (s *session) renew(ctx context.Context) (string, error) {
 	return s.env.Consul.CreateSession(ctx, s.name)
 }
 
-func (s *session) update(id string, err error) {
-	s.env.Metrics.CountError(err)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now, was := time.Now(), s.err
-	if err == nil {
-		if was != nil {
-			s.env.Log.Info("in contact with Consul")
-		}
-		if was != nil || id != s.current || now.Sub(s.lastContact) > breakAfter {
-			s.contactSince = now
-		}
-		s.current, s.err, s.lastContact = id, nil, now
-		s.logged.Reset()
-		return
+func (s *session) renewed(id string) {
+	was, now := s.contact.Load(), time.Now()
+	next := contact{id: id, last: now, since: was.since}
+	if was.broken(now) || id != was.id {
+		next.since = now
 	}
-	s.err = err
+	s.contact.Store(&next)
+	if was.err != nil {
+		s.logged.Reset()
+		s.env.Log.Info("in contact with Consul")
+	}
+}
+
+func (s *session) failed(err error) {
+	s.env.Metrics.CountError(err)
 	cause := "denied"
 	if !errors.Is(err, consul.ErrDenied) {
 		cause = "unreachable"
-		s.err = fmt.Errorf("the writer cannot reach Consul (check --consul-address or CONSUL_HTTP_ADDR, and that Consul has a leader): %w", err)
+		err = fmt.Errorf("the writer cannot reach Consul (check --consul-address or CONSUL_HTTP_ADDR, and that Consul has a leader): %w", err)
 	}
+	was := s.contact.Load()
+	s.contact.Store(&contact{id: was.id, err: err, last: was.last})
 	if s.logged.First(cause) {
-		s.env.Log.Error("no contact with Consul; retrying", "error", s.err)
+		s.env.Log.Error("no contact with Consul; retrying", "error", err)
 	}
-	if now.Sub(s.lastContact) > endStreamsAfter {
-		s.endStreams(s.err)
+	if time.Since(was.last) > endStreamsAfter {
+		s.endStreams(err)
 	}
 }
 
-func (s *session) id() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.current
-}
+func (s *session) id() string { return s.contact.Load().id }
 
-func (s *session) ready() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.err
-}
-
-// await is ready for a caller that may have come before the first attempt.
+// await returns why there is no contact, or nil, once the first attempt has been made.
 func (s *session) await(ctx context.Context) error {
 	select {
 	case <-s.started:
-		return s.ready()
+		return s.contact.Load().err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -132,12 +124,10 @@ func (s *session) await(ctx context.Context) error {
 
 // watched returns since when the writer has run, and had Consul, without a break.
 func (s *session) watched() time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now := time.Now(); s.err != nil || now.Sub(s.lastContact) > breakAfter {
-		return now
+	if c := s.contact.Load(); !c.broken(time.Now()) {
+		return c.since
 	}
-	return s.contactSince
+	return time.Now()
 }
 
 // end ends the session, which unlocks any record that is still locked.

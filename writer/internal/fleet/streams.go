@@ -1,93 +1,131 @@
 package fleet
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
+	"time"
 
-	"github.com/google/uuid"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
-// streams knows who, in this writer, has or is taking a fence.
-type streams struct {
-	mu        sync.Mutex
-	byCluster map[string]*Stream
-	holders   map[string]struct{}
+// Stream is a Sync call that has taken its cluster.
+type Stream struct {
+	*cluster.Loop
+	Cluster string
+	Since   time.Time
+	// Context ends with the stream, and End ends it.
+	Context context.Context
+	End     context.CancelCauseFunc
+
+	holder string
+	// takenAt is the Raft index of the hello, which orders the streams of one cluster.
+	takenAt uint64
 }
 
-func newStreams() *streams {
-	return &streams{byCluster: map[string]*Stream{}, holders: map[string]struct{}{}}
-}
-
-// newHolder returns a value for record.Record.Holder, and the function to call
-// once nothing more is done in its name.
-func (ss *streams) newHolder() (string, func()) {
-	holder := uuid.NewString()
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	ss.holders[holder] = struct{}{}
-	return holder, func() {
-		ss.mu.Lock()
-		defer ss.mu.Unlock()
-		delete(ss.holders, holder)
+// Attend has a cluster from its hello to the end of its stream, and returns why
+// that ended. It calls taken once it has the cluster, and before the loop starts.
+func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, taken func(*Stream)) error {
+	holder, done := f.newHolder()
+	defer done()
+	fence, err := f.takeForStream(ctx, hello, holder)
+	if err != nil {
+		return err
 	}
+	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index()}
+	s.Loop = cluster.NewLoop(f.Env, fence, hello, limits)
+	s.Context, s.End = context.WithCancelCause(ctx)
+	defer s.End(nil)
+	f.add(s)
+	defer f.remove(s)
+	f.Env.Log.Info("cluster connected", "cluster", s.Cluster, "watcher", hello.GetWatcher())
+
+	taken(s)
+	err = s.Run(s.Context)
+
+	f.Env.Log.Info("cluster disconnected; its instances stay", "cluster", s.Cluster, "cause", status.Convert(err).Message())
+	if err := f.unlock(ctx, fence, s.Events); err != nil && !errors.Is(err, record.ErrLost) {
+		f.Env.Log.Debug("the record stays locked for now", "cluster", s.Cluster, "error", err)
+	}
+	return err
 }
 
-func (ss *streams) holds(holder string) bool {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	_, ok := ss.holders[holder]
-	return ok
-}
-
-// add makes a stream its cluster's, and ends the earlier of two. The fence would
-// stop that one anyway; this only tells it sooner.
-func (ss *streams) add(s *Stream) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	if other := ss.byCluster[s.Cluster]; other != nil {
-		if other.takenAt > s.takenAt {
-			s, other = other, s
+// unlock leaves a cluster unattended, for any writer to time the rest of its lease.
+func (f *Fleet) unlock(ctx context.Context, fence *record.Fence, events *cluster.Events) error {
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	unrenewed := min(time.Since(events.Renewed()), time.Since(f.session.watched()))
+	return fence.Unlock(ctx, func(rec *record.Record) {
+		rec.Unrenewed = max(unrenewed, 0)
+		if events.Renewed().After(rec.StaleSince) { // The loop may have ended before it could record that.
+			rec.StaleSince, rec.StaleMarked = time.Time{}, false
 		}
-		other.End(fmt.Errorf("%w by a later hello", record.ErrLost))
-	}
-	ss.byCluster[s.Cluster] = s
+	})
 }
 
-func (ss *streams) remove(s *Stream) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	if ss.byCluster[s.Cluster] == s {
-		delete(ss.byCluster, s.Cluster)
+// StreamFor returns a cluster's stream, or says why this writer does not have it.
+func (f *Fleet) StreamFor(ctx context.Context, clusterID string) (*Stream, error) {
+	entry, err := f.Read(ctx, clusterID)
+	switch s := f.StreamOf(entry); {
+	case err != nil:
+		return nil, err
+	case entry.Index == 0:
+		return nil, NoRecord(clusterID)
+	case s != nil:
+		return s, nil
+	case f.elsewhere(entry):
+		return nil, redirect(entry)
+	case f.Connected(entry):
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"the stream of cluster %q is on another writer that also calls itself %q, or on this one before its restart; try again, and give each writer its own --advertise-address",
+			clusterID, entry.Writer)
 	}
+	return nil, status.Errorf(codes.FailedPrecondition, "no watcher of cluster %q is connected; start one or, if the cluster is gone, run rollcall purge", clusterID)
+}
+
+// Streams returns this writer's streams, in no order.
+func (f *Fleet) Streams() []*Stream {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Values(f.streams))
 }
 
 // StreamOf returns the stream that a record names, if this writer has it.
-func (f *Fleet) StreamOf(entry record.Entry) *Stream { return f.streams.of(entry) }
-
-// Streams returns this writer's streams, in no order.
-func (f *Fleet) Streams() []*Stream { return f.streams.all() }
-
-func (ss *streams) of(entry record.Entry) *Stream {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	if s := ss.byCluster[entry.Cluster]; s != nil && s.holder == entry.Holder {
+func (f *Fleet) StreamOf(entry record.Entry) *Stream {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s := f.streams[entry.Cluster]; s != nil && s.holder == entry.Holder {
 		return s
 	}
 	return nil
 }
 
-func (ss *streams) all() []*Stream {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	return slices.Collect(maps.Values(ss.byCluster))
+// add makes a stream its cluster's, and ends the earlier of two. The fence would
+// stop that one anyway; this only tells it sooner.
+func (f *Fleet) add(s *Stream) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if other := f.streams[s.Cluster]; other != nil {
+		if other.takenAt > s.takenAt {
+			s, other = other, s
+		}
+		other.End(fmt.Errorf("%w by a later hello", record.ErrLost))
+	}
+	f.streams[s.Cluster] = s
 }
 
-func (ss *streams) endAll(cause error) {
-	for _, s := range ss.all() {
-		s.End(cause)
+func (f *Fleet) remove(s *Stream) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.streams[s.Cluster] == s {
+		delete(f.streams, s.Cluster)
 	}
 }

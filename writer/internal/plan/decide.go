@@ -99,7 +99,7 @@ func (in *Input) sync() (Plan, error) {
 		in.markAll(byLease)
 	}
 	switch {
-	case !in.Described() && state == lease.Live:
+	case !in.Described() && !in.Dirty() && state == lease.Live:
 		return Plan{State: in.State, Deadline: leaseDeadline}, nil
 	case !in.Trusted:
 		return in.need(NeedRead), nil

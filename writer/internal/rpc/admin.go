@@ -68,10 +68,8 @@ func (h adminService) withStream(ctx context.Context, clusterID string, work fun
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stop := context.AfterFunc(s.Context, func() { cancel(errStreamEnded) })
-	defer stop()
+	ctx, release := endWith(ctx, s.Context, errStreamEnded)
+	defer release()
 	return work(ctx, s)
 }
 

@@ -45,19 +45,6 @@ func (h *Handlers) Register(server grpc.ServiceRegistrar) {
 	rollcallv1.RegisterAdminServiceServer(server, adminService{Handlers: h})
 }
 
-// Close ends all streaming calls, refuses new ones, and waits for what may still write.
-func (h *Handlers) Close() { h.calls.close() }
-
-// serve runs a streaming call, if the limits allow it, and returns its status.
-func (h *Handlers) serve(ctx context.Context, handle func(context.Context) error) error {
-	ctx, end, err := h.calls.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer end()
-	return h.statusOf(ctx, handle(ctx))
-}
-
 // admit receives a hello, checks all about it that needs no Consul, and fills in its defaults.
 func admit[T interface{ GetHello() *rollcallv1.Hello }](ctx context.Context, h *Handlers, action trust.Action, receive func() (T, error),
 ) (hello *rollcallv1.Hello, limits desired.Limits, err error) {

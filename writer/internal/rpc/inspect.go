@@ -8,7 +8,6 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/trust"
-	"github.com/rollcall/rollcall/writer/internal/fleet"
 	"github.com/rollcall/rollcall/writer/internal/inspect"
 )
 
@@ -57,7 +56,7 @@ func (h inspectService) WatchChanges(request *rollcallv1.WatchChangesRequest, ca
 		}
 		changes, cancel := h.changes.Subscribe(scope.Cluster, request.GetService())
 		defer cancel()
-		if err := h.redirect(ctx, scope.Cluster); err != nil {
+		if err := h.fleet.Redirect(ctx, scope.Cluster, true); err != nil {
 			return err
 		}
 		ticker := time.NewTicker(time.Second)
@@ -69,23 +68,11 @@ func (h inspectService) WatchChanges(request *rollcallv1.WatchChangesRequest, ca
 			case change := <-changes:
 				err = call.Send(change)
 			case <-ticker.C:
-				if len(changes) == 0 && h.fleet.Elsewhere(h.fleet.Listed(scope.Cluster)) {
-					err = h.redirect(ctx, scope.Cluster)
+				if len(changes) == 0 {
+					err = h.fleet.Redirect(ctx, scope.Cluster, false)
 				}
 			}
 		}
 		return err
 	})
-}
-
-// redirect fails if another writer has the cluster's stream.
-func (h inspectService) redirect(ctx context.Context, clusterID string) error {
-	if clusterID == "" {
-		return nil
-	}
-	entry, err := h.fleet.Read(ctx, clusterID)
-	if err == nil && h.fleet.Elsewhere(entry) {
-		return fleet.Redirect{Entry: entry}
-	}
-	return err
 }

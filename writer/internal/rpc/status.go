@@ -9,12 +9,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/contain"
-	"github.com/rollcall/rollcall/writer/internal/fleet"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
@@ -35,21 +33,13 @@ func (h *Handlers) statusOf(ctx context.Context, err error) error {
 		h.fleet.Env.Log.Error("recovered from a bug; please report it", "error", bug)
 		return status.Error(codes.Internal, "the writer ran into a bug; see its log")
 	}
-	if redirect, ok := errors.AsType[fleet.Redirect](err); ok {
-		detailed, _ := status.New(codes.FailedPrecondition, err.Error()).WithDetails(&rollcallv1.Redirect{Writer: redirect.Writer})
-		return detailed.Err() // The detail always encodes: the writer's name came out of JSON.
-	}
 	code := codes.Unavailable
 	switch {
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 		return status.FromContextError(err).Err()
-	case errors.Is(err, fleet.ErrNoRecord):
-		code = codes.NotFound
-	case errors.Is(err, fleet.ErrOtherUID):
-		code = codes.AlreadyExists
 	case errors.Is(err, record.ErrLost), errors.Is(err, cluster.ErrExpired):
 		code = codes.Aborted
-	case errors.Is(err, consul.ErrDenied), errors.Is(err, record.ErrUnreadable), errors.Is(err, fleet.ErrWrongState),
+	case errors.Is(err, consul.ErrDenied), errors.Is(err, record.ErrUnreadable),
 		errors.Is(err, catalog.ErrAgentNode), errors.Is(err, plan.ErrNotCurrent):
 		code = codes.FailedPrecondition
 	case errors.As(err, new(*url.Error)):
