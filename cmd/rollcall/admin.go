@@ -16,10 +16,10 @@ import (
 )
 
 func newResyncCommand() *cobra.Command {
-	return onConsole(&cobra.Command{
+	return consoleCommand(&cobra.Command{
 		Use:   "resync CLUSTER",
 		Short: "Have a cluster send a snapshot now, and wait until it is committed",
-		Args:  needs("CLUSTER"),
+		Args:  oneArg("CLUSTER"),
 	}, func(ctx context.Context, c console.Console, clusterID string) error { return c.Resync(ctx, clusterID) })
 }
 
@@ -27,10 +27,10 @@ func newReapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reap CLUSTER",
 		Short: "Carry out a held removal, and remove what adoption left over",
-		Args:  needs("CLUSTER"),
+		Args:  oneArg("CLUSTER"),
 	}
 	dryRun := addDryRunFlag(cmd)
-	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
 		return c.Reap(ctx, &rollcallv1.ReapRequest{ClusterId: clusterID, DryRun: *dryRun})
 	})
 }
@@ -42,13 +42,13 @@ func newPurgeCommand() *cobra.Command {
 		Long:  "Purge removes a cluster from Consul. It refuses while the cluster's watcher is connected.",
 		Example: `  rollcall purge ci-4711 --dry-run
   rollcall purge ci-4711 --wait 2m --ignore-not-found`,
-		Args: needs("CLUSTER"),
+		Args: oneArg("CLUSTER"),
 	}
 	dryRun, wait := addDryRunFlag(cmd), addWaitFlag(cmd)
 	uid := cmd.Flags().String("cluster-uid", "", "refuse unless the cluster's kube-system namespace had this `UID`")
 	ignoreNotFound := cmd.Flags().Bool("ignore-not-found", false, "succeed if the cluster is not in Consul")
-	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
-		if cmd.Flags().Changed("cluster-uid") && lowered(*uid) == "" {
+	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		if cmd.Flags().Changed("cluster-uid") && normalize(*uid) == "" {
 			// An unset shell variable must not switch the guard off.
 			return usageError(errors.New("--cluster-uid is empty; give the UID, or leave the flag out"))
 		}
@@ -68,10 +68,10 @@ func newReleaseCommand() *cobra.Command {
 		Long: `Release leaves a cluster's instances in Consul, and removes rollcall's marks, its record, and
 the checks and per-port services that consul-k8s sync-catalog would never update. It refuses
 while the cluster's watcher is connected.`,
-		Args: needs("CLUSTER"),
+		Args: oneArg("CLUSTER"),
 	}
 	dryRun, wait := addDryRunFlag(cmd), addWaitFlag(cmd)
-	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
 		return c.Release(ctx, &rollcallv1.ReleaseRequest{ClusterId: clusterID, DryRun: *dryRun}, *wait)
 	})
 }

@@ -27,9 +27,9 @@ func newCertsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
-		issuing(&cobra.Command{Use: "ca", Short: "Make a certificate authority", Args: cobra.NoArgs}, 10*year,
+		issueCommand(&cobra.Command{Use: "ca", Short: "Make a certificate authority", Args: cobra.NoArgs}, 10*year,
 			func([]string) (certs.Request, error) { return certs.ForAuthority(), nil }),
-		issuing(&cobra.Command{Use: "writer HOST...", Short: "Issue the certificate of writers that are dialled by these names or addresses"}, year,
+		issueCommand(&cobra.Command{Use: "writer HOST...", Short: "Issue the certificate of writers that are dialled by these names or addresses"}, year,
 			func(hosts []string) (certs.Request, error) { return certs.ForWriter(settings.List(hosts...)...) }),
 		newCallerCertCommand(trust.Cluster, "ID", "Issue a watcher's certificate: it syncs, inspects and purges only that cluster"),
 		newCallerCertCommand(trust.Viewer, "NAME", "Issue a certificate that inspects every cluster"),
@@ -39,18 +39,18 @@ func newCertsCommand() *cobra.Command {
 }
 
 func newCallerCertCommand(role trust.Role, argument, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: string(role) + " " + argument, Short: short, Args: needs(argument)}
+	cmd := &cobra.Command{Use: string(role) + " " + argument, Short: short, Args: oneArg(argument)}
 	if role == trust.Cluster {
 		cmd.Aliases = []string{"watcher"}
 	}
 	domain := cmd.Flags().String("trust-domain", certs.DefaultTrustDomain, "`DOMAIN` in the certificate's URI, spiffe://DOMAIN/ROLE/NAME")
-	return issuing(cmd, year, func(args []string) (certs.Request, error) {
-		return certs.ForCaller(lowered(*domain), trust.Caller{Role: role, Name: lowered(args[0])})
+	return issueCommand(cmd, year, func(args []string) (certs.Request, error) {
+		return certs.ForCaller(normalize(*domain), trust.Caller{Role: role, Name: normalize(args[0])})
 	})
 }
 
-// issuing makes cmd issue the certificate that describe gives for its arguments.
-func issuing(cmd *cobra.Command, validFor time.Duration, describe func(args []string) (certs.Request, error)) *cobra.Command {
+// issueCommand makes cmd issue the certificate that describe gives for its arguments.
+func issueCommand(cmd *cobra.Command, validFor time.Duration, describe func(args []string) (certs.Request, error)) *cobra.Command {
 	var store certs.Store
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Flags().StringVar(&store.Dir, "dir", "certs", "`DIR` that has ca.crt and ca.key, and gets the new files")
@@ -74,4 +74,4 @@ func issuing(cmd *cobra.Command, validFor time.Duration, describe func(args []st
 	return cmd
 }
 
-func lowered(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+func normalize(text string) string { return strings.ToLower(strings.TrimSpace(text)) }

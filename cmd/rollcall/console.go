@@ -25,18 +25,18 @@ type consoleFlags struct {
 	format  *output.Format
 }
 
-// consoleAction is such a command. clusterID is its argument, or "" without one.
+// consoleAction is the body of such a command. clusterID is its argument, or "" without one.
 type consoleAction func(ctx context.Context, c console.Console, clusterID string) error
 
-// onConsole makes cmd take those flags and a cluster's ID, and carry out action.
-func onConsole(cmd *cobra.Command, action consoleAction) *cobra.Command {
+// consoleCommand gives cmd the consoleFlags, and makes it run action.
+func consoleCommand(cmd *cobra.Command, action consoleAction) *cobra.Command {
 	f := &consoleFlags{tls: addClientTLSFlags(cmd), format: addOutputFlag(cmd)}
 	cmd.Flags().StringSliceVar(&f.writers, "writer", []string{defaultWriterAddress}, "`HOST:PORT` of any writer, or several with commas")
 	cmd.Flags().DurationVar(&f.timeout, "connect-timeout", 5*time.Second, "how long a writer has to answer a new connection")
 	cmd.ValidArgsFunction = f.completeCluster
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, err := f.console(cmd)
-		clusterID := lowered(strings.Join(args, ""))
+		clusterID := normalize(strings.Join(args, ""))
 		if err == nil && len(args) > 0 {
 			err = rules.ClusterID(clusterID)
 		}
@@ -60,7 +60,7 @@ func (f *consoleFlags) console(cmd *cobra.Command) (console.Console, error) {
 	return console.Console{Writers: writers, Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr(), Format: *f.format}, err
 }
 
-// completeCluster offers nothing if anything fails: a shell has no room for errors.
+// completeCluster offers nothing if anything fails: shell completion cannot show errors.
 func (f *consoleFlags) completeCluster(cmd *cobra.Command, args []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	if len(args) > 0 || settings.FromEnvironment(cmd.Flags()) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -80,8 +80,8 @@ func (f *consoleFlags) completeCluster(cmd *cobra.Command, args []string, typed 
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
-// needs accepts exactly one argument, and names it if it is missing.
-func needs(argument string) cobra.PositionalArgs {
+// oneArg accepts exactly one argument, and names it if it is missing.
+func oneArg(argument string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return fmt.Errorf("%s takes one %s, but got %d arguments", cmd.Name(), argument, len(args))

@@ -50,7 +50,8 @@ func report(cmd *cobra.Command, err error) int {
 		}
 		return code
 	}
-	// Only these may span lines: they quote nobody but the person at the keyboard.
+	// Only usage errors may span lines. They quote nothing but the user's own
+	// input, so nobody else can forge a line of output.
 	for line := range strings.SplitSeq("rollcall: "+strings.ReplaceAll(message, "\t", "  "), "\n") {
 		output.Line(cmd.ErrOrStderr(), "%s", line)
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/rollcall/rollcall/internal/trust"
 )
 
-// Each add…Flags function returns what its flags fill in before RunE is called.
+// Each add…Flags function returns the value that its flags are parsed into. That
+// value is set by the time RunE is called.
 
 const defaultWriterAddress = "127.0.0.1:7400"
 
@@ -81,7 +82,8 @@ func positive[T ~int | ~int64](flag string, value T) error {
 	return nil
 }
 
-// withFlagHint adds the cure to two slips that the flag parser only names.
+// withFlagHint adds advice to two common errors of the flag parser: a bad
+// duration, and a long flag with one dash.
 func withFlagHint(cmd *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
 		return fmt.Errorf("--%s %q must be a duration in ms, s, m or h, such as 30s or 72h", invalid.GetFlag().Name, invalid.GetValue())

@@ -12,15 +12,15 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	return onConsole(&cobra.Command{
+	return consoleCommand(&cobra.Command{
 		Use:   "status [CLUSTER]",
 		Short: "Show clusters: their leases, counts, lag, holds and rejections",
 		Long: `Status shows every cluster, or one in detail. It exits with 3 if one needs attention:
 it is stale or disconnected, or has a hold, a rejection or a writer in trouble.`,
 		Args: optionalCluster,
 	}, func(ctx context.Context, c console.Console, clusterID string) error {
-		well, err := c.Status(ctx, clusterID)
-		if err == nil && !well {
+		healthy, err := c.Status(ctx, clusterID)
+		if err == nil && !healthy {
 			return exitError{code: exitAttention}
 		}
 		return err
@@ -40,9 +40,9 @@ func newInstancesCommand() *cobra.Command {
 	service := addServiceFlag(cmd)
 	namespace := cmd.Flags().StringP("namespace", "n", "", "only Services in this Kubernetes `NAMESPACE`")
 	settings.Choice(cmd, &health, "health", "only instances whose check is", "passing", "warning", "critical")
-	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
 		count, err := c.Instances(ctx, &rollcallv1.ListInstancesRequest{
-			ClusterId: clusterID, Service: lowered(*service), Namespace: lowered(*namespace), PageSize: 5000,
+			ClusterId: clusterID, Service: normalize(*service), Namespace: normalize(*namespace), PageSize: 5000,
 			Health: rollcallv1.Health(rollcallv1.Health_value["HEALTH_"+strings.ToUpper(health)]),
 		})
 		if err == nil && count == 0 && *service != "" {
@@ -61,8 +61,8 @@ reason, and the instance's cluster, Service, Consul name, address and health.`,
 		Args: optionalCluster,
 	}
 	service := addServiceFlag(cmd)
-	return onConsole(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
-		return c.Events(ctx, &rollcallv1.WatchChangesRequest{ClusterId: clusterID, Service: lowered(*service)})
+	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		return c.Events(ctx, &rollcallv1.WatchChangesRequest{ClusterId: clusterID, Service: normalize(*service)})
 	})
 }
 

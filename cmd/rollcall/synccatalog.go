@@ -85,7 +85,8 @@ func (f *syncCatalogFlags) run(ctx context.Context) error {
 	return group.Wait()
 }
 
-// runWriter serves the watcher's cluster, and tends and admits no other.
+// runWriter runs a writer for the watcher's cluster only. It refuses other
+// clusters' streams, and leaves their leases alone.
 func (f *syncCatalogFlags) runWriter(ctx context.Context, w *watcher.Watcher, listeners []*server.Listener) error {
 	id, ok := w.AwaitID(ctx)
 	if !ok {

@@ -12,10 +12,10 @@ import (
 	"github.com/rollcall/rollcall/internal/settings"
 )
 
-// This file has what makes consul-k8s sync-catalog's command line work as it is.
+// This file lets a command line of consul-k8s sync-catalog work unchanged.
 
-// spellings are its names, and its variables, for flags that rollcall has too.
-var spellings = []struct{ name, variable, ours string }{
+// flagAliases are consul-k8s's names and variables for flags that rollcall has too.
+var flagAliases = []struct{ name, variable, ours string }{
 	{"addresses", "CONSUL_ADDRESSES", "consul-address"},
 	{"datacenter", "", "consul-datacenter"},
 	{"api-timeout", "CONSUL_API_TIMEOUT", "consul-timeout"},
@@ -63,13 +63,13 @@ var enterpriseFlags = []struct {
 	{name: "consul-login-namespace", variable: "CONSUL_LOGIN_NAMESPACE"},
 }
 
-func addConsulK8sSpellings(flags *pflag.FlagSet) {
+func addConsulK8sFlags(flags *pflag.FlagSet) {
 	ours := map[string]string{}
-	for _, s := range spellings {
+	for _, s := range flagAliases {
 		ours[s.name] = s.ours
 		flags.Lookup(s.ours).Usage += "; also spelled -" + s.name
 		if s.variable != "" {
-			settings.RatherFrom(flags, s.ours, s.variable)
+			settings.PreferFrom(flags, s.ours, s.variable)
 		}
 	}
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -98,7 +98,7 @@ func addHiddenFlag(flags *pflag.FlagSet, name, variable string, boolean bool, us
 func refuseEnterpriseFlags(flags *pflag.FlagSet) (errs []error) {
 	for _, f := range enterpriseFlags {
 		flag := flags.Lookup(f.name)
-		if value := lowered(flag.Value.String()); value != flag.DefValue && value != "default" {
+		if value := normalize(flag.Value.String()); value != flag.DefValue && value != "default" {
 			errs = append(errs, fmt.Errorf("-%s is %q, but Consul Enterprise namespaces and partitions are not supported; remove %s",
 				f.name, flag.Value, strings.TrimSuffix("the flag or "+f.variable, " or ")))
 		}

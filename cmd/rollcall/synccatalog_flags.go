@@ -61,7 +61,7 @@ func addSyncCatalogFlags(cmd *cobra.Command) *syncCatalogFlags {
 	settings.AlsoFrom(flags, "http-port", "CONSUL_HTTP_PORT")
 	flags.StringVar(&f.caPEM, "ca-cert-pem", "", "Consul's authorities as `PEM` text")
 	settings.AlsoFrom(flags, "ca-cert-pem", "CONSUL_CACERT_PEM")
-	addConsulK8sSpellings(flags)
+	addConsulK8sFlags(flags)
 	return f
 }
 
@@ -75,7 +75,7 @@ func (f *syncCatalogFlags) check() error {
 	if !f.toConsul {
 		errs = append(errs, errors.New("-to-consul=false leaves nothing to do: rollcall syncs only from Kubernetes to Consul"))
 	}
-	if strings.HasPrefix(lowered(strings.Join(f.consul.Addresses, "")), "exec=") {
+	if strings.HasPrefix(normalize(strings.Join(f.consul.Addresses, "")), "exec=") {
 		errs = append(errs, errors.New("-addresses with exec= is not supported; give Consul's DNS name, or its addresses with commas"))
 	}
 	if !strings.HasPrefix(f.metricsPath, "/") {
@@ -90,7 +90,7 @@ func (f *syncCatalogFlags) check() error {
 }
 
 func (f *syncCatalogFlags) purging() bool {
-	return strings.TrimSpace(f.purgeNode) != "" && lowered(f.purgeNode) != "false"
+	return strings.TrimSpace(f.purgeNode) != "" && normalize(f.purgeNode) != "false"
 }
 
 // nodeToPurge is "" if there is to be no purge.
@@ -98,7 +98,7 @@ func (f *syncCatalogFlags) nodeToPurge() string {
 	switch {
 	case !f.purging():
 		return ""
-	case lowered(f.purgeNode) == "true":
+	case normalize(f.purgeNode) == "true":
 		return strings.TrimSpace(f.cluster.NodeName)
 	default:
 		return strings.TrimSpace(f.purgeNode)

@@ -71,7 +71,8 @@ func (f *watcherFlags) run(ctx context.Context) error {
 	return group.Wait()
 }
 
-// config is for a watcher that calls a writer. The dialer is for single calls.
+// config returns the watcher's configuration, and a dialer for one-off calls to
+// the same writers.
 func (f *watcherFlags) config(log *slog.Logger, metrics prometheus.Registerer) (watcher.Config, *remote.Dialer, error) {
 	trusted, err := trust.NewClient(log, *f.tls)
 	if err != nil {

@@ -58,9 +58,9 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	return f
 }
 
-// onlyFlags is cobra.NoArgs with a word on the usual cause, "--k8s-default-sync false".
+// onlyFlags is cobra.NoArgs with a hint for the usual mistake, "--k8s-default-sync false".
 func onlyFlags(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 && (lowered(args[0]) == "true" || lowered(args[0]) == "false") {
+	if len(args) > 0 && (normalize(args[0]) == "true" || normalize(args[0]) == "false") {
 		return fmt.Errorf("unexpected argument %q: a boolean flag takes its value after an equals sign, as in --k8s-default-sync=false", args[0])
 	}
 	return cobra.NoArgs(cmd, args)
@@ -89,8 +89,9 @@ func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 	flags.BoolVar(&o.NamespaceSuffix, "add-k8s-namespace-suffix", false, "append -NAMESPACE to every Consul name that no annotation sets")
 }
 
-// config reads the kubeconfig and sends no request. certifiedID may be empty.
-func (f *clusterFlags) config(log *slog.Logger, certifiedID string) (watcher.Config, error) {
+// config reads the kubeconfig and sends no request. certClusterID is the ID in the
+// client certificate, or empty.
+func (f *clusterFlags) config(log *slog.Logger, certClusterID string) (watcher.Config, error) {
 	config := f.Config
 	if f.ResyncInterval <= 0 {
 		return config, usageError(fmt.Errorf("--resync-interval must be above 0, not %v", f.ResyncInterval))
@@ -101,8 +102,8 @@ func (f *clusterFlags) config(log *slog.Logger, certifiedID string) (watcher.Con
 	}
 	f.server = api.server
 	config.Kubernetes, config.Logger = api.client, log
-	config.ClusterID = cmp.Or(strings.TrimSpace(f.ClusterID), certifiedID)
-	config.Name, _ = os.Hostname() // A nameless watcher syncs as well.
+	config.ClusterID = cmp.Or(strings.TrimSpace(f.ClusterID), certClusterID)
+	config.Name, _ = os.Hostname() // The name is only for display, so it may be empty.
 	config.Lease = &rollcallv1.LeasePolicy{
 		Ttl: durationpb.New(f.ttl), ExpireAfter: durationpb.New(f.expireAfter),
 		OnStale: rollcallv1.StaleAction(rollcallv1.StaleAction_value["STALE_ACTION_"+strings.ToUpper(f.onStale)]),

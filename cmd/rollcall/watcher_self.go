@@ -26,7 +26,7 @@ func withSelf(cmd *cobra.Command) *cobra.Command {
 		switch err := checkArgs(cmd, args); {
 		case !*self && err != nil:
 			return usageError(err)
-		case !*self && *ownID != "" && lowered(*ownID) != lowered(args[0]):
+		case !*self && *ownID != "" && normalize(*ownID) != normalize(args[0]):
 			return usageError(fmt.Errorf("CLUSTER is %q, but --cluster-id or its variable says %q; unset the one that is wrong", args[0], *ownID))
 		case !*self:
 			return run(cmd, args)

@@ -41,7 +41,8 @@ type Request struct {
 	template x509.Certificate
 }
 
-// ForAuthority describes a CA. Its name has the date, to tell it from its successor.
+// ForAuthority describes a CA. Its name includes the time, so that the old and the
+// new CA differ during a rotation.
 func ForAuthority() Request {
 	return Request{file: "ca", template: x509.Certificate{
 		Subject: pkix.Name{CommonName: "rollcall CA " + time.Now().UTC().Format("20060102T150405.000")},

@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/internal/output"
 	"github.com/rollcall/rollcall/internal/remote"
 )
@@ -33,31 +35,31 @@ func (c Console) Resync(ctx context.Context, clusterID string) error {
 		return output.JSON(c.Out, response)
 	}
 	cluster := response.GetCluster()
-	output.Line(c.Out, "Resynced %s: %s, %s.", clusterID, counted(cluster.GetServices(), "Service"), counted(cluster.GetInstances(), "instance"))
+	output.Line(c.Out, "Resynced %s: %s, %s.", clusterID, plural(cluster.GetServices(), "Service"), plural(cluster.GetInstances(), "instance"))
 	c.printSection("Needs attention", concerns(cluster), 0)
 	return nil
 }
 
 // Reap ends a cluster's hold, and removes what adoption left over.
 func (c Console) Reap(ctx context.Context, request *rollcallv1.ReapRequest) error {
-	return c.carryOut(ctx, job{verb: "reap", done: "Reaped", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(),
+	return c.runJob(ctx, job{verb: "reap", done: "Reaped", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(),
 		call: progressOf(rollcallv1.AdminServiceClient.Reap, request)})
 }
 
 // Purge removes a cluster from Consul. For as long as wait, it tries again while
 // the cluster's watcher is connected or no writer answers.
 func (c Console) Purge(ctx context.Context, request *rollcallv1.PurgeRequest, wait time.Duration) error {
-	return c.carryOut(ctx, job{verb: "purge", done: "Purged", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(), wait: wait,
+	return c.runJob(ctx, job{verb: "purge", done: "Purged", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(), wait: wait,
 		call: progressOf(rollcallv1.AdminServiceClient.Purge, request)})
 }
 
 // Release hands a cluster's instances back to consul-k8s. It waits as Purge does.
 func (c Console) Release(ctx context.Context, request *rollcallv1.ReleaseRequest, wait time.Duration) error {
-	return c.carryOut(ctx, job{verb: "release", done: "Released", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(), wait: wait,
+	return c.runJob(ctx, job{verb: "release", done: "Released", clusterID: request.GetClusterId(), dryRun: request.GetDryRun(), wait: wait,
 		call: progressOf(rollcallv1.AdminServiceClient.Release, request)})
 }
 
-// job is long work on one cluster.
+// job is a reap, purge or release of one cluster.
 type job struct {
 	verb, done string
 	clusterID  string
@@ -92,25 +94,27 @@ func progressOf[Request, Response any, Step interface {
 	}
 }
 
-func (c Console) carryOut(ctx context.Context, j job) error {
-	tally := newTally(c.Err, j.verb+" "+j.clusterID)
-	deadline, waitingFor := time.Now().Add(j.wait), ""
+// runJob runs a job and prints its outcome. For as long as j.wait, it tries again
+// after a failure that may pass.
+func (c Console) runJob(ctx context.Context, j job) error {
+	meter := newProgressMeter(c.Err, j.verb+" "+j.clusterID)
+	deadline, printed := time.Now().Add(j.wait), logonce.Causes{Limit: 1}
 	for {
-		err := c.Writers.Call(ctx, func(conn *remote.Conn) error { return j.call(ctx, conn, tally.add) })
-		tally.finish()
+		err := c.Writers.Call(ctx, func(conn *remote.Conn) error { return j.call(ctx, conn, meter.add) })
+		meter.finish()
 		switch code := status.Code(err); {
 		case err == nil:
-			return c.printOutcome(j, tally.all)
+			return c.printOutcome(j, meter.all)
 		case code != codes.FailedPrecondition && code != codes.Unavailable, ctx.Err() != nil, time.Now().After(deadline):
-			if n := len(tally.all.GetChanges()); n > 0 && !j.dryRun {
-				output.Line(c.Err, "Stopped after %s. Run the command again to finish.", counted(n, "change"))
+			if n := len(meter.all.GetChanges()); n > 0 && !j.dryRun {
+				output.Line(c.Err, "Stopped after %s. Run the command again to finish.", plural(n, "change"))
 			}
 			return err
-		case err.Error() != waitingFor:
-			waitingFor = err.Error()
-			output.Line(c.Err, "Waiting up to %s: %s", time.Until(deadline).Round(time.Second), waitingFor)
 		}
-		pause(ctx, retryPause/2)
+		if printed.First(err.Error()) {
+			output.Line(c.Err, "Waiting up to %s: %s", time.Until(deadline).Round(time.Second), err)
+		}
+		backoff.Sleep(ctx, retryDelay/2) // If ctx ends, the next call reports it.
 	}
 }
 
@@ -126,7 +130,7 @@ func (c Console) printOutcome(j job, outcome *rollcallv1.Progress) error {
 		table := output.NewTable(c.Out, "CHANGE", "SERVICE", "CONSUL-NAME", "ADDRESS", "NODE", "ID")
 		for _, change := range changes {
 			i := change.GetInstance()
-			table.Row(word(change.GetKind()), i.GetService(), i.GetConsulName(), endpoint(i), i.GetNode(), i.GetId())
+			table.Row(enumName(change.GetKind()), i.GetService(), i.GetConsulName(), endpoint(i), i.GetNode(), i.GetId())
 		}
 		if err := table.Flush(); err != nil {
 			return err

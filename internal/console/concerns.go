@@ -16,7 +16,7 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 	}
 	switch {
 	case cluster.GetState() == rollcallv1.LeaseState_LEASE_STATE_STALE:
-		note("stale since %s, and %s; %s", moment(cluster.GetStaleSince()), expiry(cluster), cureForStale(cluster))
+		note("stale since %s, and %s; %s", timestamp(cluster.GetStaleSince()), expiry(cluster), cureForStale(cluster))
 	case !cluster.GetConnected():
 		note("no watcher is connected; read the watcher's log")
 	case stream == nil && cluster.GetError() == "":
@@ -26,13 +26,13 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 		note("the writer cannot commit: %s", stream.GetTrouble())
 	}
 	if hold := cluster.GetHold(); hold != nil {
-		note("%s held until %s; if that is intended, run `rollcall reap %s`", held(hold), moment(hold.GetUntil()), id)
+		note("%s held until %s; if that is intended, run `rollcall reap %s`", describeHold(hold), timestamp(hold.GetUntil()), id)
 	}
 	if n := stream.GetRejectionCount(); n > 0 {
-		note("%s in force; `rollcall status %s` lists them", counted(n, "rejection"), id)
+		note("%s in force; `rollcall status %s` lists them", plural(n, "rejection"), id)
 	}
 	if n := cluster.GetLeftoverCount(); n > 0 {
-		note("adoption left over %s; `rollcall reap %s` removes them", counted(n, "instance"), id)
+		note("adoption left over %s; `rollcall reap %s` removes them", plural(n, "instance"), id)
 	}
 	return found
 }
@@ -41,7 +41,7 @@ func expiry(cluster *rollcallv1.Cluster) string {
 	if cluster.GetExpiresAt() == nil {
 		return "never expires"
 	}
-	return "expires at " + moment(cluster.GetExpiresAt())
+	return "expires at " + timestamp(cluster.GetExpiresAt())
 }
 
 func cureForStale(cluster *rollcallv1.Cluster) string {
@@ -51,9 +51,9 @@ func cureForStale(cluster *rollcallv1.Cluster) string {
 	return fmt.Sprintf("start its watcher, or run `rollcall purge %s` if the cluster is gone", cluster.GetId())
 }
 
-func held(hold *rollcallv1.Hold) string {
+func describeHold(hold *rollcallv1.Hold) string {
 	if hold.GetServiceCount() == 0 { // Only the writer with the stream has counts.
 		return "a mass removal is"
 	}
-	return fmt.Sprintf("the removal of %s (%s) is", counted(hold.GetServiceCount(), "Service"), counted(hold.GetInstanceCount(), "instance"))
+	return fmt.Sprintf("the removal of %s (%s) is", plural(hold.GetServiceCount(), "Service"), plural(hold.GetInstanceCount(), "instance"))
 }

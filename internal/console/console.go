@@ -2,7 +2,6 @@
 package console
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -26,8 +25,8 @@ type Console struct {
 
 func (c Console) json() bool { return c.Format == output.JSONFormat }
 
-// word is an enum's value as people say it: "passing" for HEALTH_PASSING.
-func word(value fmt.Stringer) string {
+// enumName returns an enum value's short name: "passing" for HEALTH_PASSING.
+func enumName(value fmt.Stringer) string {
 	name := value.String()
 	if strings.HasSuffix(name, "_UNSPECIFIED") {
 		return ""
@@ -39,20 +38,12 @@ func endpoint(instance *rollcallv1.Instance) string {
 	return net.JoinHostPort(instance.GetAddress(), strconv.Itoa(int(instance.GetPort())))
 }
 
-func moment(t *timestamppb.Timestamp) string { return t.AsTime().UTC().Format(time.RFC3339) }
+func timestamp(t *timestamppb.Timestamp) string { return t.AsTime().UTC().Format(time.RFC3339) }
 
-// counted gives "1 instance" or "2 instances".
-func counted[N int | uint32 | uint64](n N, noun string) string {
+// plural gives "1 instance" or "2 instances".
+func plural[N int | uint32 | uint64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// pause returns early if ctx ends, which the caller's next call then reports.
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

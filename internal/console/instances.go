@@ -23,7 +23,7 @@ func (c Console) Instances(ctx context.Context, request *rollcallv1.ListInstance
 	}
 	table := output.NewTable(c.Out, "CLUSTER", "SERVICE", "CONSUL-NAME", "ADDRESS", "HEALTH", "NODE", "ID")
 	for _, i := range instances {
-		table.Row(i.GetClusterId(), i.GetService(), i.GetConsulName(), endpoint(i), word(i.GetHealth()), i.GetNode(), i.GetId())
+		table.Row(i.GetClusterId(), i.GetService(), i.GetConsulName(), endpoint(i), enumName(i.GetHealth()), i.GetNode(), i.GetId())
 	}
 	return len(instances), table.Flush()
 }

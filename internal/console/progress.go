@@ -13,9 +13,9 @@ import (
 	"github.com/rollcall/rollcall/internal/output"
 )
 
-// tally adds up the steps of long work and shows how far it is: in place on a
-// terminal, and otherwise as a line now and then. Quick work shows nothing.
-type tally struct {
+// progressMeter collects the steps of a job and shows its progress: in place on a
+// terminal, and otherwise as a line every two seconds. A quick job shows nothing.
+type progressMeter struct {
 	all *rollcallv1.Progress
 
 	w        io.Writer
@@ -25,33 +25,33 @@ type tally struct {
 	onScreen bool
 }
 
-func newTally(w io.Writer, label string) *tally {
+func newProgressMeter(w io.Writer, label string) *progressMeter {
 	file, ok := w.(*os.File)
-	return &tally{
+	return &progressMeter{
 		all: &rollcallv1.Progress{}, w: w, label: output.Text(label), shownAt: time.Now(),
 		terminal: ok && term.IsTerminal(int(file.Fd())),
 	}
 }
 
-func (t *tally) add(step *rollcallv1.Progress) {
-	t.all.Changes = append(t.all.Changes, step.GetChanges()...)
-	t.all.Done, t.all.Total = step.GetDone(), step.GetTotal()
-	line := fmt.Sprintf("%s: %d of %d", t.label, step.GetDone(), step.GetTotal())
-	switch waited := time.Since(t.shownAt); {
-	case t.terminal && waited >= 100*time.Millisecond:
-		_, _ = fmt.Fprint(t.w, "\r"+line)
-		t.shownAt, t.onScreen = time.Now(), true
+func (m *progressMeter) add(step *rollcallv1.Progress) {
+	m.all.Changes = append(m.all.Changes, step.GetChanges()...)
+	m.all.Done, m.all.Total = step.GetDone(), step.GetTotal()
+	line := fmt.Sprintf("%s: %d of %d", m.label, step.GetDone(), step.GetTotal())
+	switch waited := time.Since(m.shownAt); {
+	case m.terminal && waited >= 100*time.Millisecond:
+		_, _ = fmt.Fprint(m.w, "\r"+line)
+		m.shownAt, m.onScreen = time.Now(), true
 	case waited >= 2*time.Second:
-		output.Line(t.w, "%s", line)
-		t.shownAt = time.Now()
+		output.Line(m.w, "%s", line)
+		m.shownAt = time.Now()
 	}
 }
 
 // finish erases the progress from a terminal.
-func (t *tally) finish() {
-	if t.onScreen {
-		_, _ = fmt.Fprint(t.w, "\r\x1b[K")
-		t.onScreen = false
+func (m *progressMeter) finish() {
+	if m.onScreen {
+		_, _ = fmt.Fprint(m.w, "\r\x1b[K")
+		m.onScreen = false
 	}
 }
 
@@ -71,7 +71,7 @@ func summarize(changes []*rollcallv1.Change) string {
 	var parts []string
 	for _, outcome := range []string{"removed", "released", "written"} {
 		if counts[outcome] > 0 {
-			parts = append(parts, counted(counts[outcome], "instance")+" "+outcome)
+			parts = append(parts, plural(counts[outcome], "instance")+" "+outcome)
 		}
 	}
 	if len(parts) == 0 {

@@ -22,13 +22,13 @@ func TestProgressShowsOnlyForLongWork(t *testing.T) {
 	} {
 		bubble.Test(t, func(t *testing.T) {
 			var out strings.Builder
-			tally := newTally(&out, "purge a")
-			tally.terminal = test.terminal
+			meter := newProgressMeter(&out, "purge a")
+			meter.terminal = test.terminal
 			for done := range uint32(4) {
 				time.Sleep(test.step)
-				tally.add(&rollcallv1.Progress{Done: done + 1, Total: 4})
+				meter.add(&rollcallv1.Progress{Done: done + 1, Total: 4})
 			}
-			tally.finish()
+			meter.finish()
 			if out.String() != test.want {
 				t.Errorf("%+v: got %q", test, out.String())
 			}

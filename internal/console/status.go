@@ -16,23 +16,23 @@ import (
 
 // Status describes one cluster, or all for an empty ID, and reports whether
 // none of them needs attention.
-func (c Console) Status(ctx context.Context, clusterID string) (well bool, err error) {
+func (c Console) Status(ctx context.Context, clusterID string) (healthy bool, err error) {
 	clusters, err := c.Clusters(ctx, clusterID)
 	if err != nil {
 		return false, err
 	}
-	c.askOwnWriters(ctx, clusterID, clusters)
-	well = !slices.ContainsFunc(clusters, func(cluster *rollcallv1.Cluster) bool { return len(concerns(cluster)) > 0 })
+	c.addStreamDetails(ctx, clusterID, clusters)
+	healthy = !slices.ContainsFunc(clusters, func(cluster *rollcallv1.Cluster) bool { return len(concerns(cluster)) > 0 })
 	switch {
 	case c.json():
-		return well, output.JSON(c.Out, &rollcallv1.ListClustersResponse{Clusters: clusters})
+		return healthy, output.JSON(c.Out, &rollcallv1.ListClustersResponse{Clusters: clusters})
 	case len(clusters) == 0:
 		output.Line(c.Err, "No cluster has connected yet.")
-		return well, nil
+		return healthy, nil
 	case clusterID != "":
-		return well, c.printCluster(clusters[0])
+		return healthy, c.printCluster(clusters[0])
 	}
-	return well, c.printClusters(clusters)
+	return healthy, c.printClusters(clusters)
 }
 
 // Clusters returns what any one writer knows of a cluster, or of all for an empty ID.
@@ -49,29 +49,30 @@ func listClusters(ctx context.Context, conn *remote.Conn, clusterID string) ([]*
 	return response.GetClusters(), remote.Plain(err)
 }
 
-// askOwnWriters replaces each cluster with the account of the writer that has
-// its stream, or says in the cluster's Error why it cannot.
-func (c Console) askOwnWriters(ctx context.Context, clusterID string, clusters []*rollcallv1.Cluster) {
+// addStreamDetails replaces each cluster with what the writer that has its stream
+// reports, since only that writer knows the lag and the rejections. If it cannot
+// be reached, the cluster's Error says so.
+func (c Console) addStreamDetails(ctx context.Context, clusterID string, clusters []*rollcallv1.Cluster) {
 	elsewhere := map[string][]int{}
 	for i, cluster := range clusters {
 		if cluster.GetConnected() && cluster.GetStream() == nil && cluster.GetError() == "" {
 			elsewhere[cluster.GetWriter()] = append(elsewhere[cluster.GetWriter()], i)
 		}
 	}
-	var asking sync.WaitGroup
+	var requests sync.WaitGroup
 	for writer, indexes := range elsewhere {
-		asking.Go(func() {
-			accounts, err := c.clustersAt(ctx, writer, clusterID)
+		requests.Go(func() {
+			details, err := c.clustersAt(ctx, writer, clusterID)
 			for _, i := range indexes {
 				if err != nil {
 					clusters[i].Error = "lag and rejections are unknown: " + err.Error()
-				} else if account := accounts[clusters[i].GetId()]; account != nil {
-					clusters[i] = account
+				} else if detail := details[clusters[i].GetId()]; detail != nil {
+					clusters[i] = detail
 				}
 			}
 		})
 	}
-	asking.Wait()
+	requests.Wait()
 }
 
 func (c Console) clustersAt(ctx context.Context, writer, clusterID string) (map[string]*rollcallv1.Cluster, error) {
@@ -96,7 +97,7 @@ func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
 		if stream := cluster.GetStream(); stream != nil {
 			lag, rejections = stream.GetLag().AsDuration().Round(time.Millisecond), stream.GetRejectionCount()
 		}
-		table.Row(cluster.GetId(), word(cluster.GetState()), yesOrNo(cluster.GetConnected()), cluster.GetWriter(), len(cluster.GetNodes()),
+		table.Row(cluster.GetId(), enumName(cluster.GetState()), yesOrNo(cluster.GetConnected()), cluster.GetWriter(), len(cluster.GetNodes()),
 			cluster.GetServices(), cluster.GetInstances(), lag, cluster.GetHold().GetInstanceCount(), rejections)
 		for _, concern := range concerns(cluster) {
 			notes = append(notes, cluster.GetId()+": "+concern)
@@ -119,14 +120,14 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 	table.Row("Services:", cluster.GetServices())
 	table.Row("Instances:", cluster.GetInstances())
 	if stream != nil {
-		table.Row("Stream:", fmt.Sprintf("since %s; received %d, acked %d; lag %s", moment(stream.GetConnectedAt()),
+		table.Row("Stream:", fmt.Sprintf("since %s; received %d, acked %d; lag %s", timestamp(stream.GetConnectedAt()),
 			stream.GetReceivedSequence(), stream.GetAckedSequence(), stream.GetLag().AsDuration().Round(time.Millisecond)))
 	}
 	err := table.Flush()
 
 	var rejections []string
 	for _, rejection := range stream.GetRejections() {
-		rejections = append(rejections, fmt.Sprintf("%s (%s): %s", rejection.GetService(), word(rejection.GetReason()), rejection.GetMessage()))
+		rejections = append(rejections, fmt.Sprintf("%s (%s): %s", rejection.GetService(), enumName(rejection.GetReason()), rejection.GetMessage()))
 	}
 	c.printSection("Rejections", rejections, stream.GetRejectionCount())
 	c.printSection("Held Services", cluster.GetHold().GetServices(), cluster.GetHold().GetServiceCount())
@@ -155,8 +156,8 @@ func describeLease(cluster *rollcallv1.Cluster) string {
 	if after := lease.GetExpireAfter().AsDuration(); after > 0 {
 		expiry = "expires after " + after.String()
 	}
-	return fmt.Sprintf("%s (TTL %s; when stale: %s, %s)", word(cluster.GetState()), lease.GetTtl().AsDuration(),
-		cmp.Or(word(lease.GetOnStale()), "keep"), expiry)
+	return fmt.Sprintf("%s (TTL %s; when stale: %s, %s)", enumName(cluster.GetState()), lease.GetTtl().AsDuration(),
+		cmp.Or(enumName(lease.GetOnStale()), "keep"), expiry)
 }
 
 func yesOrNo(b bool) string {

@@ -27,7 +27,7 @@ const (
 	JSONFormat  Format = "json"
 )
 
-// Text returns s on one line, with whatever is not printable as a Go escape.
+// Text returns s on one line, with Go escapes for characters that are not printable.
 func Text(s string) string {
 	var out strings.Builder
 	for _, r := range strings.ToValidUTF8(s, string(utf8.RuneError)) {
@@ -74,7 +74,8 @@ func (t Table) Row(cells ...any) {
 func (t Table) Flush() error { return t.columns.Flush() }
 
 // JSON prints a value as indented JSON. A protocol message is printed as
-// grpcurl -emit-defaults would print it, so that scripts meet 0, false and [].
+// grpcurl -emit-defaults would print it, so that scripts see 0, false and []
+// and not a missing field.
 func JSON(w io.Writer, value any) error { return printJSON(w, value, "  ") }
 
 // JSONLine is like JSON, but prints one line: an item of a stream.
@@ -99,8 +100,8 @@ func printJSON(w io.Writer, value any, indent string) error {
 	return err
 }
 
-// SafeJSON passes on JSON in a form that a terminal can only show. Each write
-// must be a whole value.
+// SafeJSON is a writer of JSON that escapes the characters that would control a
+// terminal. Each write must be a whole value.
 type SafeJSON struct{ To io.Writer }
 
 func (s SafeJSON) Write(encoded []byte) (int, error) {

@@ -7,11 +7,13 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/rollcall/rollcall/internal/logonce"
 )
 
-// Value is what some files held when they were last valid. It compares their
-// contents on every use, so it needs no goroutine and follows files however
-// they are replaced, Kubernetes' swapped symbolic links included.
+// Value is parsed from the last valid contents of some files. It reads them again
+// on every use, so it needs no goroutine and notices a change however the files
+// are replaced, including by the symbolic links that Kubernetes swaps.
 type Value[T any] struct {
 	paths []string
 	parse func(contents [][]byte) (T, error)
@@ -20,13 +22,13 @@ type Value[T any] struct {
 	mu       sync.Mutex
 	current  T
 	contents [][]byte // what current was parsed from
-	trouble  string   // the last error logged
+	logged   logonce.Causes
 }
 
 // Load reads the files, which must be valid now. parse gets their contents in
 // the order of paths; its errors are logged, so they must not quote a secret.
 func Load[T any](log *slog.Logger, parse func(contents [][]byte) (T, error), paths ...string) (*Value[T], error) {
-	v := &Value[T]{paths: paths, parse: parse, log: log}
+	v := &Value[T]{paths: paths, parse: parse, log: log, logged: logonce.Causes{Limit: 1}}
 	if _, err := v.refresh(); err != nil {
 		return nil, err
 	}
@@ -39,11 +41,9 @@ func (v *Value[T]) Get() T {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	changed, err := v.refresh()
-	switch {
-	case err == nil:
-		v.trouble = ""
-	case err.Error() != v.trouble:
-		v.trouble = err.Error()
+	if err == nil {
+		v.logged.Reset()
+	} else if v.logged.First(err.Error()) {
 		v.log.Warn("cannot reload; keeping the previous contents", "files", v.paths, "error", err)
 	}
 	if changed {

@@ -14,10 +14,11 @@ func (f dialFailure) Error() string { return f.cause + " (" + f.cure + ")" }
 var transportNoise = strings.NewReplacer("connection error: desc = ", "", "transport: ", "", "Error while dialing: ", "",
 	"authentication handshake failed: ", "", "tls: failed to verify certificate: ", "", `\"`, `"`, `"`, "")
 
-// diagnose goes by the text, which is all that gRPC keeps of a connection's error.
+// diagnose explains a failed connection. It matches on the error's text, because
+// that is all that gRPC keeps.
 func diagnose(err error, secured bool) dialFailure {
 	cause := transportNoise.Replace(status.Convert(err).Message())
-	has := func(sign string) bool { return strings.Contains(cause, sign) }
+	has := func(text string) bool { return strings.Contains(cause, text) }
 	hungUp := has("server preface") || has("broken pipe") || has("reset by peer") || has("remote error")
 	switch {
 	case has("HTTP/1.1 header"):

@@ -25,7 +25,8 @@ import (
 
 const (
 	maxRedirects = 4
-	// balancerTries is how often an address is dialled in the hope of another writer.
+	// balancerTries is how many times an address is dialled, in case it is a load
+	// balancer that picks another writer next time.
 	balancerTries = 10
 	// maxAnswerBytes has room for a fleet in which every cluster lists its rejections.
 	maxAnswerBytes = 256 << 20
@@ -61,7 +62,7 @@ type Conn struct {
 	*grpc.ClientConn
 	// Writer is the address that the writer at the other end advertises.
 	Writer string
-	ready  bool
+	ready  bool // whether the writer has contact with Consul
 }
 
 // Any connects to the first writer that has contact with Consul, or else to the
@@ -95,14 +96,14 @@ func (d *Dialer) Any(ctx context.Context) (*Conn, error) {
 // often private to a Kubernetes cluster, so a load balancer gets a few chances
 // to pick that writer.
 func (d *Dialer) Named(ctx context.Context, writer string) (*Conn, error) {
-	conn, direct := d.dial(ctx, writer, d.trust.Expecting(d.addresses[0]))
-	if direct == nil {
+	conn, directErr := d.dial(ctx, writer, d.trust.WithServerNameOf(d.addresses[0]))
+	if directErr == nil {
 		if conn.Writer == writer {
 			return conn, nil
 		}
 		// Seen from here, the address leads elsewhere: perhaps to another datacenter's writer.
 		_ = conn.Close()
-		direct = fmt.Errorf("%s: the writer that answers there calls itself %s", writer, conn.Writer)
+		directErr = fmt.Errorf("%s: the writer that answers there calls itself %s", writer, conn.Writer)
 	}
 	for _, address := range d.addresses {
 		for range balancerTries {
@@ -116,9 +117,9 @@ func (d *Dialer) Named(ctx context.Context, writer string) (*Conn, error) {
 			_ = conn.Close()
 		}
 	}
-	reason := direct.Error()
-	if failure, ok := errors.AsType[dialFailure](direct); ok {
-		reason = writer + ": " + failure.cause // Its cure is for an address that the user gave.
+	reason := directErr.Error()
+	if failure, ok := errors.AsType[dialFailure](directErr); ok {
+		reason = writer + ": " + failure.cause // Drop the cure: it is about --writer, and this address is not from there.
 	}
 	return nil, unreachable("cannot reach the writer at %s; run this where that address can be reached, or correct its --advertise-address", reason)
 }
@@ -175,7 +176,8 @@ func RedirectIn(err error) string {
 	return ""
 }
 
-// Plain makes a gRPC error read as its message alone. It keeps its status.
+// Plain drops the "rpc error: code = …" prefix from the text of a gRPC error. The
+// result keeps its status.
 func Plain(err error) error {
 	if s, ok := status.FromError(err); ok && err != nil {
 		return plainError{s}

@@ -1,6 +1,6 @@
 // Package rules holds the limits of the protocol and of Consul's catalog. The
 // watcher applies them to warn its users early; the writer applies them again,
-// because a watcher may be anyone's program.
+// because a watcher may be a third party's program.
 package rules
 
 import (

@@ -25,8 +25,8 @@ func AlsoFrom(flags *pflag.FlagSet, name string, variables ...string) {
 	_ = flags.SetAnnotation(name, otherVariables, append(known, variables...)) // Fails only for an unknown flag.
 }
 
-// RatherFrom is like AlsoFrom, but the variable wins over those given before.
-func RatherFrom(flags *pflag.FlagSet, name, variable string) {
+// PreferFrom is like AlsoFrom, but the variable wins over those given before.
+func PreferFrom(flags *pflag.FlagSet, name, variable string) {
 	known := flags.Lookup(name).Annotations[otherVariables]
 	_ = flags.SetAnnotation(name, otherVariables, append([]string{variable}, known...)) // Fails only for an unknown flag.
 }

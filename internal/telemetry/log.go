@@ -12,7 +12,7 @@ import (
 // Level is the least severity that is logged.
 type Level string
 
-// Levels lists the levels, from the most talkative.
+// Levels lists the levels, from the most verbose.
 var Levels = []Level{"trace", "debug", "info", "warn", "error"}
 
 var severities = map[Level]slog.Level{

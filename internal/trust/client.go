@@ -26,22 +26,22 @@ type ClientOptions struct {
 // Client makes credentials for dialling writers. Its files are read again for
 // each connection. It is a prometheus.Collector of their expiry.
 type Client struct {
-	*keyring
+	*tlsFiles
 	options ClientOptions
 }
 
 // NewClient loads the files that the options name.
 func NewClient(log *slog.Logger, options ClientOptions) (*Client, error) {
-	keys, err := options.open(log, options.Insecure)
+	files, err := options.open(log, options.Insecure)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{keyring: keys, options: options}, nil
+	return &Client{tlsFiles: files, options: options}, nil
 }
 
 // ClusterID returns the ID in the client's certificate, or "" unless that is a cluster's.
 func (c *Client) ClusterID() string {
-	if c.keyring == nil {
+	if c.tlsFiles == nil {
 		return ""
 	}
 	if caller, err := CallerIn(c.pair.Get().Leaf); err == nil && caller.Role == Cluster {
@@ -51,9 +51,9 @@ func (c *Client) ClusterID() string {
 }
 
 // Credentials returns the credentials for writers at the given HOST:PORT
-// addresses, or an error if plaintext would leave this machine unasked.
+// addresses, or an error if that means plaintext off loopback without Insecure.
 func (c *Client) Credentials(addresses ...string) (credentials.TransportCredentials, error) {
-	if c.keyring != nil {
+	if c.tlsFiles != nil {
 		return clientTLS{TransportCredentials: credentials.NewTLS(nil), client: c}, nil
 	}
 	for _, address := range addresses {
@@ -64,10 +64,10 @@ func (c *Client) Credentials(addresses ...string) (credentials.TransportCredenti
 	return insecure.NewCredentials(), nil
 }
 
-// Expecting returns a client that checks every writer against the name of the
-// one at address. Writers share a certificate for the name that clients dial,
-// while a Redirect gives the address of one of them.
-func (c *Client) Expecting(address string) *Client {
+// WithServerNameOf returns a client that expects the host of address in every
+// writer's certificate. Writers share a certificate for the name that clients
+// dial, while a Redirect gives the address of one of them.
+func (c *Client) WithServerNameOf(address string) *Client {
 	redirected := *c
 	redirected.options.ServerName = cmp.Or(c.options.ServerName, hostOf(address))
 	return &redirected

@@ -7,13 +7,13 @@ var expiryDesc = prometheus.NewDesc("rollcall_certificate_expiry_timestamp_secon
 	[]string{"certificate"}, nil)
 
 // Describe implements prometheus.Collector.
-func (k *keyring) Describe(descs chan<- *prometheus.Desc) { descs <- expiryDesc }
+func (f *tlsFiles) Describe(descs chan<- *prometheus.Desc) { descs <- expiryDesc }
 
-// Collect implements prometheus.Collector. A nil keyring has nothing to report.
-func (k *keyring) Collect(metrics chan<- prometheus.Metric) {
-	if k == nil {
+// Collect implements prometheus.Collector. Without TLS, f is nil and reports nothing.
+func (f *tlsFiles) Collect(metrics chan<- prometheus.Metric) {
+	if f == nil {
 		return
 	}
-	metrics <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(k.pair.Get().Leaf.NotAfter.Unix()), "own")
-	metrics <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(k.authorities.Get().expiry.Unix()), "ca")
+	metrics <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(f.pair.Get().Leaf.NotAfter.Unix()), "own")
+	metrics <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(f.authorities.Get().expiry.Unix()), "ca")
 }

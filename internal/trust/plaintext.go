@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// isLoopback resolves no name: what one points to can change after the check.
+// isLoopback does not resolve names, because the answer could change between the
+// check and the connection.
 func isLoopback(address string) bool {
 	host := hostOf(address)
 	ip, err := netip.ParseAddr(host)

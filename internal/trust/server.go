@@ -22,18 +22,18 @@ type ServerOptions struct {
 // Server makes credentials for a writer's listeners. Its files are read again
 // for each connection. It is a prometheus.Collector of their expiry.
 type Server struct {
-	*keyring
+	*tlsFiles
 	insecure bool
 }
 
 // NewServer loads the files that the options name.
 func NewServer(log *slog.Logger, options ServerOptions) (*Server, error) {
-	keys, err := options.open(log, options.Insecure)
+	files, err := options.open(log, options.Insecure)
 	if err != nil {
 		return nil, err
 	}
-	if keys != nil {
-		leaf := keys.pair.Get().Leaf
+	if files != nil {
+		leaf := files.pair.Get().Leaf
 		if caller, err := CallerIn(leaf); err == nil {
 			return nil, fmt.Errorf("--tls-cert %s is the certificate of %s %q; a writer needs its own, from `rollcall certs writer`",
 				options.Cert, caller.Role, caller.Name)
@@ -42,14 +42,14 @@ func NewServer(log *slog.Logger, options ServerOptions) (*Server, error) {
 			return nil, fmt.Errorf("--tls-cert %s has no host name or IP address, so no client would accept it; `rollcall certs writer HOST` makes one that has", options.Cert)
 		}
 	}
-	return &Server{keyring: keys, insecure: options.Insecure}, nil
+	return &Server{tlsFiles: files, insecure: options.Insecure}, nil
 }
 
 // Credentials returns the credentials for a listener at HOST:PORT, or an error
-// if other machines could reach it in plaintext unasked.
+// if that means plaintext off loopback without Insecure.
 func (s *Server) Credentials(address string) (credentials.TransportCredentials, error) {
 	switch {
-	case s.keyring != nil:
+	case s.tlsFiles != nil:
 		return credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: s.config}), nil
 	case s.insecure || isLoopback(address):
 		return insecure.NewCredentials(), nil
@@ -70,13 +70,13 @@ func (s *Server) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 // Authorities returns the pool that clients are checked against, or nil without
 // TLS. It is the same pointer until the bundle changes.
 func (s *Server) Authorities() *x509.CertPool {
-	if s == nil || s.keyring == nil {
+	if s == nil || s.tlsFiles == nil {
 		return nil
 	}
 	return s.authorities.Get().pool
 }
 
-// ValidUntil tells how long a handshake would go on accepting a client's chain.
+// ValidUntil returns the time until which a handshake would accept a client's chain.
 // A connection can outlive both its certificate and its authority.
 func ValidUntil(chain []*x509.Certificate, authorities *x509.CertPool) (time.Time, error) {
 	intermediates := x509.NewCertPool()

@@ -21,13 +21,12 @@ type address struct {
 	socket string // if set, it is dialled in place of host
 }
 
-func parseAddresses(options Options) ([]address, error) {
+func parseAddresses(options Options) (addresses []address, err error) {
 	texts := settings.List(options.Addresses...)
 	if len(texts) == 0 {
 		texts = []string{"127.0.0.1"}
 	}
-	addresses := make([]address, len(texts))
-	for i, text := range texts {
+	for _, text := range texts {
 		if strings.ContainsAny(text, "@?") { // Not quoted: it may hold a secret.
 			return nil, errors.New("a Consul address must not hold a user or a query; set CONSUL_HTTP_AUTH or CONSUL_HTTP_TOKEN instead")
 		}
@@ -38,7 +37,7 @@ func parseAddresses(options Options) ([]address, error) {
 		if parsed.socket != "" && len(texts) > 1 {
 			return nil, fmt.Errorf("the Consul address %q is a socket, and must be the only one", text)
 		}
-		addresses[i] = parsed
+		addresses = append(addresses, parsed)
 	}
 	return addresses, nil
 }

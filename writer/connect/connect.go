@@ -18,7 +18,7 @@ import (
 // DefaultTimeout is the default of Options.Timeout.
 const DefaultTimeout = 5 * time.Second
 
-// Options says where Consul is and how to be trusted by it. The zero value is
+// Options says where Consul is and how to authenticate to it. The zero value is
 // an agent on this machine, without TLS or ACLs.
 type Options struct {
 	// Addresses are agents or servers of one datacenter, each a HOST, HOST:PORT,
@@ -70,8 +70,7 @@ func Open(log *slog.Logger, options Options) (*Connection, error) {
 	return connection, nil
 }
 
-// Through returns a connection over a transport that addresses and
-// authenticates requests by itself.
+// Through returns a connection whose transport addresses and authenticates requests.
 func Through(transport http.RoundTripper) (*Connection, error) {
 	return newConnection(address{scheme: "http", host: "consul.invalid"}, "", transport)
 }

@@ -12,32 +12,31 @@ import (
 	"github.com/hashicorp/consul/api"
 )
 
-// Connection is a way to one Consul datacenter. Open and Through make one.
+// Connection is a client of one Consul datacenter. Open and Through make one.
 type Connection struct {
 	Client *api.Client
 
 	http *http.Client
-	// shown is the address in error messages. The transport decides where a request goes.
-	shown      address
+	// nominal is the address in error messages. The transport decides where a request goes.
+	nominal    address
 	datacenter string
 	close      func()
 }
 
-func newConnection(shown address, datacenter string, transport http.RoundTripper) (*Connection, error) {
-	c := &Connection{shown: shown, datacenter: strings.TrimSpace(datacenter), close: func() {}}
-	c.http = &http.Client{
+func newConnection(nominal address, datacenter string, transport http.RoundTripper) (*Connection, error) {
+	datacenter = strings.TrimSpace(datacenter)
+	httpClient := &http.Client{
 		Transport: transport,
 		// Following a redirect would turn a write into a read that succeeds.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	var err error
-	c.Client, err = api.NewClient(&api.Config{
-		Address: shown.host, Scheme: shown.scheme, Token: noToken, Datacenter: c.datacenter, HttpClient: c.http,
+	client, err := api.NewClient(&api.Config{
+		Address: nominal.host, Scheme: nominal.scheme, Token: noToken, Datacenter: datacenter, HttpClient: httpClient,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	return &Connection{Client: client, http: httpClient, nominal: nominal, datacenter: datacenter, close: func() {}}, nil
 }
 
 // Close logs out if there was a login, and drops the idle connections. It takes
@@ -50,15 +49,15 @@ type Answer struct {
 	Body   []byte
 }
 
-// Send is for requests with large answers, which Client would always decode, and
-// slowly. A status other than 200 is an api.StatusError, as it is from Client.
+// Send returns an answer undecoded, since Client is slow to decode large ones.
+// A status other than 200 is an api.StatusError, as it is from Client.
 func (c *Connection) Send(ctx context.Context, method, path string, query url.Values, body []byte) (Answer, error) {
 	params := url.Values{}
 	maps.Copy(params, query)
 	if c.datacenter != "" {
 		params.Set("dc", c.datacenter)
 	}
-	target := url.URL{Scheme: c.shown.scheme, Host: c.shown.host, Path: path, RawQuery: params.Encode()}
+	target := url.URL{Scheme: c.nominal.scheme, Host: c.nominal.host, Path: path, RawQuery: params.Encode()}
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return Answer{}, err

@@ -37,7 +37,7 @@ const (
 	loginPause = time.Second
 )
 
-// login is a token from an auth method, got at first use and after revocation.
+// login gets a token from an auth method, at first use and again after revocation.
 type login struct {
 	options Login
 	bearer  *reload.Value[string]
@@ -45,7 +45,7 @@ type login struct {
 	timeout time.Duration
 	log     *slog.Logger
 
-	turn      *semaphore.Weighted // guards the rest; unlike a mutex, it heeds deadlines
+	lock      *semaphore.Weighted // guards the rest; unlike a mutex, waiting for it can be cancelled
 	secret    string
 	checkedAt time.Time
 	failure   error
@@ -64,17 +64,17 @@ func newLogin(log *slog.Logger, options Options, pool *pool) (*login, error) {
 	}
 	return &login{
 		options: options.Login, bearer: bearer, acl: connection.Client.ACL(), timeout: options.Timeout, log: log,
-		turn: semaphore.NewWeighted(1),
+		lock: semaphore.NewWeighted(1),
 	}, nil
 }
 
-// exclusively runs step alone. Its context outlives the caller's: a login that
-// is abandoned midway would leave a token that nobody logs out.
-func (l *login) exclusively(ctx context.Context, step func(context.Context)) error {
-	if err := l.turn.Acquire(ctx, 1); err != nil {
+// withLock runs step under the lock. The caller cannot cancel step's context,
+// because a login that is abandoned midway leaves a token that nobody logs out.
+func (l *login) withLock(ctx context.Context, step func(context.Context)) error {
+	if err := l.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer l.turn.Release(1)
+	defer l.lock.Release(1)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.timeout)
 	defer cancel()
 	step(ctx)
@@ -82,7 +82,7 @@ func (l *login) exclusively(ctx context.Context, step func(context.Context)) err
 }
 
 func (l *login) token(ctx context.Context) (secret string, failure error) {
-	err := l.exclusively(ctx, func(ctx context.Context) {
+	err := l.withLock(ctx, func(ctx context.Context) {
 		if l.secret == "" && time.Since(l.failedAt) >= loginPause {
 			l.secret, l.failure = l.logIn(ctx)
 			if l.failure != nil {
@@ -111,10 +111,10 @@ func (l *login) logIn(ctx context.Context) (string, error) {
 	return token.SecretID, nil
 }
 
-// refused forgets a token only once Consul's leader disowns it. A 403 may as
-// well be a missing right, or a follower that has yet to hear of the login.
+// refused drops a token only if Consul's leader does not know it. A 403 may also
+// mean a missing permission, or a follower that has not yet replicated the login.
 func (l *login) refused(ctx context.Context, secret string) {
-	_ = l.exclusively(ctx, func(ctx context.Context) { // A caller that gave up needs no token.
+	_ = l.withLock(ctx, func(ctx context.Context) { // A caller that gave up needs no token.
 		if secret != l.secret || time.Since(l.checkedAt) < loginPause {
 			return
 		}
@@ -128,7 +128,7 @@ func (l *login) refused(ctx context.Context, secret string) {
 }
 
 func (l *login) close(ctx context.Context) {
-	_ = l.exclusively(ctx, func(ctx context.Context) { // Steps are bounded, so the turn comes.
+	_ = l.withLock(ctx, func(ctx context.Context) { // Every step has a timeout, so the lock is freed.
 		if l.secret == "" {
 			return
 		}

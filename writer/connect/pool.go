@@ -22,7 +22,7 @@ const maxConnections = 32
 type pool struct {
 	options   Options
 	addresses []address
-	turn      atomic.Uint64 // modulo len(addresses), the one in use
+	current   atomic.Uint64 // index of the address in use, modulo len(addresses)
 	transport *http.Transport
 	lastTLS   atomic.Pointer[tls.Config]
 	log       *slog.Logger
@@ -58,20 +58,20 @@ func newPool(log *slog.Logger, options Options) (*pool, error) {
 	return p, nil
 }
 
-// RoundTrip tries further addresses only while nothing has been sent: a write
-// whose outcome is unknown must not be repeated behind the writer's back.
+// RoundTrip tries further addresses only while nothing has been sent. A write whose
+// outcome is unknown must not be repeated without the writer knowing.
 func (p *pool) RoundTrip(request *http.Request) (*http.Response, error) {
 	for left := len(p.addresses) - 1; ; left-- {
-		turn := p.turn.Load()
-		response, err := p.transport.RoundTrip(p.addressed(request, p.addresses[turn%uint64(len(p.addresses))]))
+		current := p.current.Load()
+		response, err := p.transport.RoundTrip(p.prepare(request, p.addresses[current%uint64(len(p.addresses))]))
 		cancelled := errors.Is(request.Context().Err(), context.Canceled)
 		if err != nil && !cancelled || err == nil && response.StatusCode >= http.StatusInternalServerError {
-			p.moveOn(turn)
+			p.failOver(current)
 		}
 		if _, unsent := errors.AsType[dialError](err); !unsent || left == 0 {
 			return response, err
 		}
-		again, ok := rewound(request)
+		again, ok := rewind(request)
 		if !ok {
 			return nil, err
 		}
@@ -79,15 +79,15 @@ func (p *pool) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// moveOn turns to the next address. It also drops the idle connections, so that
+// failOver switches to the next address. It also drops the idle connections, so that
 // names are resolved again: the old ones may lead to a machine that is gone.
-func (p *pool) moveOn(failed uint64) {
-	if p.turn.CompareAndSwap(failed, failed+1) {
+func (p *pool) failOver(failed uint64) {
+	if p.current.CompareAndSwap(failed, failed+1) {
 		p.transport.CloseIdleConnections()
 	}
 }
 
-func (p *pool) addressed(request *http.Request, to address) *http.Request {
+func (p *pool) prepare(request *http.Request, to address) *http.Request {
 	request = request.Clone(request.Context())
 	request.Host, request.URL.Host, request.URL.Scheme = to.host, to.host, to.scheme
 	request.URL.Path = to.prefix + request.URL.Path
@@ -107,8 +107,8 @@ func (p *pool) addressed(request *http.Request, to address) *http.Request {
 	return request
 }
 
-// rewound returns a copy of a request that can be sent from its start.
-func rewound(request *http.Request) (again *http.Request, ok bool) {
+// rewind returns a copy of a request that can be sent from its start.
+func rewind(request *http.Request) (again *http.Request, ok bool) {
 	again = request.Clone(request.Context())
 	if request.Body == nil || request.Body == http.NoBody {
 		return again, true

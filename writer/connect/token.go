@@ -17,14 +17,14 @@ import (
 
 const tokenHeader = "X-Consul-Token"
 
-// noToken stands for none until the pool drops it. Given an empty token, the
-// Consul library would take one from the environment.
+// noToken is a placeholder that the pool removes from requests. Given an empty
+// token, the Consul library would take one from the environment.
 const noToken = "(none)"
 
-// tokenSource gives the ACL token for each request. No error of it holds a token.
+// tokenSource gives the ACL token for each request. Its errors never quote a token.
 type tokenSource interface {
 	token(ctx context.Context) (string, error)
-	// refused tells that Consul may no longer know a token.
+	// refused is called when Consul has refused a token, which may have been revoked.
 	refused(ctx context.Context, token string)
 	close(ctx context.Context)
 }
@@ -44,24 +44,24 @@ func newTokenSource(log *slog.Logger, options Options, pool *pool) (tokenSource,
 		if err != nil {
 			return nil, fmt.Errorf("the Consul token file %s: %w", options.TokenFile, err)
 		}
-		return givenToken(file.Get), nil
+		return externalToken(file.Get), nil
 	case options.Token != "":
 		token, err := cleanToken(options.Token)
 		if err != nil {
 			return nil, fmt.Errorf("the Consul token: %w", err)
 		}
-		return givenToken(func() string { return token }), nil
+		return externalToken(func() string { return token }), nil
 	}
 	log.Info("no Consul token is set; with ACLs, set CONSUL_HTTP_TOKEN, CONSUL_HTTP_TOKEN_FILE or --consul-auth-method")
-	return givenToken(func() string { return "" }), nil
+	return externalToken(func() string { return "" }), nil
 }
 
-// givenToken is a token that someone else obtains and revokes.
-type givenToken func() string
+// externalToken is a token that someone else obtains and revokes.
+type externalToken func() string
 
-func (t givenToken) token(context.Context) (string, error) { return t(), nil }
-func (givenToken) refused(context.Context, string)         {}
-func (givenToken) close(context.Context)                   {}
+func (t externalToken) token(context.Context) (string, error) { return t(), nil }
+func (externalToken) refused(context.Context, string)         {}
+func (externalToken) close(context.Context)                   {}
 
 func loadToken(log *slog.Logger, path string) (*reload.Value[string], error) {
 	return reload.Load(log, func(contents [][]byte) (string, error) { return cleanToken(string(contents[0])) }, path)
@@ -80,8 +80,8 @@ func cleanToken(text string) (string, error) {
 	return token, nil
 }
 
-// authenticator adds the token to requests. One that Consul refused is sent once
-// more if there is another token by then; a refusal means that nothing was written.
+// authenticator adds the token to requests. If Consul refuses a request and the token
+// has changed since, it retries once. That is safe: a refused request wrote nothing.
 type authenticator struct {
 	tokens tokenSource
 	next   http.RoundTripper
@@ -99,7 +99,7 @@ func (a authenticator) RoundTrip(request *http.Request) (*http.Response, error) 
 	}
 	a.tokens.refused(ctx, token)
 	fresh, err := a.tokens.token(ctx)
-	again, ok := rewound(request)
+	again, ok := rewind(request)
 	if err == nil && (fresh == token || !ok) {
 		return response, nil
 	}

@@ -26,7 +26,7 @@ func newHealth(ready func() error, address string) *health {
 	return &health{Server: grpchealth.NewServer(), ready: ready, address: address, services: map[string]struct{}{"": {}}}
 }
 
-func (h *health) cover(services map[string]grpc.ServiceInfo) {
+func (h *health) addServices(services map[string]grpc.ServiceInfo) {
 	h.mu.Lock()
 	for name := range services {
 		h.services[name] = struct{}{}
@@ -47,7 +47,7 @@ func (h *health) update() {
 	}
 }
 
-// Check answers for this moment, where Watch may be a review behind.
+// Check reports the present state. Watch may lag by up to recheckInterval.
 func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
 	h.update()
 	if err := grpc.SetHeader(ctx, metadata.Pairs(rules.WriterHeader, h.address)); err != nil {

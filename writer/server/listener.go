@@ -18,14 +18,14 @@ import (
 	"github.com/rollcall/rollcall/internal/trust"
 )
 
-// Listener is a place to be called at, and the proof that callers must give there.
+// Listener is a net.Listener, with the credentials that secure its connections.
 type Listener struct {
 	net.Listener
 	credentials credentials.TransportCredentials
 	trust       *trust.Server // nil in memory
 }
 
-// Listen listens at HOST:PORT, unless that would be plaintext where trust forbids it.
+// Listen listens at HOST:PORT. It refuses plaintext off loopback, unless trust allows it.
 func Listen(ctx context.Context, address string, trust *trust.Server) (*Listener, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, fmt.Errorf("--listen %q must be HOST:PORT, or :PORT for every interface", address)
@@ -49,9 +49,9 @@ func InMemory() (*Listener, func(context.Context, string) (net.Conn, error)) {
 		func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }
 }
 
-// Address is the HOST:PORT at which others reach the listener. What advertised
-// leaves out is the listener's own, with this machine's name for a host that
-// means every interface.
+// Address is the HOST:PORT at which others reach the listener. A host or port that
+// advertised leaves out is taken from the listener. If that listens on every
+// interface, the host is this machine's name.
 func (l *Listener) Address(advertised string) string {
 	advertised = strings.TrimSpace(advertised)
 	host, port, err := net.SplitHostPort(advertised)
@@ -65,24 +65,24 @@ func (l *Listener) Address(advertised string) string {
 	return net.JoinHostPort(cmp.Or(host, ownHost), cmp.Or(port, ownPort))
 }
 
-// port is a listener in service. Each has its own gRPC server, which is what
-// credentials belong to.
-type port struct {
+// rpcServer serves one listener. Each listener needs its own gRPC server, because
+// gRPC sets credentials per server.
+type rpcServer struct {
 	listener *Listener
-	gate     *gate
+	conns    *connTracker
 	rpc      *grpc.Server
 }
 
-func (p port) serve() error {
-	if err := p.rpc.Serve(p.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
-		return fmt.Errorf("serving gRPC on %s: %w", p.listener.Addr(), err)
+func (s rpcServer) serve() error {
+	if err := s.rpc.Serve(s.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		return fmt.Errorf("serving gRPC on %s: %w", s.listener.Addr(), err)
 	}
 	return nil
 }
 
-// stop closes the connections itself when time is up, since even gRPC's Stop
-// waits for those that are silent in their handshake.
-func (p port) stop() {
-	defer time.AfterFunc(stopTimeout, p.gate.closeAll).Stop()
-	p.rpc.GracefulStop()
+// stop closes the connections itself after stopTimeout, because even gRPC's Stop
+// waits for a client that stalls in its handshake.
+func (s rpcServer) stop() {
+	defer time.AfterFunc(stopTimeout, s.conns.closeAll).Stop()
+	s.rpc.GracefulStop()
 }

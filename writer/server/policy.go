@@ -12,18 +12,18 @@ import (
 	"github.com/rollcall/rollcall/writer/policy"
 )
 
-// policedStreams are the Sync streams that a policy admitted. The writer asks
-// the policy only at a Hello, and a stream can last for months.
-type policedStreams struct {
+// admittedStreams ends a Sync stream when the policy for its cluster changes. The
+// writer checks the policy only at a Hello, and a stream can last for months.
+type admittedStreams struct {
 	policy *policy.File
 
 	mu   sync.Mutex
-	open map[*policedStream]struct{}
+	open map[*admittedStream]struct{}
 }
 
-type policedStream struct {
+type admittedStream struct {
 	grpc.ServerStream
-	all *policedStreams
+	all *admittedStreams
 	ctx context.Context
 	end context.CancelCauseFunc
 
@@ -32,32 +32,32 @@ type policedStream struct {
 	rules     *policy.Rules
 }
 
-func (p *policedStreams) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if p.policy == nil || info.FullMethod != rollcallv1.SyncService_Sync_FullMethodName {
+func (a *admittedStreams) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if a.policy == nil || info.FullMethod != rollcallv1.SyncService_Sync_FullMethodName {
 		return handler(service, stream)
 	}
-	s := &policedStream{ServerStream: stream, all: p}
+	s := &admittedStream{ServerStream: stream, all: a}
 	s.ctx, s.end = context.WithCancelCause(stream.Context())
 	defer s.end(nil)
-	p.mu.Lock()
-	p.open[s] = struct{}{}
-	p.mu.Unlock()
+	a.mu.Lock()
+	a.open[s] = struct{}{}
+	a.mu.Unlock()
 	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.open, s)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.open, s)
 	}()
 	return handler(service, s)
 }
 
-func (p *policedStreams) review() {
-	if p.policy == nil {
+func (a *admittedStreams) recheck() {
+	if a.policy == nil {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	rules := p.policy.Rules()
-	for s := range p.open {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	rules := a.policy.Rules()
+	for s := range a.open {
 		if s.rules == nil {
 			continue
 		}
@@ -68,11 +68,11 @@ func (p *policedStreams) review() {
 	}
 }
 
-func (s *policedStream) Context() context.Context { return s.ctx }
+func (s *admittedStream) Context() context.Context { return s.ctx }
 
-// RecvMsg notes the rules before the writer asks them, so that an edit between
-// the two ends the stream needlessly and is never missed.
-func (s *policedStream) RecvMsg(message any) error {
+// RecvMsg records the rules before the writer checks the Hello. An edit that falls
+// between the two may then end the stream needlessly, but is never missed.
+func (s *admittedStream) RecvMsg(message any) error {
 	err := s.ServerStream.RecvMsg(message)
 	if request, ok := message.(*rollcallv1.SyncRequest); ok && err == nil && request.GetHello() != nil {
 		s.all.mu.Lock()

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// reviewInterval is how soon health, certificates and policy take effect on
-	// what is already open.
-	reviewInterval = time.Second
+	// recheckInterval is how soon a change of health, certificates or policy
+	// reaches the connections and streams that are already open.
+	recheckInterval = time.Second
 	// stopTimeout is how long calls get to finish once the writer has stopped.
 	stopTimeout = 2 * time.Second
 )
@@ -56,23 +56,23 @@ type Config struct {
 func Run(ctx context.Context, config Config) error {
 	s := &server{
 		Config:  config,
-		journal: newJournal(cmp.Or(config.Logger, slog.New(slog.DiscardHandler))),
+		log:     &callLogger{log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
 		metrics: grpcprom.NewServerMetrics(),
 		health:  newHealth(config.Writer.Ready, config.Address),
-		streams: &policedStreams{policy: config.Policy, open: map[*policedStream]struct{}{}},
+		streams: &admittedStreams{policy: config.Policy, open: map[*admittedStream]struct{}{}},
 	}
 	if config.Registerer != nil {
 		config.Registerer.MustRegister(s.metrics)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, listener := range config.Listeners {
-		port := s.open(listener)
-		s.ports = append(s.ports, port)
-		group.Go(port.serve)
+		srv := s.open(listener)
+		s.rpcServers = append(s.rpcServers, srv)
+		group.Go(srv.serve)
 	}
-	group.Go(func() error { return s.review(ctx) })
+	group.Go(func() error { return s.recheck(ctx) })
 	group.Go(func() error {
-		defer s.stop() // Only now: the writer ends its streams with a status that says why.
+		defer s.stop() // After Run, so that the writer first ends its streams with a status that says why.
 		return config.Writer.Run(ctx)
 	})
 	return group.Wait()
@@ -80,15 +80,15 @@ func Run(ctx context.Context, config Config) error {
 
 type server struct {
 	Config
-	journal *journal
-	metrics *grpcprom.ServerMetrics
-	health  *health
-	streams *policedStreams
-	ports   []port
+	log        *callLogger
+	metrics    *grpcprom.ServerMetrics
+	health     *health
+	streams    *admittedStreams
+	rpcServers []rpcServer
 }
 
-func (s *server) open(listener *Listener) port {
-	gate := newGate(listener, s.journal)
+func (s *server) open(listener *Listener) rpcServer {
+	conns := newConnTracker(listener, s.log)
 	logOptions := []logging.Option{
 		logging.WithLogOnEvents(logging.FinishCall),
 		logging.WithLevels(levelOf),
@@ -96,13 +96,13 @@ func (s *server) open(listener *Listener) port {
 		logging.WithDurationField(logging.DurationToDurationField),
 		logging.WithDisableLoggingFields(logging.SystemTag[0], logging.ComponentFieldKey, logging.MethodTypeFieldKey),
 	}
-	onPanic := recovery.WithRecoveryHandler(s.journal.panicked)
+	onPanic := recovery.WithRecoveryHandler(s.log.panicked)
 	rpc := grpc.NewServer(
-		grpc.Creds(gate),
-		grpc.ChainUnaryInterceptor(s.metrics.UnaryServerInterceptor(), logging.UnaryServerInterceptor(s.journal, logOptions...),
-			recovery.UnaryServerInterceptor(onPanic), gate.unary),
-		grpc.ChainStreamInterceptor(s.metrics.StreamServerInterceptor(), logging.StreamServerInterceptor(s.journal, logOptions...),
-			recovery.StreamServerInterceptor(onPanic), gate.stream, s.streams.intercept),
+		grpc.Creds(conns),
+		grpc.ChainUnaryInterceptor(s.metrics.UnaryServerInterceptor(), logging.UnaryServerInterceptor(s.log, logOptions...),
+			recovery.UnaryServerInterceptor(onPanic), conns.unary),
+		grpc.ChainStreamInterceptor(s.metrics.StreamServerInterceptor(), logging.StreamServerInterceptor(s.log, logOptions...),
+			recovery.StreamServerInterceptor(onPanic), conns.stream, s.streams.intercept),
 		grpc.MaxRecvMsgSize(rules.MaxMessageBytes),
 		// Enough for 10 MB/s at a round trip of 100 ms, from the first byte. Left to
 		// itself gRPC starts at 64 KiB, and may buffer 16 MiB for each of hundreds of streams.
@@ -115,14 +115,14 @@ func (s *server) open(listener *Listener) port {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
 	s.Writer.Register(rpc)
-	s.health.cover(rpc.GetServiceInfo())
+	s.health.addServices(rpc.GetServiceInfo())
 	grpc_health_v1.RegisterHealthServer(rpc, s.health)
 	reflection.Register(rpc)
-	return port{listener: listener, gate: gate, rpc: rpc}
+	return rpcServer{listener: listener, conns: conns, rpc: rpc}
 }
 
-func (s *server) review(ctx context.Context) error {
-	ticker := time.NewTicker(reviewInterval)
+func (s *server) recheck(ctx context.Context) error {
+	ticker := time.NewTicker(recheckInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -131,9 +131,9 @@ func (s *server) review(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 			s.health.update()
-			s.streams.review()
-			for _, port := range s.ports {
-				port.gate.review()
+			s.streams.recheck()
+			for _, srv := range s.rpcServers {
+				srv.conns.recheck()
 			}
 		}
 	}
@@ -141,8 +141,8 @@ func (s *server) review(ctx context.Context) error {
 
 func (s *server) stop() {
 	var stopping sync.WaitGroup
-	for _, port := range s.ports {
-		stopping.Go(port.stop)
+	for _, srv := range s.rpcServers {
+		stopping.Go(srv.stop)
 	}
 	stopping.Wait()
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/internal/trust"
 )
 
@@ -27,19 +28,17 @@ const (
 	maxRemembered = 1000
 )
 
-// journal logs what goes wrong at the edge, each failure once.
-type journal struct {
+// callLogger logs calls and handshakes. A repeated failure goes to debug level.
+type callLogger struct {
 	log *slog.Logger
 
-	mu    sync.Mutex
-	seen  map[string]struct{}
-	since time.Time
+	mu     sync.Mutex
+	logged logonce.Causes
+	since  time.Time
 }
 
-func newJournal(log *slog.Logger) *journal { return &journal{log: log} }
-
 // Log implements logging.Logger.
-func (j *journal) Log(ctx context.Context, level logging.Level, message string, fields ...any) {
+func (l *callLogger) Log(ctx context.Context, level logging.Level, message string, fields ...any) {
 	var failure string
 	for field := logging.Fields(fields).Iterator(); field.Next(); {
 		if key, value := field.At(); key == logging.MethodFieldKey || key == "caller" || key == "grpc.error" {
@@ -49,34 +48,33 @@ func (j *journal) Log(ctx context.Context, level logging.Level, message string, 
 	if level >= logging.LevelWarn {
 		message = "a call failed"
 	}
-	j.log.Log(ctx, j.once(slog.Level(level), failure), message, fields...)
+	l.log.Log(ctx, l.levelOnce(slog.Level(level), failure), message, fields...)
 }
 
-// once lowers the level of a failure that was logged lately.
-func (j *journal) once(level slog.Level, failure string) slog.Level {
+// levelOnce lowers the level of a failure that was logged lately.
+func (l *callLogger) levelOnce(level slog.Level, failure string) slog.Level {
 	if level <= slog.LevelDebug {
 		return level
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if time.Since(j.since) > repeatAfter {
-		j.seen, j.since = map[string]struct{}{}, time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.since) > repeatAfter {
+		l.logged, l.since = logonce.Causes{Limit: maxRemembered}, time.Now()
 	}
-	if _, repeated := j.seen[failure]; repeated || len(j.seen) == maxRemembered {
+	if l.logged.Len() == maxRemembered || !l.logged.First(failure) {
 		return slog.LevelDebug
 	}
-	j.seen[failure] = struct{}{}
 	return level
 }
 
-func (j *journal) refusedHandshake(remote net.Addr, err error) {
+func (l *callLogger) refusedHandshake(remote net.Addr, err error) {
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed) {
 		return // A load balancer's TCP probe, or this server stopping.
 	}
 	host, _, _ := net.SplitHostPort(remote.String())
-	// Only the start tells failures apart: the rest may hold a port or the time.
-	level := j.once(slog.LevelWarn, fmt.Sprintf("%s %.70s", host, cause(err)))
-	j.log.Log(context.Background(), level, "refused a TLS handshake", "peer.address", remote.String(), "error", err)
+	// Compare only the start of the error: the rest may hold a port or the time.
+	level := l.levelOnce(slog.LevelWarn, fmt.Sprintf("%s %.70s", host, cause(err)))
+	l.log.Log(context.Background(), level, "refused a TLS handshake", "peer.address", remote.String(), "error", err)
 }
 
 func cause(err error) error {
@@ -86,13 +84,13 @@ func cause(err error) error {
 	return err
 }
 
-func (j *journal) panicked(value any) error {
-	j.log.Error("a call panicked; please report this", "panic", value, "stack", string(debug.Stack()))
+func (l *callLogger) panicked(value any) error {
+	l.log.Error("a call panicked; please report this", "panic", value, "stack", string(debug.Stack()))
 	return status.Error(codes.Internal, "the writer met a bug; its log has the details")
 }
 
-// levelOf keeps at debug level what is routine, and what the writer has logged
-// in its own words.
+// levelOf gives debug level to routine codes, and to those whose cause the
+// writer logs itself.
 func levelOf(code codes.Code) logging.Level {
 	switch code {
 	case codes.OK, codes.Canceled, codes.NotFound, codes.Unavailable:

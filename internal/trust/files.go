@@ -20,8 +20,8 @@ type Files struct {
 	CA   string // the authorities whose certificates it accepts
 }
 
-// keyring is the current contents of Files.
-type keyring struct {
+// tlsFiles holds the parsed contents of Files, and reloads them when they change.
+type tlsFiles struct {
 	pair        *reload.Value[*tls.Certificate]
 	authorities *reload.Value[authorities]
 }
@@ -29,13 +29,13 @@ type keyring struct {
 // authorities is a CA bundle.
 type authorities struct {
 	pool *x509.CertPool
-	// expiry is when the last of them ends: during a rotation the bundle rightly
-	// holds one that is about to.
+	// expiry is the latest expiry in the bundle. The earliest would raise false
+	// alarms during a rotation, when the bundle still holds the old CA.
 	expiry time.Time
 }
 
 // open loads the files. It returns nil for plaintext.
-func (f Files) open(log *slog.Logger, insecure bool) (*keyring, error) {
+func (f Files) open(log *slog.Logger, insecure bool) (*tlsFiles, error) {
 	switch {
 	case f == Files{}:
 		return nil, nil
@@ -52,7 +52,7 @@ func (f Files) open(log *slog.Logger, insecure bool) (*keyring, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca %s: %w", f.CA, err)
 	}
-	return &keyring{pair: pair, authorities: bundle}, nil
+	return &tlsFiles{pair: pair, authorities: bundle}, nil
 }
 
 func parsePair(contents [][]byte) (*tls.Certificate, error) {
@@ -60,8 +60,8 @@ func parsePair(contents [][]byte) (*tls.Certificate, error) {
 	return &pair, err
 }
 
-// parseAuthorities refuses a bundle that is cut short, where AppendCertsFromPEM
-// would drop an authority and with it the streams that it vouches for.
+// parseAuthorities refuses a truncated bundle. AppendCertsFromPEM would silently
+// drop a CA from it, which would end the streams of that CA's clients.
 func parseAuthorities(contents [][]byte) (authorities, error) {
 	bundle := authorities{pool: x509.NewCertPool()}
 	blocks := 0
