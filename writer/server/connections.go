@@ -14,7 +14,9 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/writer/policy"
 )
 
 // hangUpDelay lets calls return their statuses before a connection whose
@@ -28,57 +30,45 @@ type connTracker struct {
 	credentials.TransportCredentials
 	trust *trust.Server
 	log   *callLogger
-
-	mu   sync.Mutex
-	open map[*connection]struct{}
+	// closing closes all connections when it ends, also those in their handshake.
+	closing context.Context
+	open    sync.Map // of *connection
 }
 
-func newConnTracker(listener *Listener, log *callLogger) *connTracker {
-	return &connTracker{TransportCredentials: listener.credentials, trust: listener.trust, log: log, open: map[*connection]struct{}{}}
-}
-
+// connection is an open connection. Only recheck uses the fields from chain on.
 type connection struct {
-	raw net.Conn
+	net.Conn
+	forget func()
 	// trusted is cancelled, with a gRPC status, when the certificate becomes invalid.
 	trusted context.Context
 	revoke  context.CancelCauseFunc
 
-	// These are guarded by connTracker.mu.
 	chain       []*x509.Certificate // nil in plaintext
 	authorities *x509.CertPool      // that chain was last checked against
 	validUntil  time.Time
 }
 
 func (t *connTracker) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	c := &connection{raw: raw}
-	c.trusted, c.revoke = context.WithCancelCause(context.Background())
-	t.locked(func() { t.open[c] = struct{}{} })
-	forget := func() { t.locked(func() { delete(t.open, c) }) }
-
+	stop := context.AfterFunc(t.closing, func() { _ = raw.Close() })
 	secured, info, err := t.TransportCredentials.ServerHandshake(raw)
 	if err != nil {
-		forget()
+		stop()
 		t.log.refusedHandshake(raw.RemoteAddr(), err)
 		return nil, nil, err
 	}
-	if tlsInfo, ok := info.(credentials.TLSInfo); ok {
-		t.locked(func() { c.chain = tlsInfo.State.PeerCertificates })
-	}
-	return trackedConn{Conn: secured, remote: trackedAddr{Addr: secured.RemoteAddr(), connection: c}, forget: forget}, info, nil
-}
-
-func (t *connTracker) locked(step func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	step()
+	tlsInfo, _ := info.(credentials.TLSInfo)
+	c := &connection{Conn: secured, chain: tlsInfo.State.PeerCertificates}
+	c.trusted, c.revoke = context.WithCancelCause(context.Background())
+	c.forget = func() { stop(); t.open.Delete(c) }
+	t.open.Store(c, nil)
+	return c, info, nil
 }
 
 // recheck verifies a chain again only if it may have expired or the authorities changed.
 func (t *connTracker) recheck() {
 	authorities, now := t.trust.Authorities(), time.Now()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for c := range t.open {
+	for key := range t.open.Range {
+		c := key.(*connection)
 		if c.chain == nil || c.authorities == authorities && now.Before(c.validUntil) {
 			continue
 		}
@@ -87,20 +77,12 @@ func (t *connTracker) recheck() {
 		if err != nil {
 			c.chain = nil
 			c.revoke(status.Errorf(codes.Unauthenticated, "the connection's client certificate is no longer valid: %v", err))
-			time.AfterFunc(hangUpDelay, func() { _ = c.raw.Close() })
+			time.AfterFunc(hangUpDelay, func() { _ = c.Close() })
 		}
 	}
 }
 
-func (t *connTracker) closeAll() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for c := range t.open {
-		_ = c.raw.Close()
-	}
-}
-
-func (t *connTracker) unary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
+func unaryWhileTrusted(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
 	err = whileTrusted(ctx, func(ctx context.Context) error {
 		response, err = handler(ctx, request)
 		return err
@@ -108,7 +90,7 @@ func (t *connTracker) unary(ctx context.Context, request any, _ *grpc.UnaryServe
 	return response, err
 }
 
-func (t *connTracker) stream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+func streamWhileTrusted(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	return whileTrusted(stream.Context(), func(ctx context.Context) error {
 		return handler(service, &middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx})
 	})
@@ -117,7 +99,7 @@ func (t *connTracker) stream(service any, stream grpc.ServerStream, _ *grpc.Stre
 // whileTrusted runs a call, and cancels it if its certificate becomes invalid.
 func whileTrusted(ctx context.Context, call func(context.Context) error) error {
 	remote, _ := peer.FromContext(ctx)
-	trusted := remote.Addr.(trackedAddr).connection.trusted // ServerHandshake wraps every connection.
+	trusted := remote.Addr.(trackedAddr).trusted // ServerHandshake wraps every connection.
 	if trusted.Err() != nil {
 		return context.Cause(trusted)
 	}
@@ -131,23 +113,64 @@ func whileTrusted(ctx context.Context, call func(context.Context) error) error {
 	return err
 }
 
-// trackedConn stops being tracked when it is closed.
-type trackedConn struct {
-	net.Conn
-	remote trackedAddr
-	forget func()
-}
+func (c *connection) RemoteAddr() net.Addr { return trackedAddr{c.Conn.RemoteAddr(), c.trusted} }
 
-func (c trackedConn) RemoteAddr() net.Addr { return c.remote }
-
-func (c trackedConn) Close() error {
+func (c *connection) Close() error {
 	c.forget()
 	return c.Conn.Close()
 }
 
-// trackedAddr lets a call find its connection. It rides on the remote address,
+// trackedAddr lets a call find whether its connection is trusted. It rides on the remote address,
 // because gRPC gives a call nothing else of the net.Conn.
 type trackedAddr struct {
 	net.Addr
-	connection *connection
+	trusted context.Context
+}
+
+// admittedStreams ends a Sync stream when the policy for its cluster changes. The
+// writer checks the policy only at a Hello, and a stream can last for months.
+type admittedStreams struct {
+	policy *policy.File
+	open   sync.Map // of *admittedStream, from its hello on
+}
+
+type admittedStream struct {
+	*middleware.WrappedServerStream
+	all       *admittedStreams
+	end       context.CancelCauseFunc
+	clusterID string
+	rules     *policy.Rules // that admitted it
+}
+
+func (a *admittedStreams) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if a.policy == nil || info.FullMethod != rollcallv1.SyncService_Sync_FullMethodName {
+		return handler(service, stream)
+	}
+	ctx, end := context.WithCancelCause(stream.Context())
+	defer end(nil)
+	return handler(service, &admittedStream{WrappedServerStream: &middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx}, all: a, end: end})
+}
+
+func (a *admittedStreams) recheck() {
+	if a.policy == nil {
+		return
+	}
+	rules := a.policy.Rules()
+	for key := range a.open.Range {
+		if s := key.(*admittedStream); !rules.Agree(s.rules, s.clusterID) {
+			s.end(status.Error(codes.Unavailable, "the writer's policy for this cluster changed; connect again"))
+		}
+	}
+}
+
+// RecvMsg records the rules before the writer checks the Hello. An edit that falls
+// between the two may then end the stream needlessly, but is never missed.
+func (s *admittedStream) RecvMsg(message any) error {
+	err := s.ServerStream.RecvMsg(message)
+	if request, ok := message.(*rollcallv1.SyncRequest); ok && err == nil && request.GetHello() != nil && s.rules == nil {
+		s.clusterID, s.rules = request.GetHello().GetClusterId(), s.all.policy.Rules()
+		s.all.open.Store(s, nil)
+		context.AfterFunc(s.Context(), func() { s.all.open.Delete(s) })
+	}
+	return err
 }

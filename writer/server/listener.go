@@ -3,14 +3,11 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strings"
-	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
@@ -63,26 +60,4 @@ func (l *Listener) Address(advertised string) string {
 		ownHost = name
 	}
 	return net.JoinHostPort(cmp.Or(host, ownHost), cmp.Or(port, ownPort))
-}
-
-// rpcServer serves one listener. Each listener needs its own gRPC server, because
-// gRPC sets credentials per server.
-type rpcServer struct {
-	listener *Listener
-	conns    *connTracker
-	rpc      *grpc.Server
-}
-
-func (s rpcServer) serve() error {
-	if err := s.rpc.Serve(s.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
-		return fmt.Errorf("serving gRPC on %s: %w", s.listener.Addr(), err)
-	}
-	return nil
-}
-
-// stop closes the connections itself after stopTimeout, because even gRPC's Stop
-// waits for a client that stalls in its handshake.
-func (s rpcServer) stop() {
-	defer time.AfterFunc(stopTimeout, s.conns.closeAll).Stop()
-	s.rpc.GracefulStop()
 }

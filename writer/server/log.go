@@ -72,16 +72,13 @@ func (l *callLogger) refusedHandshake(remote net.Addr, err error) {
 		return // A load balancer's TCP probe, or this server stopping.
 	}
 	host, _, _ := net.SplitHostPort(remote.String())
-	// Compare only the start of the error: the rest may hold a port or the time.
-	level := l.levelOnce(slog.LevelWarn, fmt.Sprintf("%s %.70s", host, cause(err)))
-	l.log.Log(context.Background(), level, "refused a TLS handshake", "peer.address", remote.String(), "error", err)
-}
-
-func cause(err error) error {
+	cause := err
 	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return network.Err
+		cause = network.Err
 	}
-	return err
+	// Compare only the start of the error: the rest may hold a port or the time.
+	level := l.levelOnce(slog.LevelWarn, fmt.Sprintf("%s %.70s", host, cause))
+	l.log.Log(context.Background(), level, "refused a TLS handshake", "peer.address", remote.String(), "error", err)
 }
 
 func (l *callLogger) panicked(value any) error {

@@ -5,7 +5,11 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,10 +19,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	grpchealth "google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/policy"
 )
@@ -58,21 +65,26 @@ func Run(ctx context.Context, config Config) error {
 		Config:  config,
 		log:     &callLogger{log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
 		metrics: grpcprom.NewServerMetrics(),
-		health:  newHealth(config.Writer.Ready, config.Address),
-		streams: &admittedStreams{policy: config.Policy, open: map[*admittedStream]struct{}{}},
+		health:  &health{Server: grpchealth.NewServer(), ready: config.Writer.Ready, address: config.Address, services: []string{""}},
+		streams: &admittedStreams{policy: config.Policy},
 	}
 	if config.Registerer != nil {
 		config.Registerer.MustRegister(s.metrics)
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	closing, closeAll := context.WithCancel(context.Background())
+	defer closeAll()
 	for _, listener := range config.Listeners {
-		srv := s.open(listener)
-		s.rpcServers = append(s.rpcServers, srv)
-		group.Go(srv.serve)
+		conns := &connTracker{TransportCredentials: listener.credentials, trust: listener.trust, log: s.log, closing: closing}
+		s.ports = append(s.ports, port{listener, conns, s.newGRPCServer(conns)})
+	}
+	s.health.update()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, p := range s.ports {
+		group.Go(p.serve)
 	}
 	group.Go(func() error { return s.recheck(ctx) })
 	group.Go(func() error {
-		defer s.stop() // After Run, so that the writer first ends its streams with a status that says why.
+		defer s.stop(closeAll) // After Run, so that the writer first ends its streams with a status that says why.
 		return config.Writer.Run(ctx)
 	})
 	return group.Wait()
@@ -80,15 +92,28 @@ func Run(ctx context.Context, config Config) error {
 
 type server struct {
 	Config
-	log        *callLogger
-	metrics    *grpcprom.ServerMetrics
-	health     *health
-	streams    *admittedStreams
-	rpcServers []rpcServer
+	log     *callLogger
+	metrics *grpcprom.ServerMetrics
+	health  *health
+	streams *admittedStreams
+	ports   []port
 }
 
-func (s *server) open(listener *Listener) rpcServer {
-	conns := newConnTracker(listener, s.log)
+// port serves one listener. Each needs its own gRPC server, because gRPC sets credentials per server.
+type port struct {
+	listener *Listener
+	conns    *connTracker
+	rpc      *grpc.Server
+}
+
+func (p port) serve() error {
+	if err := p.rpc.Serve(p.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		return fmt.Errorf("serving gRPC on %s: %w", p.listener.Addr(), err)
+	}
+	return nil
+}
+
+func (s *server) newGRPCServer(conns *connTracker) *grpc.Server {
 	logOptions := []logging.Option{
 		logging.WithLogOnEvents(logging.FinishCall),
 		logging.WithLevels(levelOf),
@@ -100,9 +125,9 @@ func (s *server) open(listener *Listener) rpcServer {
 	rpc := grpc.NewServer(
 		grpc.Creds(conns),
 		grpc.ChainUnaryInterceptor(s.metrics.UnaryServerInterceptor(), logging.UnaryServerInterceptor(s.log, logOptions...),
-			recovery.UnaryServerInterceptor(onPanic), conns.unary),
+			recovery.UnaryServerInterceptor(onPanic), unaryWhileTrusted),
 		grpc.ChainStreamInterceptor(s.metrics.StreamServerInterceptor(), logging.StreamServerInterceptor(s.log, logOptions...),
-			recovery.StreamServerInterceptor(onPanic), conns.stream, s.streams.intercept),
+			recovery.StreamServerInterceptor(onPanic), streamWhileTrusted, s.streams.intercept),
 		grpc.MaxRecvMsgSize(rules.MaxMessageBytes),
 		// Enough for 10 MB/s at a round trip of 100 ms, from the first byte. Left to
 		// itself gRPC starts at 64 KiB, and may buffer 16 MiB for each of hundreds of streams.
@@ -115,34 +140,61 @@ func (s *server) open(listener *Listener) rpcServer {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
 	s.Writer.Register(rpc)
-	s.health.addServices(rpc.GetServiceInfo())
+	s.health.services = slices.AppendSeq(s.health.services, maps.Keys(rpc.GetServiceInfo()))
 	grpc_health_v1.RegisterHealthServer(rpc, s.health)
 	reflection.Register(rpc)
-	return rpcServer{listener: listener, conns: conns, rpc: rpc}
+	return rpc
 }
 
 func (s *server) recheck(ctx context.Context) error {
-	ticker := time.NewTicker(recheckInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			s.health.Shutdown()
-			return nil
-		case <-ticker.C:
-			s.health.update()
-			s.streams.recheck()
-			for _, srv := range s.rpcServers {
-				srv.conns.recheck()
-			}
+	for backoff.Sleep(ctx, recheckInterval) {
+		s.health.update()
+		s.streams.recheck()
+		for _, p := range s.ports {
+			p.conns.recheck()
 		}
+	}
+	s.health.Shutdown()
+	return nil
+}
+
+// stop closes the connections itself after stopTimeout, because even gRPC's Stop
+// waits for a client that stalls in its handshake.
+func (s *server) stop(closeAll func()) {
+	defer time.AfterFunc(stopTimeout, closeAll).Stop()
+	var stopping sync.WaitGroup
+	for _, p := range s.ports {
+		stopping.Go(p.rpc.GracefulStop)
+	}
+	stopping.Wait()
+}
+
+// health reports the writer's readiness, for the server and for each of its services.
+type health struct {
+	*grpchealth.Server
+	ready    func() error
+	address  string
+	services []string // complete before any is served
+	mu       sync.Mutex
+}
+
+func (h *health) update() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	state := grpc_health_v1.HealthCheckResponse_SERVING
+	if h.ready() != nil {
+		state = grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	}
+	for _, name := range h.services {
+		h.SetServingStatus(name, state)
 	}
 }
 
-func (s *server) stop() {
-	var stopping sync.WaitGroup
-	for _, srv := range s.rpcServers {
-		stopping.Go(srv.stop)
+// Check reports the present state. Watch may lag by up to recheckInterval.
+func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	h.update()
+	if err := grpc.SetHeader(ctx, metadata.Pairs(rules.WriterHeader, h.address)); err != nil {
+		return nil, err
 	}
-	stopping.Wait()
+	return h.Server.Check(ctx, request)
 }

@@ -14,7 +14,6 @@ type Health struct{ Status, Output string }
 
 const staleOutput = "Was ready, but rollcall has lost contact with the cluster"
 
-// The healths that the writer sets.
 var (
 	Ready         = Health{"passing", "Ready in Kubernetes"}
 	NotReady      = Health{"critical", "Not ready in Kubernetes"}
@@ -25,7 +24,6 @@ var (
 // WasReady reports whether the check passes, or did until the cluster went stale.
 func (h Health) WasReady() bool { return h.Status == Ready.Status || h.Output == staleOutput }
 
-// Proto returns the status for inspection.
 func (h Health) Proto() rollcallv1.Health {
 	switch h.Status {
 	case "":

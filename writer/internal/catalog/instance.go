@@ -34,7 +34,6 @@ const (
 	metaRefKind   = "external-k8s-ref-kind"
 	metaRefName   = "external-k8s-ref-name"
 
-	// Source is the value of MetaSource.
 	Source = "kubernetes"
 )
 
@@ -78,7 +77,6 @@ type Wanted struct {
 	Digest   Digest
 }
 
-// Want returns the instance for one endpoint of a Service.
 func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
 	w := &Wanted{Shared: shared, Endpoint: endpoint}
 	w.Key = KeyOf(shared.Cluster, shared.Service, w.Name(), rules.IdentityOf(endpoint))
@@ -91,7 +89,6 @@ func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
 	return w
 }
 
-// Name returns the Consul service name.
 func (w *Wanted) Name() string { return rules.PerPortName(w.Shared.Name, w.Endpoint.GetPortName()) }
 
 // NewID returns the ID for an instance that does not exist yet. It holds the

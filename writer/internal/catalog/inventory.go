@@ -16,7 +16,6 @@ type Inventory struct {
 	size      int
 }
 
-// Node is one node in an inventory.
 type Node struct {
 	Name string
 	Reading
@@ -25,14 +24,15 @@ type Node struct {
 
 // Read is a read of a node that is in flight.
 type Read struct {
+	Name string // of the node
+	// Known is the sum of contents that would hold no news, and so need not be merged.
+	Known consul.Sum
 	node  *Node
-	known consul.Sum
 	// written holds the folded IDs written since the read began. What the read
 	// says of these may be out of date.
 	written map[string]struct{}
 }
 
-// NewInventory returns an inventory that knows no node.
 func NewInventory() *Inventory {
 	return &Inventory{nodes: map[string]*Node{}, byService: map[string]map[*Stored]struct{}{}}
 }
@@ -65,10 +65,8 @@ func (inv *Inventory) Of(service string) []*Stored {
 	return slices.AppendSeq(make([]*Stored, 0, len(own)), maps.Keys(own))
 }
 
-// Count returns how many instances a Service has.
 func (inv *Inventory) Count(service string) int { return len(inv.byService[service]) }
 
-// Size counts Services and instances.
 func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), inv.size }
 
 // Has reports whether any instance on the node, own or not, has a folded ID.
@@ -123,15 +121,9 @@ func (inv *Inventory) BeginRead(name string) *Read {
 		node = &Node{Name: name}
 		inv.nodes[Fold(name)] = node
 	}
-	node.read = &Read{node: node, known: node.Sum, written: map[string]struct{}{}}
+	node.read = &Read{Name: node.Name, Known: node.Sum, node: node, written: map[string]struct{}{}}
 	return node.read
 }
-
-// Node returns the name of the node that is being read.
-func (r *Read) Node() string { return r.node.Name }
-
-// Known returns the sum of a listing that would hold no news, and so need not be merged.
-func (r *Read) Known() consul.Sum { return r.known }
 
 // Drop ends a read that is not to be merged.
 func (r *Read) Drop() {

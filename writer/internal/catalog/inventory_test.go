@@ -84,7 +84,7 @@ func TestAListingIsKnownUntilAWrite(t *testing.T) {
 	}
 	expectKnown := func(when string, want bool) {
 		t.Helper()
-		if got := inv.BeginRead("n").Known() == sum; got != want {
+		if got := inv.BeginRead("n").Known == sum; got != want {
 			t.Errorf("%s, the listing is known: %v", when, got)
 		}
 	}

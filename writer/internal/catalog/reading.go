@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unique"
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
@@ -11,7 +12,6 @@ import (
 // ErrAgentNode means that a cluster may not use a node.
 var ErrAgentNode = errors.New("belongs to a Consul agent, whose anti-entropy would erase the instances; choose another name with --consul-node-name")
 
-// AgentNodeError names the node in ErrAgentNode.
 func AgentNodeError(node string) error { return fmt.Errorf("node %q %w", node, ErrAgentNode) }
 
 // Stored is an instance that is in Consul. It never changes once made.
@@ -53,7 +53,7 @@ type Reading struct {
 	Own, Adoptable map[string]*Stored
 	// Others holds the folded IDs of all instances that are not own.
 	Others map[string]struct{}
-	// Sum is that of the listing that says all this. A write makes it zero.
+	// Sum is that of the read that says all this. A write makes it zero.
 	Sum consul.Sum
 }
 
@@ -68,18 +68,18 @@ func Sort(cluster, syncTag, node string, contents *consul.Contents) Reading {
 		Own:       map[string]*Stored{},
 		Adoptable: map[string]*Stored{},
 		Others:    map[string]struct{}{},
+		Sum:       contents.Sum,
 	}
-	texts := interner{}
 	for i := range contents.Services {
 		instance := &contents.Services[i]
 		id := Fold(instance.ID)
 		if Owns(cluster, instance) {
-			reading.Own[id] = texts.stored(node, instance.Meta[MetaService], instance)
+			reading.Own[id] = storedOf(node, instance.Meta[MetaService], instance)
 			continue
 		}
 		reading.Others[id] = struct{}{}
 		if syncTag != "" && SyncTagOf(instance.Tags, instance.Meta) == syncTag {
-			stored := texts.stored(node, instance.Meta[metaNamespace]+"/", instance)
+			stored := storedOf(node, instance.Meta[metaNamespace]+"/", instance)
 			stored.Key, stored.Unmarked = 0, true
 			reading.Adoptable[id] = stored
 		}
@@ -91,7 +91,7 @@ func Sort(cluster, syncTag, node string, contents *consul.Contents) Reading {
 			stored = reading.Adoptable[id]
 		}
 		if stored != nil && isReadinessCheck(stored, check) {
-			stored.Check = texts.check(check)
+			stored.Check = Check{ID: check.ID, Health: Health{intern(check.Status), intern(check.Output)}, Name: intern(check.Name), Notes: intern(check.Notes)}
 		}
 	}
 	return reading
@@ -103,37 +103,20 @@ func isReadinessCheck(stored *Stored, check consul.Check) bool {
 		check.Name == checkName && stored.Check.ID == ""
 }
 
-// interner lets the instances of one read share their repeated strings.
-type interner map[string]string
+// intern lets instances share their repeated strings.
+func intern(text string) string { return unique.Make(text).Value() }
 
-func (in interner) of(text string) string {
-	if known, ok := in[text]; ok {
-		return known
-	}
-	in[text] = text
-	return text
-}
-
-func (in interner) stored(node, service string, instance *consul.Service) *Stored {
+func storedOf(node, service string, instance *consul.Service) *Stored {
 	return &Stored{
 		Node:        node,
 		ID:          instance.ID,
-		Name:        in.of(instance.Name),
-		Service:     in.of(service),
+		Name:        intern(instance.Name),
+		Service:     intern(service),
 		Key:         parseKey(instance.Meta[MetaKey]),
 		Address:     instance.Address,
 		Port:        instance.DefaultPort(),
 		Digest:      DigestOf(instance),
 		CreateIndex: instance.CreateIndex,
 		ModifyIndex: instance.ModifyIndex,
-	}
-}
-
-func (in interner) check(check consul.Check) Check {
-	return Check{
-		ID:     check.ID,
-		Health: Health{Status: in.of(check.Status), Output: in.of(check.Output)},
-		Name:   in.of(check.Name),
-		Notes:  in.of(check.Notes),
 	}
 }

@@ -51,10 +51,6 @@ type readResult struct {
 	err     error
 }
 
-func newAudit(s *store.Store) *audit {
-	return &audit{store: s, results: make(chan readResult, auditReadsAtOnce)}
-}
-
 // afterProbe asks for a pass unless nothing has changed. An equal stamp is not
 // enough: a restore can take Consul back to exactly the audited state, and so
 // undo what has been written since.
@@ -115,7 +111,7 @@ func (a *audit) merge(result readResult) []catalog.Difference {
 	a.err = result.err
 	switch {
 	case result.err != nil:
-		a.queue = append(a.queue, result.read.Node())
+		a.queue = append(a.queue, result.read.Name)
 	case result.reading == nil:
 		result.read.Drop()
 	default:

@@ -27,9 +27,8 @@ type Job struct {
 // Ends reports whether the cluster's nodes and record go too.
 func (j Job) Ends() bool { return j.Goal != plan.GoalMarkStale }
 
-// Preview returns what a job would change.
 func (j Job) Preview(ctx context.Context, env *Env, entry record.Entry) ([]plan.Change, error) {
-	p, err := j.planner(env, store.NewReader(env.Env, entry.Cluster, record.Adoption{}), entry.Record).dry(entry.Record).decide(ctx)
+	p, err := j.planner(env, store.NewReader(env.Env, entry.Cluster, record.Adoption{}), nil).dry(entry.Record).decide(ctx)
 	return p.Changes(), err
 }
 
@@ -68,9 +67,7 @@ func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.P
 
 func (j Job) commit(ctx context.Context, env *Env, s *store.Store, progress store.Progress) (count int, err error) {
 	for attempt := 1; ; attempt++ {
-		planner := j.planner(env, s.Reader, s.Record())
-		planner.target = s
-		p, err := planner.decide(ctx)
+		p, err := j.planner(env, s.Reader, s).decide(ctx)
 		if err != nil {
 			return count, err
 		}
@@ -86,12 +83,13 @@ func (j Job) commit(ctx context.Context, env *Env, s *store.Store, progress stor
 	}
 }
 
-// planner returns a planner, still without a target, that reads the cluster afresh.
-func (j Job) planner(env *Env, reader *store.Reader, rec record.Record) *planner {
+// planner returns a planner that reads the cluster afresh.
+func (j Job) planner(env *Env, reader *store.Reader, target target) *planner {
 	input := plan.Input{Goal: j.Goal, Cluster: reader.Cluster, Stored: reader.Inventory}
 	read := func(ctx context.Context, in *plan.Input) error {
+		rec := in.Record
 		if j.Node != "" {
-			contents, err := env.Consul.ReadNode(ctx, j.Node, j.Filter)
+			contents, err := env.Consul.ReadNode(ctx, j.Node, j.Filter, consul.Sum{})
 			if err != nil {
 				return err
 			}
@@ -99,13 +97,52 @@ func (j Job) planner(env *Env, reader *store.Reader, rec record.Record) *planner
 			rec = rec.With(j.Node)
 		}
 		in.Listings = map[string]*consul.Contents{}
-		return reader.Read(ctx, rec.Nodes, func(read store.NodeRead) {
+		return reader.Read(ctx, rec.Nodes, func(node string, contents *consul.Contents, _ []catalog.Difference) {
 			if j.Goal == plan.GoalRelease {
-				in.Listings[read.Node] = read.Contents
+				in.Listings[node] = contents
 			}
 		})
 	}
-	return &planner{Input: input, log: reader.Log, read: read}
+	return &planner{Input: input, log: reader.Log, target: target, read: read}
+}
+
+// Reap ends the hold and removes the leftovers of adoption, between two of the loop's
+// steps. It may be called from any goroutine. The caller must end ctx if the loop ends.
+func (l *Loop) Reap(ctx context.Context, dryRun bool, progress store.Progress) error {
+	done := make(chan error, 1)
+	for orders := l.Events.orders; ; orders = nil {
+		select {
+		case orders <- func(ctx context.Context) { done <- l.reap(ctx, dryRun, progress) }:
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (l *Loop) reap(ctx context.Context, dryRun bool, progress store.Progress) error {
+	p := l.planner
+	if dryRun {
+		p = p.dry(l.store.Record())
+	}
+	p.Goal = plan.GoalReap
+	reaping, err := p.decide(ctx)
+	p.Goal = plan.GoalSync
+	if err != nil {
+		return err
+	}
+	if dryRun {
+		progress(reaping.Changes(), 0)
+		return nil
+	}
+	failures, err := l.store.Commit(ctx, reaping.Changes(), progress)
+	l.Report.ack(l.audit.unreadSnapshot(), summaryOf(&p.Input))
+	if err != nil || len(failures) == 0 {
+		return err
+	}
+	l.store.Distrust()
+	return failed(failures)
 }
 
 func failed(failures []plan.Failure) error {

@@ -25,7 +25,7 @@ var stepBackoff = backoff.Schedule{First: 50 * time.Millisecond, Last: 3 * time.
 type Env struct {
 	*store.Env
 	ReapHold time.Duration
-	// Watched gives lease.History.Watched.
+	// Watched gives the argument of that name for plan.Lease.
 	Watched func() time.Time
 }
 
@@ -43,10 +43,11 @@ type Loop struct {
 }
 
 // NewLoop returns the loop for a stream that has just taken the fence.
-func NewLoop(env *Env, fence *record.Fence, hello *rollcallv1.Hello, limits desired.Limits) *Loop {
-	p := newSyncPlanner(env, hello, fence.Record())
-	l := &Loop{Inbox: desired.NewInbox(limits), Events: newEvents(), env: env, planner: p, store: store.New(env.Env, fence, p.Scope)}
-	l.Report, l.audit = newReport(l.store.Log, env.Metrics), newAudit(l.store)
+func NewLoop(env *Env, fence *record.Fence, hello *rollcallv1.Hello, limits desired.Limits, report *Report) *Loop {
+	p := newSyncPlanner(env, hello, fence.Record)
+	l := &Loop{Inbox: desired.NewInbox(limits), Events: newEvents(), Report: report, env: env, planner: p}
+	l.store = store.New(env.Env, fence, p.Scope)
+	l.audit = &audit{store: l.store, results: make(chan readResult, auditReadsAtOnce)}
 	p.Stored, p.log, p.target = l.store.Inventory, l.store.Log, l.store
 	p.leaseTimes = func() (renewed, watched time.Time) { return l.Events.Renewed(), env.Watched() }
 	p.read = func(ctx context.Context, in *plan.Input) error {
@@ -64,7 +65,6 @@ func newSyncPlanner(env *Env, hello *rollcallv1.Hello, rec record.Record) *plann
 	return &planner{Input: plan.Input{State: state, Cluster: hello.GetClusterId(), Layout: layout, ReapHold: env.ReapHold}}
 }
 
-// LayoutOf returns the layout that a hello asks for.
 func LayoutOf(hello *rollcallv1.Hello) plan.Layout {
 	return plan.LayoutOf(hello.GetClusterId(), hello.GetNodeName(), int(hello.GetNodeCapacity()))
 }
@@ -180,8 +180,7 @@ func (l *Loop) ack(ctx context.Context) error {
 		}
 	}
 	l.audit.advance(ctx)
-	l.Report.setSummary(summaryOf(&l.planner.Input))
-	l.Report.ack(l.audit.unreadSnapshot())
+	l.Report.ack(l.audit.unreadSnapshot(), summaryOf(&l.planner.Input))
 	return nil
 }
 
@@ -212,31 +211,7 @@ func (l *Loop) wait(ctx context.Context, deadline time.Time) {
 		}
 	case result := <-l.audit.results:
 		l.planner.found(l.audit.merge(result))
-	case order := <-l.Events.reaps:
-		order.done <- l.reap(ctx, order)
+	case order := <-l.Events.orders:
+		order(ctx)
 	}
-}
-
-func (l *Loop) reap(ctx context.Context, order reapOrder) error {
-	p := l.planner
-	if order.dryRun {
-		p = p.dry(l.store.Record())
-	}
-	p.Goal = plan.GoalReap
-	reaping, err := p.decide(ctx)
-	p.Goal = plan.GoalSync
-	if err != nil {
-		return err
-	}
-	if order.dryRun {
-		order.progress(reaping.Changes(), 0)
-		return nil
-	}
-	failures, err := l.store.Commit(ctx, reaping.Changes(), order.progress)
-	l.Report.setSummary(summaryOf(&p.Input))
-	if err != nil || len(failures) == 0 {
-		return err
-	}
-	l.store.Distrust()
-	return failed(failures)
 }

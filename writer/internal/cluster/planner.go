@@ -117,7 +117,6 @@ func (p planner) dry(rec record.Record) *planner {
 	return &p
 }
 
-// dryRun is a target that only pretends.
 type dryRun struct {
 	record    record.Record
 	inventory *catalog.Inventory

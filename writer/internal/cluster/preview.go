@@ -6,13 +6,13 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
-// Preview is what a snapshot would do.
 type Preview struct {
 	Changes    []plan.Change
 	Leftovers  []*catalog.Stored
@@ -45,7 +45,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 	held, heldInstances := p.Held()
 	preview := &Preview{Changes: planned.Changes(), Leftovers: p.Leftovers(), Rejections: rejections(problems), Kept: planned.Kept, Held: heldInstances}
 
-	first, err := env.Consul.ReadNode(ctx, p.Layout.First, "")
+	first, err := env.Consul.ReadNode(ctx, p.Layout.First, "", consul.Sum{})
 	if err != nil {
 		return nil, err
 	}

@@ -28,9 +28,9 @@ type Report struct {
 	problems map[string][]desired.Problem
 	troubles logonce.Causes
 
-	unsent    map[string][]desired.Problem
-	sentAck   uint64
-	requested string // why a snapshot is wanted, until that has been sent
+	unsent  map[string][]desired.Problem
+	sentAck uint64
+	notice  *rollcallv1.SyncResponse // until it has been sent
 }
 
 // Status is how far a loop has come.
@@ -46,14 +46,13 @@ type Status struct {
 	Rejected int
 }
 
-func newReport(log *slog.Logger, set *metrics.Set) *Report {
+func NewReport(env *Env, clusterID string) *Report {
 	return &Report{
-		log: log, metrics: set, changed: make(chan struct{}),
+		log: env.Log.With("cluster", clusterID), metrics: env.Metrics, changed: make(chan struct{}),
 		problems: map[string][]desired.Problem{}, unsent: map[string][]desired.Problem{},
 	}
 }
 
-// Status returns the latest figures.
 func (r *Report) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -84,26 +83,25 @@ func (r *Report) Outgoing() ([]*rollcallv1.SyncResponse, <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var out []*rollcallv1.SyncResponse
+	if r.notice != nil {
+		out = append(out, r.notice)
+	}
 	for _, rejection := range rejections(r.unsent) {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Rejection{Rejection: rejection}})
 	}
 	if acked := r.status.Acked; acked > r.sentAck {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Ack{Ack: &rollcallv1.Ack{Sequence: acked}}})
 	}
-	if r.requested != "" {
-		request := &rollcallv1.SnapshotRequest{Reason: r.requested}
-		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_SnapshotRequest{SnapshotRequest: request}})
-	}
 	clear(r.unsent)
-	r.sentAck, r.requested = r.status.Acked, ""
+	r.sentAck, r.notice = r.status.Acked, nil
 	return out, r.changed
 }
 
-// RequestSnapshot asks the watcher for a snapshot.
-func (r *Report) RequestSnapshot(reason string) {
+// Tell sends the watcher a welcome or a request. A message that is still unsent is not replaced.
+func (r *Report) Tell(notice *rollcallv1.SyncResponse) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.requested = reason
+	r.notice = cmp.Or(r.notice, notice)
 	r.notify()
 }
 
@@ -161,9 +159,10 @@ func (r *Report) setReceived(update desired.Update) {
 }
 
 // ack acks what the loop has received. If unread is not 0, it stops before that snapshot.
-func (r *Report) ack(unread uint64) {
+func (r *Report) ack(unread uint64, summary *Summary) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.status.Summary = summary
 	sequence := r.received
 	if unread != 0 {
 		sequence = unread - 1
@@ -175,12 +174,6 @@ func (r *Report) ack(unread uint64) {
 		r.status.Acked = sequence
 		r.notify()
 	}
-}
-
-func (r *Report) setSummary(summary *Summary) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.status.Summary = summary
 }
 
 // setTrouble logs when trouble starts and when it ends, not each time between.

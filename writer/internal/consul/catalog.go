@@ -2,16 +2,21 @@ package consul
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall/rollcall/writer/connect"
 )
 
 // agentCheck is on the node of every Consul agent.
 const agentCheck = "serfHealth"
 
-// Node is a catalog node.
 type Node struct {
 	ID          string            `json:",omitempty"`
 	Name        string            `json:"Node"`
@@ -20,7 +25,6 @@ type Node struct {
 	ModifyIndex uint64            `json:",omitempty"`
 }
 
-// Service is a service instance.
 type Service struct {
 	ID          string
 	Name        string            `json:"Service"`
@@ -40,7 +44,6 @@ type NamedPort struct {
 	Default bool
 }
 
-// Weights are an instance's DNS weights.
 type Weights struct{ Passing, Warning int }
 
 // DefaultPort returns Port or, for an instance with named ports, the default one.
@@ -51,7 +54,6 @@ func (s *Service) DefaultPort() int {
 	return s.Port
 }
 
-// Check is a health check.
 type Check struct {
 	Node        string
 	ID          string `json:"CheckID"`
@@ -63,7 +65,6 @@ type Check struct {
 	ServiceName string `json:",omitempty"`
 }
 
-// HasAgent reports whether a node belongs to a Consul agent.
 func (c *Client) HasAgent(ctx context.Context, node string) (bool, error) {
 	var contents Contents
 	params := url.Values{"filter": {`CheckID == "` + agentCheck + `"`}}
@@ -121,4 +122,58 @@ func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Plac
 	}
 	err = c.query(ctx, c.nodeReads, "/v1/catalog/service/"+name, nil, &instances)
 	return instances, err
+}
+
+// Contents is all that the token can see of one node.
+type Contents struct {
+	// Node is nil if there is no such node, or the token cannot read it.
+	Node     *Node
+	Services []Service
+	Checks   []Check
+	// Filtered is set if ACLs hid something. Older servers never say so.
+	Filtered bool
+	Sum      Sum `json:"-"`
+}
+
+func (c *Contents) HasAgent() bool {
+	return slices.ContainsFunc(c.Checks, func(check Check) bool { return check.ID == agentCheck })
+}
+
+// Sum is equal for reads with equal instances and checks. No read has the zero Sum.
+type Sum [2][sha256.Size]byte
+
+// ReadNode returns a node's contents, or nil if they have the known Sum: decoding is most
+// of the cost of a read. A filter in Consul's own language narrows the instances.
+func (c *Client) ReadNode(ctx context.Context, name, filter string, known Sum) (*Contents, error) {
+	narrowed := url.Values{}
+	if filter != "" {
+		narrowed.Set("filter", filter)
+	}
+	var services, checks connect.Answer
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		services, err = c.get(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, narrowed)
+		return err
+	})
+	group.Go(func() (err error) {
+		checks, err = c.get(ctx, c.nodeReads, "/v1/health/node/"+name, nil)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("reading node %q: %w", name, needing(writeRight("node", name), err))
+	}
+	contents := Contents{Sum: Sum{sha256.Sum256(services.Body), sha256.Sum256(checks.Body)}}
+	if contents.Sum == known {
+		return nil, nil
+	}
+	if err := errors.Join(decode(services, &contents), decode(checks, &contents.Checks)); err != nil {
+		return nil, fmt.Errorf("reading node %q: %w", name, err)
+	}
+	// A name that no node has is tried as the prefix of an ID.
+	if contents.Node == nil || !strings.EqualFold(contents.Node.Name, name) {
+		return &Contents{Sum: contents.Sum}, nil
+	}
+	const filtered = "X-Consul-Results-Filtered-By-ACLs"
+	contents.Filtered = services.Header.Get(filtered) == "true" || checks.Header.Get(filtered) == "true"
+	return &contents, nil
 }

@@ -27,20 +27,14 @@ func (c *Client) Get(ctx context.Context, key string) (pair *api.KVPair, err err
 	return pair, nil
 }
 
-// List returns the keys under a prefix, in order.
-func (c *Client) List(ctx context.Context, prefix string) (api.KVPairs, error) {
-	pairs, _, err := c.list(ctx, c.lookups, prefix, api.QueryOptions{})
-	return pairs, err
-}
-
-// Watch is List once the prefix has changed since index, or wait has passed. It
-// also returns the next index.
-func (c *Client) Watch(ctx context.Context, prefix string, index uint64, wait time.Duration) (api.KVPairs, uint64, error) {
-	return c.list(ctx, c.watches, prefix, api.QueryOptions{WaitIndex: index, WaitTime: min(wait, MaxWait)})
-}
-
-func (c *Client) list(ctx context.Context, l lane, prefix string, options api.QueryOptions) (pairs api.KVPairs, index uint64, err error) {
-	options.RequireConsistent = true
+// List returns the keys under a prefix, in order, and the index to wait for next.
+// Unless wait is 0, it first waits that long for a change since index.
+func (c *Client) List(ctx context.Context, prefix string, index uint64, wait time.Duration) (pairs api.KVPairs, next uint64, err error) {
+	l := c.watches
+	if wait == 0 {
+		l = c.lookups
+	}
+	options := api.QueryOptions{WaitIndex: index, WaitTime: min(wait, MaxWait), RequireConsistent: true}
 	var meta *api.QueryMeta
 	err = l.do(ctx, func(ctx context.Context) error {
 		pairs, meta, err = c.conn.Client.KV().List(prefix, options.WithContext(ctx))

@@ -97,7 +97,6 @@ func SetCheck(check Check) Op {
 	return Op{Check: &checkOp{Verb: "set", Check: check}}
 }
 
-// DeleteCheck removes a check.
 func DeleteCheck(check Check) Op {
 	return Op{Check: &checkOp{Verb: "delete", Check: check}}
 }

@@ -20,7 +20,6 @@ const (
 	minMaxBytes     = 8 << 10
 )
 
-// Limits bound one transaction.
 type Limits struct{ Ops, Bytes int }
 
 // Limits returns what the servers are thought to accept. They start at the
@@ -35,17 +34,14 @@ type Txn struct {
 	body []byte // the JSON array, without its closing bracket
 }
 
-// NewTxn returns a transaction of the given operations.
 func NewTxn(ops ...Op) *Txn {
 	txn := &Txn{}
 	txn.Add(ops...)
 	return txn
 }
 
-// Len returns the number of operations.
 func (t *Txn) Len() int { return len(t.ops) }
 
-// Add appends operations.
 func (t *Txn) Add(ops ...Op) {
 	for _, op := range ops {
 		separator := byte(',')

@@ -14,7 +14,6 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
-	"github.com/rollcall/rollcall/writer/internal/lease"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -22,10 +21,10 @@ import (
 const takeAttempts = 4
 
 // StaleActions maps the protocol's stale actions to the record's.
-var StaleActions = map[rollcallv1.StaleAction]lease.Action{
-	rollcallv1.StaleAction_STALE_ACTION_KEEP:     lease.Keep,
-	rollcallv1.StaleAction_STALE_ACTION_WARNING:  lease.Warning,
-	rollcallv1.StaleAction_STALE_ACTION_CRITICAL: lease.Critical,
+var StaleActions = map[rollcallv1.StaleAction]record.StaleAction{
+	rollcallv1.StaleAction_STALE_ACTION_KEEP:     record.Keep,
+	rollcallv1.StaleAction_STALE_ACTION_WARNING:  record.Warning,
+	rollcallv1.StaleAction_STALE_ACTION_CRITICAL: record.Critical,
 }
 
 // takeForStream takes a cluster's fence. A hello that is refused writes nothing.
@@ -73,7 +72,7 @@ func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *roll
 		Attempt: hello.GetAttempt(),
 		Watcher: hello.GetWatcher(),
 		Stream:  stream,
-		Lease: lease.Policy{
+		Lease: record.LeasePolicy{
 			TTL:         hello.GetLease().GetTtl().AsDuration(),
 			OnStale:     StaleActions[hello.GetLease().GetOnStale()],
 			ExpireAfter: hello.GetLease().GetExpireAfter().AsDuration(),

@@ -32,23 +32,22 @@ type Stream struct {
 }
 
 // Attend has a cluster from its hello to the end of its stream, and returns why
-// that ended. It calls taken once it has the cluster, and before the loop starts.
-func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, taken func(*Stream)) error {
+// that ended. It calls taken once it has the cluster, and before anyone else can reach the stream.
+func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, report *cluster.Report, taken func(*Stream)) error {
 	holder, done := f.newHolder()
 	defer done()
 	fence, err := f.takeForStream(ctx, hello, holder)
 	if err != nil {
 		return err
 	}
-	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index()}
-	s.Loop = cluster.NewLoop(f.Env, fence, hello, limits)
+	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index}
+	s.Loop = cluster.NewLoop(f.Env, fence, hello, limits, report)
 	s.Context, s.End = context.WithCancelCause(ctx)
 	defer s.End(nil)
+	taken(s)
 	f.add(s)
 	defer f.remove(s)
 	f.Env.Log.Info("cluster connected", "cluster", s.Cluster, "watcher", hello.GetWatcher())
-
-	taken(s)
 	err = s.Run(s.Context)
 
 	f.Env.Log.Info("cluster disconnected; its instances stay", "cluster", s.Cluster, "cause", status.Convert(err).Message())

@@ -26,7 +26,6 @@ type subscriber struct {
 	skipped          uint64
 }
 
-// NewChanges returns a Changes without subscribers.
 func NewChanges() *Changes { return &Changes{subscribers: map[*subscriber]struct{}{}} }
 
 // Subscribe returns the changes of a cluster and a Service from now on. An empty one matches all.
@@ -42,7 +41,6 @@ func (c *Changes) Subscribe(cluster, service string) (changes <-chan *rollcallv1
 	}
 }
 
-// Publish passes on a committed batch.
 func (c *Changes) Publish(cluster string, changes []plan.Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

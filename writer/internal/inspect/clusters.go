@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -16,6 +17,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/metrics"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -26,31 +28,25 @@ const (
 	describeAtOnce = 2
 )
 
-// Scope says which clusters a call is about.
-type Scope struct {
-	// Cluster is empty for all.
-	Cluster string
-	// Named is set if the caller asked for the cluster, so that it is an error if there is none.
-	Named bool
-}
-
-func (s Scope) entries(ctx context.Context, f *fleet.Fleet) ([]record.Entry, error) {
-	if s.Cluster == "" {
-		return record.List(ctx, f.Env.Consul)
+// entriesOf returns one cluster's entry, or all for "". It is an error that a cluster
+// has no record only if the caller has named it.
+func entriesOf(ctx context.Context, f *fleet.Fleet, clusterID string, named bool) ([]record.Entry, error) {
+	if clusterID == "" {
+		entries, _, err := record.List(ctx, f.Env.Consul, 0, 0)
+		return entries, err
 	}
-	switch entry, err := f.Read(ctx, s.Cluster); {
+	switch entry, err := f.Read(ctx, clusterID); {
 	case entry.Index != 0:
 		return []record.Entry{entry}, nil
-	case err == nil && s.Named:
-		return nil, fleet.NoRecord(s.Cluster)
+	case err == nil && named:
+		return nil, fleet.NoRecord(clusterID)
 	default:
 		return nil, err
 	}
 }
 
-// Clusters describes the clusters in a scope.
-func Clusters(ctx context.Context, f *fleet.Fleet, scope Scope) ([]*rollcallv1.Cluster, error) {
-	entries, err := scope.entries(ctx, f)
+func Clusters(ctx context.Context, f *fleet.Fleet, clusterID string, named bool) ([]*rollcallv1.Cluster, error) {
+	entries, err := entriesOf(ctx, f, clusterID, named)
 	if err != nil {
 		return nil, err
 	}
@@ -157,4 +153,54 @@ func timestamp(t time.Time) *timestamppb.Timestamp {
 		return nil
 	}
 	return timestamppb.New(t)
+}
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(metrics.Prefix+name, help, labels, nil)
+}
+
+var (
+	consulUp    = gauge("consul_up", "1 while the writer is in contact with Consul.")
+	openStreams = gauge("streams", "Clusters whose stream this writer has.")
+
+	clusterConnected = gauge("cluster_connected", "1 while any writer has the cluster's stream. Every writer reports every cluster.", "cluster")
+	clusterStale     = gauge("cluster_stale", "1 while the cluster's lease is stale. Every writer reports every cluster.", "cluster")
+
+	clusterInstances = gauge("cluster_instances", "The cluster's instances in Consul, from the writer that has its stream.", "cluster")
+	clusterHeld      = gauge("cluster_held_instances", "Instances whose removal is held, from the writer that has the stream.", "cluster")
+	clusterRejected  = gauge("cluster_rejected_services", "Services that are not fully synced, from the writer that has the stream.", "cluster")
+	clusterLag       = gauge("cluster_lag_seconds", "Age of the oldest change without an ack, from the writer that has the stream.", "cluster")
+)
+
+// Collector reads gauges when they are scraped, so a cluster's series go when it does.
+type Collector struct{ Fleet *fleet.Fleet }
+
+func (Collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{consulUp, openStreams, clusterConnected, clusterStale, clusterInstances, clusterHeld, clusterRejected, clusterLag} {
+		out <- desc
+	}
+}
+
+func (c Collector) Collect(out chan<- prometheus.Metric) {
+	report := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	flag := map[bool]float64{true: 1}
+	streams := c.Fleet.Streams()
+	report(consulUp, flag[c.Fleet.Ready() == nil])
+	report(openStreams, float64(len(streams)))
+	for _, entry := range c.Fleet.Listing() {
+		report(clusterConnected, flag[entry.Connected()], entry.Cluster)
+		report(clusterStale, flag[entry.Stale()], entry.Cluster)
+	}
+	for _, s := range streams {
+		status, held := s.Report.Status(), 0
+		if status.Summary != nil {
+			held = status.Summary.HeldInstances
+			report(clusterInstances, float64(status.Summary.Instances), s.Cluster)
+		}
+		report(clusterHeld, float64(held), s.Cluster)
+		report(clusterRejected, float64(status.Rejected), s.Cluster)
+		report(clusterLag, lag(s, status).Seconds(), s.Cluster)
+	}
 }

@@ -49,8 +49,8 @@ func parseCursor(token string) (c cursor, err error) {
 	return c, nil
 }
 
-// Instances returns a page of the own instances in a scope, as Consul holds them.
-func Instances(ctx context.Context, f *fleet.Fleet, scope Scope, request *rollcallv1.ListInstancesRequest) (*rollcallv1.ListInstancesResponse, error) {
+// Instances returns a page of the own instances of one cluster, or of all for "", as Consul holds them.
+func Instances(ctx context.Context, f *fleet.Fleet, clusterID string, request *rollcallv1.ListInstancesRequest) (*rollcallv1.ListInstancesResponse, error) {
 	if _, known := rollcallv1.Health_name[int32(request.GetHealth())]; !known {
 		return nil, status.Errorf(codes.InvalidArgument, "health has the unknown value %d", request.GetHealth())
 	}
@@ -58,7 +58,7 @@ func Instances(ctx context.Context, f *fleet.Fleet, scope Scope, request *rollca
 	if err != nil {
 		return nil, err
 	}
-	entries, err := scope.entries(ctx, f)
+	entries, err := entriesOf(ctx, f, clusterID, request.GetClusterId() != "")
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func Instances(ctx context.Context, f *fleet.Fleet, scope Scope, request *rollca
 	size, bytes := int(min(cmp.Or(request.GetPageSize(), defaultPageSize), maxPageSize)), 0
 	for _, entry := range entries {
 		if entry.Err != nil {
-			if scope.Named {
+			if request.GetClusterId() != "" {
 				return nil, entry.Err
 			}
 			continue
@@ -75,7 +75,7 @@ func Instances(ctx context.Context, f *fleet.Fleet, scope Scope, request *rollca
 			if slices.Compare([]string{entry.Cluster, node}, after[:2]) < 0 {
 				continue
 			}
-			contents, err := f.Env.Consul.ReadNode(ctx, node, "")
+			contents, err := f.Env.Consul.ReadNode(ctx, node, "", consul.Sum{})
 			if err != nil {
 				return nil, err
 			}

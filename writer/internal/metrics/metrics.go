@@ -56,12 +56,8 @@ func New(registerer prometheus.Registerer) *Set {
 	}
 }
 
-const (
-	changePrefix    = "CHANGE_KIND_"
-	rejectionPrefix = "REJECTION_REASON_"
-)
+const changePrefix, rejectionPrefix = "CHANGE_KIND_", "REJECTION_REASON_"
 
-// Changed counts a committed change.
 func (s *Set) Changed(kind rollcallv1.ChangeKind, reason rollcallv1.ChangeReason) {
 	s.changes.WithLabelValues(label(kind.String(), changePrefix)).Inc()
 	if reason == rollcallv1.ChangeReason_CHANGE_REASON_REPAIR {
@@ -86,7 +82,6 @@ func (s *Set) CountError(err error) {
 	s.errors.WithLabelValues(kind).Inc()
 }
 
-// Rejected counts a new problem.
 func (s *Set) Rejected(reason rollcallv1.RejectionReason) {
 	s.rejections.WithLabelValues(label(reason.String(), rejectionPrefix)).Inc()
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
-// The kinds of change.
 const (
 	Add     = rollcallv1.ChangeKind_CHANGE_KIND_ADD
 	Update  = rollcallv1.ChangeKind_CHANGE_KIND_UPDATE
@@ -19,7 +18,6 @@ const (
 	Release = rollcallv1.ChangeKind_CHANGE_KIND_RELEASE
 )
 
-// Reason is what led to a change.
 type Reason = rollcallv1.ChangeReason
 
 const (
@@ -102,7 +100,6 @@ func (c Change) Confirm(results []consul.Result) (rest []consul.Result, stored b
 	return results[i+1:], catalog.DigestOf(instance) == c.New.Digest
 }
 
-// Proto describes the change for inspection.
 func (c Change) Proto(cluster string) *rollcallv1.Change {
 	return &rollcallv1.Change{Kind: c.Kind, Reason: c.Reason, Instance: Describe(cluster, c.Subject())}
 }
@@ -125,10 +122,64 @@ func Describe(cluster string, s *catalog.Stored) *rollcallv1.Instance {
 	return instance
 }
 
-// Sort orders changes by Service, ID and node.
 func Sort(changes []Change) {
 	slices.SortFunc(changes, func(a, b Change) int {
 		x, y := a.Subject(), b.Subject()
 		return cmp.Or(cmp.Compare(x.Service, y.Service), cmp.Compare(x.ID, y.ID), cmp.Compare(x.Node, y.Node))
 	})
+}
+
+type Batch struct {
+	Txn     *consul.Txn
+	Changes []Change
+	// owners holds, for each operation after the guard, the index of its change.
+	owners []int
+}
+
+// Cut takes as many changes from the front as fit the limits, and at least one.
+func Cut(guard consul.Op, changes []Change, limits consul.Limits) (batch Batch, rest []Change) {
+	batch.Txn = consul.NewTxn(guard)
+	n := 0
+	for ; n < len(changes); n++ {
+		ops := changes[n].Ops()
+		if n == 0 {
+			batch.Txn.Add(ops...)
+		} else if added := batch.Txn.AddWithin(limits, ops...); !added {
+			break
+		}
+		for range ops {
+			batch.owners = append(batch.owners, n)
+		}
+	}
+	batch.Changes = changes[:n:n]
+	return batch, changes[n:]
+}
+
+// Failure is a change that Consul refused.
+type Failure struct {
+	Change
+	Err error
+}
+
+// Blame divides a batch that was rolled back into the changes at fault and the
+// rest. It reports false if the guard failed, which is also how Consul reports
+// that it failed to commit.
+func (b Batch) Blame(rollback consul.Rollback) (failures []Failure, rest []Change, fenced bool) {
+	errs := make([]error, len(b.Changes))
+	for _, failure := range rollback {
+		if failure.Op == 0 {
+			return nil, nil, false
+		}
+		if owner := b.owners[failure.Op-1]; errs[owner] == nil {
+			errs[owner] = failure.Err
+		}
+	}
+	for i, change := range b.Changes {
+		if errs[i] != nil {
+			failures = append(failures, Failure{change, errs[i]})
+		} else {
+			rest = append(rest, change)
+		}
+	}
+	return failures, rest, true
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
-	"github.com/rollcall/rollcall/writer/internal/lease"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -21,7 +20,6 @@ var ErrNotCurrent = errors.New("the watcher has sent no complete snapshot, or is
 // Goal is what a plan is for. Each but Sync is also the reason for its changes.
 type Goal Reason
 
-// The goals.
 const (
 	GoalSync      = Goal(0)         // follow the watcher, the lease and the hold
 	GoalReap      = Goal(byReap)    // end the hold, and remove the leftovers of adoption
@@ -39,7 +37,7 @@ type Input struct {
 	Layout   Layout
 	ReapHold time.Duration
 
-	// Renewed and Watched are as in lease.History.
+	// Renewed and Watched are as for Lease.
 	Now, Renewed, Watched time.Time
 
 	Record record.Record
@@ -83,14 +81,13 @@ func Decide(in Input) (Plan, error) {
 
 func (in *Input) sync() (Plan, error) {
 	// The lease comes first, so that it moves on even if no node can be read.
-	history := lease.History{Renewed: in.Renewed, StaleSince: in.Record.StaleSince, Watched: in.Watched}
-	state, leaseDeadline := lease.Decide(in.Record.Lease, history, in.Now)
+	state, leaseDeadline := Lease(in.Record, in.Renewed, in.Watched, in.Now)
 	switch {
-	case state == lease.Expired:
+	case state == Expired:
 		return in.need(NeedExpiry), nil
-	case state == lease.Stale && !in.Record.Stale():
+	case state == Stale && !in.Record.Stale():
 		return in.markStale(), nil
-	case state == lease.Live && in.Record.Stale():
+	case state == Live && in.Record.Stale():
 		in.Record.StaleSince, in.Record.StaleMarked = time.Time{}, false
 		return in.need(NeedRecord), nil
 	}
@@ -99,7 +96,7 @@ func (in *Input) sync() (Plan, error) {
 		in.markAll(byLease)
 	}
 	switch {
-	case !in.Described() && !in.Dirty() && state == lease.Live:
+	case !in.Described() && !in.Dirty() && state == Live:
 		return Plan{State: in.State, Deadline: leaseDeadline}, nil
 	case !in.Trusted:
 		return in.need(NeedRead), nil

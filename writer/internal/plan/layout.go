@@ -22,7 +22,6 @@ type Layout struct {
 	Named bool
 }
 
-// LayoutOf returns the layout that a hello asks for.
 func LayoutOf(cluster, node string, capacity int) Layout {
 	if node != "" {
 		return Layout{First: node, Capacity: capacity, Named: true}

@@ -34,7 +34,6 @@ type Plan struct {
 	now      time.Time
 }
 
-// changes plans the given Services.
 func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 	p := Plan{State: in.State, Services: services, retries: failed, now: in.Now}
 	if len(services) == 0 {

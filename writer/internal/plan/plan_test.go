@@ -12,7 +12,7 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
-	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 func expectChanges(t *testing.T, changes []Change, want ...string) {
@@ -48,7 +48,7 @@ func TestARefusedServiceKeepsItsInstancesButFollowsTheLease(t *testing.T) {
 	stored, planner := synced(t)
 	p := planner.Service(&desired.Service{}, stored)
 	expectChanges(t, slices.Concat(p.Writes, p.Removals))
-	planner.OnStale = lease.Warning
+	planner.OnStale = record.Warning
 	p = planner.Service(&desired.Service{}, stored)
 	expectChanges(t, slices.Concat(p.Writes, p.Removals), "HEALTH 192.0.2.1 warning")
 }

@@ -6,13 +6,13 @@ import (
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
-	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // Planner plans the Services of one cluster.
 type Planner struct {
 	// OnStale is what happens to passing checks. It is empty while the lease is live.
-	OnStale lease.Action
+	OnStale record.StaleAction
 	// Homes are the nodes on which instances may stay, by folded name. An instance
 	// elsewhere is replaced.
 	Homes map[string]*catalog.Node

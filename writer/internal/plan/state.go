@@ -7,7 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
-	"github.com/rollcall/rollcall/writer/internal/lease"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // State is what a stream has said and what is left to do about it. It lasts as
@@ -25,7 +25,7 @@ type State struct {
 	emptied map[string]bool
 	held    map[string]bool
 	// onStale is the staleAction for which the checks were last planned.
-	onStale  lease.Action
+	onStale  record.StaleAction
 	retries  retries
 	vanished vanishings
 }

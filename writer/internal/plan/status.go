@@ -2,7 +2,6 @@ package plan
 
 import (
 	"github.com/rollcall/rollcall/writer/internal/catalog"
-	"github.com/rollcall/rollcall/writer/internal/lease"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -29,18 +28,10 @@ func (p Planner) status(endpoint readiness, stored catalog.Health) catalog.Healt
 		return stored
 	case endpoint == notReady:
 		return catalog.NotReady
-	case p.OnStale == lease.Warning:
+	case p.OnStale == record.Warning:
 		return catalog.StaleWarning
-	case p.OnStale == lease.Critical:
+	case p.OnStale == record.Critical:
 		return catalog.StaleCritical
 	}
 	return catalog.Ready
-}
-
-// staleAction is empty unless the cluster is stale and its policy changes checks.
-func staleAction(rec record.Record) lease.Action {
-	if action := rec.Lease.OnStale; rec.Stale() && (action == lease.Warning || action == lease.Critical) {
-		return action
-	}
-	return ""
 }

@@ -37,7 +37,7 @@ func ReadClaim(ctx context.Context, client *consul.Client, node string) (Claim, 
 
 // Claimed returns, in lower case, the nodes whose claims name a cluster.
 func Claimed(ctx context.Context, client *consul.Client, cluster string) (nodes []string, err error) {
-	pairs, err := client.List(ctx, nodePrefix)
+	pairs, _, err := client.List(ctx, nodePrefix, 0, 0)
 	for _, pair := range pairs {
 		var claim Claim
 		node := strings.TrimPrefix(pair.Key, nodePrefix)
@@ -55,13 +55,11 @@ func isNodeName(node string) bool {
 	return rules.NodeName(first) == nil && !strings.Contains(node, "/")
 }
 
-// Join adds a cluster.
 func (c *Claim) Join(cluster string) {
 	c.Leave(cluster)
 	c.Clusters = append(c.Clusters, cluster)
 }
 
-// Leave removes a cluster.
 func (c *Claim) Leave(cluster string) {
 	c.Clusters = slices.DeleteFunc(c.Clusters, func(id string) bool { return id == cluster })
 }

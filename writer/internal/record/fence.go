@@ -21,35 +21,27 @@ func (e Entry) Lost() error {
 // its Guard, so that rewriting the record voids all that are still on their way.
 // A Fence is not safe for concurrent use.
 type Fence struct {
+	// Entry is the record as it was last written. Only the fence may change it.
+	Entry
 	client  *consul.Client
 	session func() string
-	entry   Entry
 }
 
 // Take replaces the record that was read, whoever has locked it, and locks it
 // with the writer's current Consul session. The new record's Holder must be
 // unique. It fails with consul.ErrConflict if the record has changed.
 func Take(ctx context.Context, client *consul.Client, session func() string, read Entry, next Record) (*Fence, error) {
-	fence := &Fence{client: client, session: session, entry: read}
+	fence := &Fence{client: client, session: session, Entry: read}
 	return fence, fence.write(ctx, next, session())
 }
 
 // Abandon unlocks a record whose holder is gone, unless it has changed.
 func Abandon(ctx context.Context, client *consul.Client, read Entry) error {
-	return (&Fence{client: client, entry: read}).write(ctx, read.Record, "")
+	return (&Fence{client: client, Entry: read}).write(ctx, read.Record, "")
 }
 
-// Cluster returns the cluster's ID.
-func (f *Fence) Cluster() string { return f.entry.Cluster }
-
-// Record returns the record as last written. The caller must not change its slices.
-func (f *Fence) Record() Record { return f.entry.Record }
-
-// Index returns the Raft index at which the record was last written.
-func (f *Fence) Index() uint64 { return f.entry.Index }
-
 // Guard fails a transaction if the record has been written since.
-func (f *Fence) Guard() consul.Op { return consul.GuardKey(f.key(), f.entry.Index) }
+func (f *Fence) Guard() consul.Op { return consul.GuardKey(f.key(), f.Index) }
 
 // Update replaces the record, in one transaction with further operations. None
 // of the holder's other transactions may be in flight.
@@ -59,8 +51,8 @@ func (f *Fence) Update(ctx context.Context, next Record, along ...consul.Op) err
 
 // Intact reports whether a read shows the record as this fence last wrote it.
 func (f *Fence) Intact(ctx context.Context) bool {
-	stored, err := Read(ctx, f.client, f.entry.Cluster)
-	return err == nil && stored.Index == f.entry.Index
+	stored, err := Read(ctx, f.client, f.Cluster)
+	return err == nil && stored.Index == f.Index
 }
 
 // Renew voids every request sent so far, whatever became of it, and locks the
@@ -69,7 +61,7 @@ func (f *Fence) Renew(ctx context.Context) error {
 	if err := f.refresh(ctx); err != nil {
 		return err
 	}
-	return f.write(ctx, f.entry.Record, f.session())
+	return f.write(ctx, f.Record, f.session())
 }
 
 // Unlock voids every request sent so far and leaves the cluster unattended.
@@ -77,12 +69,11 @@ func (f *Fence) Unlock(ctx context.Context, change func(*Record)) error {
 	if err := f.refresh(ctx); err != nil {
 		return err
 	}
-	next := f.entry.Record
+	next := f.Record
 	change(&next)
 	return f.write(ctx, next, "")
 }
 
-// Delete removes the record.
 func (f *Fence) Delete(ctx context.Context) error {
 	_, err := f.client.Commit(ctx, consul.NewTxn(f.Guard(), consul.DeleteKey(f.key())))
 	return err
@@ -91,16 +82,16 @@ func (f *Fence) Delete(ctx context.Context) error {
 // refresh learns what became of the holder's writes. The stored record is the
 // truth even if a restore has rolled it back, for the catalog went back with it.
 func (f *Fence) refresh(ctx context.Context) error {
-	stored, err := Read(ctx, f.client, f.entry.Cluster)
+	stored, err := Read(ctx, f.client, f.Cluster)
 	switch {
 	case err != nil:
 		return err
 	case stored.Index == 0:
 		return fmt.Errorf("%w: its record is gone", ErrLost)
-	case stored.Holder != f.entry.Holder:
+	case stored.Holder != f.Holder:
 		return stored.Lost()
 	}
-	f.entry = stored
+	f.Entry = stored
 	return nil
 }
 
@@ -122,8 +113,8 @@ func (f *Fence) write(ctx context.Context, next Record, session string, along ..
 	if len(results) == 0 || results[len(results)-1].KV == nil {
 		return fmt.Errorf("the result of writing key %s is missing from Consul's answer", f.key())
 	}
-	f.entry.Record, f.entry.Index = next, results[len(results)-1].KV.ModifyIndex
+	f.Record, f.Index = next, results[len(results)-1].KV.ModifyIndex
 	return nil
 }
 
-func (f *Fence) key() string { return clusterPrefix + f.entry.Cluster }
+func (f *Fence) key() string { return clusterPrefix + f.Cluster }

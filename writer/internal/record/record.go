@@ -15,7 +15,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
-	"github.com/rollcall/rollcall/writer/internal/lease"
 )
 
 const (
@@ -31,7 +30,6 @@ const (
 // cluster is left exactly as it is.
 var ErrUnreadable = errors.New("unreadable record")
 
-// Record is the lasting state of one cluster.
 type Record struct {
 	Version int       `json:"version"`
 	UID     string    `json:"uid"`
@@ -48,7 +46,7 @@ type Record struct {
 	// Nodes are listed before they are written to.
 	Nodes []string `json:"nodes,omitempty"`
 
-	Lease lease.Policy `json:"lease"`
+	Lease LeasePolicy `json:"lease"`
 	// Unrenewed is how much of the TTL had passed when the stream ended. It is a
 	// duration so that writers need not agree on the time.
 	Unrenewed  time.Duration `json:"unrenewed_ns,omitempty"`
@@ -61,6 +59,23 @@ type Record struct {
 	Adopted Adoption `json:"adopted,omitzero"`
 }
 
+// LeasePolicy is what a cluster asked for in its hello.
+type LeasePolicy struct {
+	TTL     time.Duration `json:"ttl_ns"`
+	OnStale StaleAction   `json:"on_stale"`
+	// ExpireAfter counts from becoming stale; 0 is never.
+	ExpireAfter time.Duration `json:"expire_after_ns"`
+}
+
+// StaleAction is what happens to a stale cluster's passing checks.
+type StaleAction string
+
+const (
+	Keep     StaleAction = "keep"
+	Warning  StaleAction = "warning"
+	Critical StaleAction = "critical"
+)
+
 // Adoption says which instances of consul-k8s a cluster considered its own.
 type Adoption struct {
 	Node string `json:"node"`
@@ -69,18 +84,14 @@ type Adoption struct {
 	Index uint64 `json:"index,omitempty"`
 }
 
-// Stale reports whether the cluster has been declared stale.
 func (r Record) Stale() bool { return !r.StaleSince.IsZero() }
 
-// Holding reports whether a mass removal is being held.
 func (r Record) Holding() bool { return !r.HeldSince.IsZero() }
 
-// Lists reports whether a node is one of the cluster's.
 func (r Record) Lists(node string) bool {
 	return slices.ContainsFunc(r.Nodes, func(listed string) bool { return strings.EqualFold(listed, node) })
 }
 
-// With returns a copy that lists a node.
 func (r Record) With(node string) Record {
 	if !r.Lists(node) {
 		r.Nodes = append(slices.Clip(r.Nodes), node)
@@ -119,26 +130,15 @@ func Read(ctx context.Context, client *consul.Client, cluster string) (Entry, er
 	return entry, entry.Err
 }
 
-// List returns all entries, ordered by cluster.
-func List(ctx context.Context, client *consul.Client) ([]Entry, error) {
-	pairs, err := client.List(ctx, clusterPrefix)
-	return entriesOf(pairs), err
-}
-
-// Watch is List once a record has changed since index, or wait has passed.
-func Watch(ctx context.Context, client *consul.Client, index uint64, wait time.Duration) ([]Entry, uint64, error) {
-	pairs, index, err := client.Watch(ctx, clusterPrefix, index, wait)
-	return entriesOf(pairs), index, err
-}
-
-func entriesOf(pairs api.KVPairs) []Entry {
-	var entries []Entry
+// List returns all entries, ordered by cluster. It waits as consul.Client.List does.
+func List(ctx context.Context, client *consul.Client, index uint64, wait time.Duration) (entries []Entry, next uint64, err error) {
+	pairs, next, err := client.List(ctx, clusterPrefix, index, wait)
 	for _, pair := range pairs {
 		if entry := entryOf(pair); rules.ClusterID(entry.Cluster) == nil {
 			entries = append(entries, entry)
 		}
 	}
-	return entries
+	return entries, next, err
 }
 
 func entryOf(pair *api.KVPair) Entry {

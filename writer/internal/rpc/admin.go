@@ -3,7 +3,9 @@ package rpc
 import (
 	"context"
 	"path"
+	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -29,7 +31,8 @@ func (h adminService) Resync(ctx context.Context, request *rollcallv1.ResyncRequ
 	response := &rollcallv1.ResyncResponse{}
 	err := h.withStream(ctx, request.GetClusterId(), func(ctx context.Context, s *fleet.Stream) error {
 		snapshot := s.Inbox.NextSnapshot()
-		s.Report.RequestSnapshot("an operator asked for a resync")
+		ask := &rollcallv1.SnapshotRequest{Reason: "an operator asked for a resync"}
+		s.Report.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_SnapshotRequest{SnapshotRequest: ask}})
 		select {
 		case <-snapshot:
 		case <-ctx.Done():
@@ -53,7 +56,7 @@ func (h adminService) Reap(request *rollcallv1.ReapRequest, call rollcallv1.Admi
 			if !request.GetDryRun() {
 				h.logOrder(ctx, s.Cluster)
 			}
-			return s.Events.Reap(ctx, request.GetDryRun(), progress)
+			return s.Reap(ctx, request.GetDryRun(), progress)
 		})
 	})
 }
@@ -107,4 +110,63 @@ func (h adminService) logOrder(ctx context.Context, clusterID string) {
 	caller, _ := trust.CallerOf(ctx) // It has been authorized.
 	method, _ := grpc.Method(ctx)
 	h.fleet.Env.Log.Info("carrying out an order", "order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", caller.String())
+}
+
+// relay runs long work and sends its progress. The work never waits for the caller.
+func (h *Handlers) relay(ctx context.Context, clusterID string, send func(*rollcallv1.Progress) error,
+	work func(context.Context, store.Progress) error,
+) error {
+	return h.serve(ctx, func(ctx context.Context) (err error) {
+		b := &progressBuffer{cluster: strings.ToLower(strings.TrimSpace(clusterID)), news: make(chan struct{}, 1)}
+		done := h.calls.work(func() error { return work(ctx, b.add) })
+		for finished := false; !finished; {
+			select {
+			case <-b.news:
+			case err = <-done:
+				finished = true
+			}
+			if err := b.flush(send); err != nil {
+				return err
+			}
+		}
+		if err == nil && b.sent == 0 {
+			return send(&rollcallv1.Progress{})
+		}
+		return err
+	})
+}
+
+// progressBuffer gathers progress until it is sent.
+type progressBuffer struct {
+	cluster string
+	news    chan struct{}
+	sent    int
+
+	mu      sync.Mutex
+	pending []plan.Change
+	left    int
+}
+
+func (b *progressBuffer) add(changes []plan.Change, left int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pending, b.left = append(b.pending, changes...), left
+	select {
+	case b.news <- struct{}{}:
+	default:
+	}
+}
+
+func (b *progressBuffer) flush(send func(*rollcallv1.Progress) error) error {
+	b.mu.Lock()
+	pending, total := b.pending, b.sent+len(b.pending)+b.left
+	b.pending = nil
+	b.mu.Unlock()
+	for changes := range slices.Chunk(pending, perMessage) {
+		b.sent += len(changes)
+		if err := send(&rollcallv1.Progress{Changes: describeChanges(b.cluster, changes), Done: inspect.Count(b.sent), Total: inspect.Count(total)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -5,7 +5,9 @@ package rpc
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net/url"
 	"strings"
 	"time"
 
@@ -16,9 +18,14 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
 	"github.com/rollcall/rollcall/writer/internal/inspect"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // messageTimeout is how long the writer waits for a message outside a lease. It is
@@ -38,7 +45,6 @@ func New(f *fleet.Fleet, changes *inspect.Changes, maxStreams int, limits func(*
 	return &Handlers{fleet: f, changes: changes, calls: newCalls(maxStreams), limits: limits}
 }
 
-// Register adds the services to a server.
 func (h *Handlers) Register(server grpc.ServiceRegistrar) {
 	rollcallv1.RegisterSyncServiceServer(server, syncService{Handlers: h})
 	rollcallv1.RegisterInspectServiceServer(server, inspectService{Handlers: h})
@@ -46,17 +52,16 @@ func (h *Handlers) Register(server grpc.ServiceRegistrar) {
 }
 
 // admit receives a hello, checks all about it that needs no Consul, and fills in its defaults.
-func admit[T interface{ GetHello() *rollcallv1.Hello }](ctx context.Context, h *Handlers, action trust.Action, receive func() (T, error),
-) (hello *rollcallv1.Hello, limits desired.Limits, err error) {
+func (h *Handlers) admit(ctx context.Context, action trust.Action, receive receiver) (hello *rollcallv1.Hello, limits desired.Limits, err error) {
 	first, err := receiveInTime(ctx, receive)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, limits, err
 	}
 	hello, err = desired.Hello(first.GetHello())
-	if err != nil {
-		return nil, limits, err
+	if err == nil {
+		err = trust.Authorize(ctx, action, hello.GetClusterId())
 	}
-	if err := trust.Authorize(ctx, action, hello.GetClusterId()); err != nil {
+	if err != nil {
 		return nil, limits, err
 	}
 	limits, err = h.limits(hello)
@@ -66,9 +71,11 @@ func admit[T interface{ GetHello() *rollcallv1.Hello }](ctx context.Context, h *
 	return hello, limits, nil
 }
 
+type receiver func() (*rollcallv1.SyncRequest, error)
+
 // receiveInTime leaves a goroutine behind until the call's handler has returned.
-func receiveInTime[T any](ctx context.Context, receive func() (T, error)) (none T, _ error) {
-	var message T
+func receiveInTime(ctx context.Context, receive receiver) (*rollcallv1.SyncRequest, error) {
+	var message *rollcallv1.SyncRequest
 	done := make(chan error, 1)
 	go func() {
 		var err error
@@ -79,9 +86,9 @@ func receiveInTime[T any](ctx context.Context, receive func() (T, error)) (none 
 	case err := <-done:
 		return message, err
 	case <-ctx.Done():
-		return none, context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	case <-time.After(messageTimeout):
-		return none, status.Errorf(codes.DeadlineExceeded, "no message came for %v", messageTimeout)
+		return nil, status.Errorf(codes.DeadlineExceeded, "no message came for %v", messageTimeout)
 	}
 }
 
@@ -92,4 +99,36 @@ func authorize(ctx context.Context, action trust.Action, clusterID string) (stri
 		return "", status.Error(codes.InvalidArgument, err.Error())
 	}
 	return clusterID, trust.Authorize(ctx, action, clusterID)
+}
+
+// statusOf turns the error that ends a call into a gRPC status. What is not
+// named here comes from Consul or the way there, and is worth another try.
+func (h *Handlers) statusOf(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		err = context.Cause(ctx)
+	}
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	if bug, ok := errors.AsType[cluster.Panic](err); ok {
+		h.fleet.Env.Log.Error("recovered from a bug; please report it", "error", bug)
+		return status.Error(codes.Internal, "the writer ran into a bug; see its log")
+	}
+	code := codes.Unavailable
+	switch {
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		return status.FromContextError(err).Err()
+	case errors.Is(err, record.ErrLost), errors.Is(err, cluster.ErrExpired):
+		code = codes.Aborted
+	case errors.Is(err, consul.ErrDenied), errors.Is(err, record.ErrUnreadable),
+		errors.Is(err, catalog.ErrAgentNode), errors.Is(err, plan.ErrNotCurrent):
+		code = codes.FailedPrecondition
+	case errors.As(err, new(*url.Error)):
+		// Bare, it would read as a fault of the caller's own connection.
+		err = fmt.Errorf("the writer's request to Consul failed: %w", err)
+	}
+	return status.Error(code, err.Error())
 }

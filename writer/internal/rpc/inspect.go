@@ -2,13 +2,21 @@ package rpc
 
 import (
 	"context"
+	"errors"
+	"io"
+	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/inspect"
+	"github.com/rollcall/rollcall/writer/internal/plan"
 )
 
 type inspectService struct {
@@ -17,46 +25,44 @@ type inspectService struct {
 }
 
 func (h inspectService) ListClusters(ctx context.Context, request *rollcallv1.ListClustersRequest) (*rollcallv1.ListClustersResponse, error) {
-	scope, err := scopeOf(ctx, request.GetClusterId())
+	clusterID, err := visibleCluster(ctx, request.GetClusterId())
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := inspect.Clusters(ctx, h.fleet, scope)
+	clusters, err := inspect.Clusters(ctx, h.fleet, clusterID, request.GetClusterId() != "")
 	return &rollcallv1.ListClustersResponse{Clusters: clusters}, h.statusOf(ctx, err)
 }
 
 func (h inspectService) ListInstances(ctx context.Context, request *rollcallv1.ListInstancesRequest) (*rollcallv1.ListInstancesResponse, error) {
-	scope, err := scopeOf(ctx, request.GetClusterId())
+	clusterID, err := visibleCluster(ctx, request.GetClusterId())
 	if err != nil {
 		return nil, err
 	}
-	page, err := inspect.Instances(ctx, h.fleet, scope, request)
+	page, err := inspect.Instances(ctx, h.fleet, clusterID, request)
 	return page, h.statusOf(ctx, err)
 }
 
-// scopeOf returns the clusters that a call asks for and may see.
-func scopeOf(ctx context.Context, requested string) (inspect.Scope, error) {
-	clusterID := requested
-	if requested == "" {
-		caller, err := trust.CallerOf(ctx)
-		if err != nil || caller.Role != trust.Cluster {
-			return inspect.Scope{}, err
-		}
-		clusterID = caller.Name
+// visibleCluster returns the one cluster that a call asks for or may see, or "" for all.
+func visibleCluster(ctx context.Context, requested string) (string, error) {
+	if requested != "" {
+		return authorize(ctx, trust.Inspect, requested)
 	}
-	clusterID, err := authorize(ctx, trust.Inspect, clusterID)
-	return inspect.Scope{Cluster: clusterID, Named: requested != ""}, err
+	caller, err := trust.CallerOf(ctx)
+	if err != nil || caller.Role != trust.Cluster {
+		return "", err
+	}
+	return authorize(ctx, trust.Inspect, caller.Name)
 }
 
 func (h inspectService) WatchChanges(request *rollcallv1.WatchChangesRequest, call rollcallv1.InspectService_WatchChangesServer) error {
 	return h.serve(call.Context(), func(ctx context.Context) error {
-		scope, err := scopeOf(ctx, request.GetClusterId())
+		clusterID, err := visibleCluster(ctx, request.GetClusterId())
 		if err != nil {
 			return err
 		}
-		changes, cancel := h.changes.Subscribe(scope.Cluster, request.GetService())
+		changes, cancel := h.changes.Subscribe(clusterID, request.GetService())
 		defer cancel()
-		if err := h.fleet.Redirect(ctx, scope.Cluster, true); err != nil {
+		if err := h.fleet.Redirect(ctx, clusterID, true); err != nil {
 			return err
 		}
 		ticker := time.NewTicker(time.Second)
@@ -69,10 +75,93 @@ func (h inspectService) WatchChanges(request *rollcallv1.WatchChangesRequest, ca
 				err = call.Send(change)
 			case <-ticker.C:
 				if len(changes) == 0 {
-					err = h.fleet.Redirect(ctx, scope.Cluster, false)
+					err = h.fleet.Redirect(ctx, clusterID, false)
 				}
 			}
 		}
 		return err
 	})
+}
+
+// perMessage keeps a message of changes or rejections far below the size limit.
+const perMessage = 500
+
+func (h inspectService) Plan(call rollcallv1.InspectService_PlanServer) error {
+	receive := func() (*rollcallv1.SyncRequest, error) {
+		request := &rollcallv1.SyncRequest{} // A PlanRequest has its first fields.
+		return request, call.RecvMsg(request)
+	}
+	return h.serve(call.Context(), func(ctx context.Context) error {
+		hello, limits, err := h.admit(ctx, trust.Inspect, receive)
+		if err != nil {
+			return err
+		}
+		snapshot, err := receiveSnapshot(ctx, receive, desired.NewInbox(limits))
+		if err != nil {
+			return err
+		}
+		preview, err := h.fleet.PreviewSnapshot(ctx, hello, snapshot)
+		if err != nil {
+			return err
+		}
+		for _, response := range planResponses(hello.GetClusterId(), preview) {
+			if err := call.Send(response); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func receiveSnapshot(ctx context.Context, receive receiver, inbox *desired.Inbox) (desired.Update, error) {
+	for {
+		request, err := receiveInTime(ctx, receive)
+		if errors.Is(err, io.EOF) {
+			err = status.Error(codes.FailedPrecondition, "a plan needs a complete snapshot")
+		}
+		if err == nil {
+			err = inbox.Receive(request)
+		}
+		if snapshot, complete := inbox.Drain(); complete || err != nil {
+			return snapshot, err
+		}
+	}
+}
+
+func planResponses(clusterID string, preview *cluster.Preview) []*rollcallv1.PlanResponse {
+	var responses []*rollcallv1.PlanResponse
+	for changes := range slices.Chunk(preview.Changes, perMessage) {
+		responses = append(responses, &rollcallv1.PlanResponse{Changes: describeChanges(clusterID, changes)})
+	}
+	for rejections := range slices.Chunk(preview.Rejections, perMessage) {
+		responses = append(responses, &rollcallv1.PlanResponse{Rejections: rejections})
+	}
+	for leftovers := range slices.Chunk(preview.Leftovers, perMessage) {
+		response := &rollcallv1.PlanResponse{}
+		for _, stored := range leftovers {
+			response.Leftovers = append(response.Leftovers, plan.Describe("", stored))
+		}
+		responses = append(responses, response)
+	}
+	kinds := map[rollcallv1.ChangeKind]uint32{}
+	for _, change := range preview.Changes {
+		kinds[change.Kind]++
+	}
+	return append(responses, &rollcallv1.PlanResponse{Warnings: preview.Warnings, Summary: &rollcallv1.PlanSummary{
+		Kept:      inspect.Count(preview.Kept),
+		Adopted:   kinds[plan.Adopt],
+		Changed:   kinds[plan.Update] + kinds[plan.Health],
+		Added:     kinds[plan.Add],
+		Removed:   kinds[plan.Remove],
+		Held:      inspect.Count(preview.Held),
+		Leftovers: inspect.Count(len(preview.Leftovers)),
+	}})
+}
+
+func describeChanges(clusterID string, changes []plan.Change) []*rollcallv1.Change {
+	described := make([]*rollcallv1.Change, len(changes))
+	for i, change := range changes {
+		described[i] = change.Proto(clusterID)
+	}
+	return described
 }

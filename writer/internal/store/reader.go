@@ -33,16 +33,9 @@ func NewReader(env *Env, cluster string, adoption record.Adoption) *Reader {
 	return &Reader{Cluster: cluster, Inventory: catalog.NewInventory(), Log: env.Log.With("cluster", cluster), env: env, adoption: adoption}
 }
 
-// NodeRead is what one read of a node has shown.
-type NodeRead struct {
-	Node        string
-	Contents    *consul.Contents
-	Differences []catalog.Difference
-}
-
 // Read brings nodes up to date. each, unless nil, hears of one node at a time,
 // also if another then fails.
-func (r *Reader) Read(ctx context.Context, nodes []string, each func(NodeRead)) error {
+func (r *Reader) Read(ctx context.Context, nodes []string, each func(node string, contents *consul.Contents, edits []catalog.Difference)) error {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(ReadsAtOnce)
@@ -51,7 +44,7 @@ func (r *Reader) Read(ctx context.Context, nodes []string, each func(NodeRead)) 
 			mu.Lock()
 			read := r.Inventory.BeginRead(node)
 			mu.Unlock()
-			contents, reading, err := r.fetch(ctx, read.Node(), consul.Sum{})
+			contents, reading, err := r.fetch(ctx, read.Name, consul.Sum{})
 			if err != nil {
 				return err
 			}
@@ -59,7 +52,7 @@ func (r *Reader) Read(ctx context.Context, nodes []string, each func(NodeRead)) 
 			defer mu.Unlock()
 			differences := r.Inventory.Merge(read, *reading)
 			if each != nil {
-				each(NodeRead{read.Node(), contents, differences})
+				each(read.Name, contents, differences)
 			}
 			return nil
 		})
@@ -99,27 +92,21 @@ func (r *Reader) ReadAll(ctx context.Context, rec record.Record, layout plan.Lay
 // Fetch makes a read that the inventory has begun, and leaves the merging to the
 // caller, so it may run on any goroutine. It returns nil if the node is as it is known.
 func (r *Reader) Fetch(ctx context.Context, read *catalog.Read) (*catalog.Reading, error) {
-	_, reading, err := r.fetch(ctx, read.Node(), read.Known())
+	_, reading, err := r.fetch(ctx, read.Name, read.Known)
 	return reading, err
 }
 
-// fetch returns nothing if the node's listing has the known sum.
-func (r *Reader) fetch(ctx context.Context, node string, known consul.Sum) (contents *consul.Contents, _ *catalog.Reading, err error) {
+// fetch returns nothing if the node's contents have the known sum.
+func (r *Reader) fetch(ctx context.Context, node string, known consul.Sum) (*consul.Contents, *catalog.Reading, error) {
 	r.env.Metrics.NodeReads.Inc()
-	defer func() { r.env.Metrics.CountError(err) }()
-	listing, err := r.env.Consul.ListNode(ctx, node, "")
-	if err != nil || listing.Sum == known {
-		return nil, nil, err
-	}
-	contents, err = listing.Decode()
-	if err != nil {
+	contents, err := r.env.Consul.ReadNode(ctx, node, "", known)
+	if contents == nil {
+		r.env.Metrics.CountError(err)
 		return nil, nil, err
 	}
 	syncTag := ""
 	if strings.EqualFold(node, r.adoption.Node) {
 		syncTag = r.adoption.Tag
 	}
-	reading := catalog.Sort(r.Cluster, syncTag, node, contents)
-	reading.Sum = listing.Sum
-	return contents, &reading, nil
+	return contents, new(catalog.Sort(r.Cluster, syncTag, node, contents)), nil
 }

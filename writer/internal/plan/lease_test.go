@@ -1,11 +1,13 @@
-package lease
+package plan
 
 import (
 	"testing"
 	"time"
+
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
-func TestDecide(t *testing.T) {
+func TestLease(t *testing.T) {
 	const never = -1
 	at := func(second int) time.Time {
 		if second == never {
@@ -15,7 +17,7 @@ func TestDecide(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		renewed, staleSince, watched, expireAfter, now int
-		want                                           State
+		want                                           LeaseState
 		wantDue                                        int
 	}{
 		"within the TTL":                     {100, never, 0, 60, 129, Live, 130},
@@ -29,9 +31,9 @@ func TestDecide(t *testing.T) {
 		"a new writer does not expire yet":   {never, 130, 500, 60, 534, Stale, 535},
 		"time spent stale outlasts a writer": {never, 130, 500, 60, 535, Expired, never},
 	} {
-		policy := Policy{TTL: 30 * time.Second, ExpireAfter: time.Duration(test.expireAfter) * time.Second}
-		history := History{Renewed: at(test.renewed), StaleSince: at(test.staleSince), Watched: at(test.watched)}
-		if state, due := Decide(policy, history, at(test.now)); state != test.want || !due.Equal(at(test.wantDue)) {
+		policy := record.LeasePolicy{TTL: 30 * time.Second, ExpireAfter: time.Duration(test.expireAfter) * time.Second}
+		rec := record.Record{Lease: policy, StaleSince: at(test.staleSince)}
+		if state, due := Lease(rec, at(test.renewed), at(test.watched), at(test.now)); state != test.want || !due.Equal(at(test.wantDue)) {
 			t.Errorf("%s: state %d until %v, want %d until %v", name, state, due, test.want, at(test.wantDue))
 		}
 	}

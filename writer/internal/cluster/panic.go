@@ -1,5 +1,4 @@
-// Package contain keeps a bug that one cluster runs into from reaching the others.
-package contain
+package cluster
 
 import (
 	"fmt"
@@ -9,9 +8,9 @@ import (
 // Panic is the error of work that panicked. Its text has the stack.
 type Panic struct{ error }
 
-// Run turns a panic into a Panic. The gRPC server's own recovery covers only the
-// goroutine of a handler.
-func Run(work func() error) (err error) {
+// Contain turns a panic into a Panic, so that a bug that one cluster runs into does
+// not reach the others. The gRPC server's own recovery covers only a handler's goroutine.
+func Contain(work func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = Panic{fmt.Errorf("panic: %v\n%s", value, debug.Stack())}
