@@ -21,68 +21,6 @@ type mutant struct {
 	breaks               oracle.Promise
 }
 
-var mutants = []mutant{
-	{
-		"no fence", "writer/internal/cluster/tenure.go",
-		"plan.Cut(t.fence.Guard(),", `plan.Cut(consul.GuardKey("rollcall/clusters/"+t.id+"/absent", 0),`, oracle.OneAuthor,
-	},
-	{
-		"no new fence after a timeout", "writer/internal/cluster/tenure.go",
-		"t.unsure = true", "t.unsure = rolledBack", oracle.OneAuthor,
-	},
-	{
-		"no ownership filter", "writer/internal/catalog/reading.go",
-		"return instance.Meta[MetaCluster] == cluster", "return true", oracle.OnlyItsOwn,
-	},
-	{
-		"the writer acts on an incomplete snapshot", "writer/internal/desired/inbox.go",
-		"return in.snapshot.add(message.SnapshotChunk)",
-		"in.mu.Lock(); in.state, in.replaced, in.since = newState(in.limits), in.sequence+1, time.Now(); in.mu.Unlock();" +
-			"select { case in.news <- struct{}{}: default: }; return in.snapshot.add(message.SnapshotChunk)",
-		oracle.NoGap,
-	},
-	{
-		"the watcher sends a snapshot before it has listed", "watcher/internal/mirror/run.go",
-		"for range feeds {", "for range feeds[:0] {", oracle.NoGap,
-	},
-	{
-		"removals do not wait for additions", "writer/internal/cluster/round.go",
-		"case attempt.lacksAdditions(service):", "case false:", oracle.NoGap,
-	},
-	{
-		"no diff", "writer/internal/plan/service.go",
-		"if old.Digest == wanted.Digest {", "if false {", oracle.NoChurn,
-	},
-	{
-		"a snapshot is acked before it is written", "writer/internal/cluster/loop.go",
-		"l.received = update.Sequence", "l.received = update.Sequence; l.report.ack(l.received, time.Time{})", oracle.AcksAreTrue,
-	},
-	{
-		"a refusal fails the whole batch", "writer/internal/cluster/tenure.go",
-		"a.batch.Blame(rollback); fenced {", "a.batch.Blame(rollback); fenced && false {", oracle.ContainsFaults,
-	},
-	{
-		"no audit", "writer/internal/cluster/sweep.go",
-		"if l.want != nil && !unchanged {", "if unchanged && false {", oracle.Converges,
-	},
-	{
-		"a write keeps the node's hash", "writer/internal/catalog/inventory.go",
-		"node.Sum = consul.Sum{}", "", oracle.Converges,
-	},
-	{
-		"a renewal does not stop an expiry", "writer/internal/cluster/lease.go",
-		"(*stop)()", "_ = stop", oracle.Lease,
-	},
-	{
-		"a lost record loses its nodes", "writer/hello.go",
-		"if entry.Index != 0 {", "if true {", oracle.AcksAreTrue,
-	},
-	{
-		"no hold", "writer/internal/plan/hold.go",
-		"const holdFloor = 10", "const holdFloor = 1000", oracle.Hold,
-	},
-}
-
 // TestMutants always checks that each mutation still applies.
 func TestMutants(t *testing.T) {
 	for _, m := range mutants {
