@@ -46,10 +46,10 @@ type Step struct {
 
 func (s Step) String() string { return fmt.Sprintf("%s, then %v", s.Action, s.Wait) }
 
-// Generate returns the scenario of a seed. Odd seeds have the newer Consul.
+// Generate returns the scenario of a seed. Seeds take the versions of Consul in turn.
 func Generate(seed int) Scenario {
 	s := scenarios.Example(seed)
-	s.Seed, s.Consul = seed, model.Version(seed&1)
+	s.Seed, s.Consul = seed, model.Versions[uint(seed)%uint(len(model.Versions))]
 	return s
 }
 

@@ -44,7 +44,8 @@ func (d draft) setNode(node Node) *Node {
 			stored = other
 		}
 	}
-	if d.stamp(&node, &node.Indexes, &stored, stored.Indexes) {
+	changed := d.stamp(&node, &node.Indexes, &stored, stored.Indexes)
+	if changed {
 		d.Nodes[name] = node
 		d.tables.nodes = d.index
 	}
@@ -77,12 +78,12 @@ func (d draft) applyService(op ServiceOp) (Result, error) {
 		if op.Verb == "cas" && op.Service.ModifyIndex != stored.ModifyIndex {
 			return Result{}, fmt.Errorf("failed to set service %q on node %q, index is stale", op.Service.ID, op.Node)
 		}
-		// An old server loses the error, and answers with whatever is stored.
-		if err := d.setService(key, op.Service); err != nil && d.version == New {
+		err := d.setService(op.Node, op.Service)
+		if err != nil && !d.rules.hidesServiceErrors {
 			return Result{}, err
 		}
-		if stored, exists = d.Services[key]; exists {
-			return Result{Service: &stored}, nil
+		if written, exists := d.Services[key]; exists {
+			return Result{Service: &written}, nil
 		}
 		return Result{}, nil
 	case "delete", "delete-cas":
@@ -95,9 +96,10 @@ func (d draft) applyService(op ServiceOp) (Result, error) {
 	return Result{}, unmodelled(op.Verb)
 }
 
-func (d draft) setService(key Key, service Service) error {
+func (d draft) setService(node string, service Service) error {
+	key := KeyOf(node, service.ID)
 	if err := checkMeta(service.Meta); err != nil {
-		return err
+		return fmt.Errorf("Invalid Service Meta for node %s and serviceID %s: %w", node, service.ID, err)
 	}
 	if _, exists := d.Nodes[key.Node]; !exists {
 		return errMissingNode
@@ -105,7 +107,9 @@ func (d draft) setService(key Key, service Service) error {
 	if w := service.Weights; w.Passing < 1 || w.Passing > 65535 || w.Warning < 0 || w.Warning > 65535 {
 		service.Weights = Weights{1, 1}
 	}
-	if stored := d.Services[key]; d.stamp(&service, &service.Indexes, &stored, stored.Indexes) {
+	stored := d.Services[key]
+	changed := d.stamp(&service, &service.Indexes, &stored, stored.Indexes)
+	if changed {
 		d.Services[key] = service
 		d.tables.services = d.index
 	}
@@ -117,7 +121,7 @@ var metaKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 func checkMeta(meta map[string]string) error {
 	for key, value := range meta {
 		if len(meta) > 64 || len(key) > 128 || len(value) > 512 || !metaKey.MatchString(key) || strings.HasPrefix(key, "consul-") {
-			return fmt.Errorf("Invalid Service Meta: couldn't load metadata pair %q", key)
+			return fmt.Errorf("Couldn't load metadata pair ('%s', '%s')", key, value)
 		}
 	}
 	return nil
@@ -160,7 +164,9 @@ func (d draft) setCheck(check Check) (Result, error) {
 	if check.Status == "" {
 		check.Status = api.HealthCritical
 	}
-	if stored := d.Checks[key]; d.stamp(&check, &check.Indexes, &stored, stored.Indexes) {
+	stored := d.Checks[key]
+	changed := d.stamp(&check, &check.Indexes, &stored, stored.Indexes)
+	if changed {
 		d.Checks[key] = check
 		d.tables.checks = d.index
 	}

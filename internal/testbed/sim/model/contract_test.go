@@ -16,16 +16,19 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
 )
 
-// TestContract runs every clause against a real server and both modes of the
-// model. Each clause has a node and a key of its own, both named like it.
+// TestContract runs every clause against a real server and every version of
+// the model. Each clause has a node and a key of its own, both named like it.
 func TestContract(t *testing.T) {
 	t.Parallel()
-	subjects := map[string]*subject{"real": realSubject(t), "old": modelSubject(t, model.Old), "new": modelSubject(t, model.New)}
+	subjects := map[string]*subject{"real": realSubject(t)}
+	for _, version := range model.Versions {
+		subjects["model-"+version.String()] = modelSubject(t, version)
+	}
 	for kind, s := range subjects {
 		for name, clause := range map[string]func(*testing.T, *subject, string){
 			"limits": limits, "rollback": rollback, "fence": fence, "instance-cas": instanceCAS, "silent-failure": silentFailure,
 			"names": names, "check-needs-name": checkNeedsName, "named-ports": namedPorts, "lookups": lookups,
-			"blocking": blocking, "restore": restore,
+			"blocking": blocking, "restore": restore, "identical-key": identicalKey,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				s.commit(t, nodeOp("cas", model.Node{Name: name, Address: "127.0.0.1"}))
@@ -40,6 +43,14 @@ func expect[T any](t *testing.T, what string, got, want T) {
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(model.Pair{})); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
+}
+
+// since picks what to expect: now from a version on, and before in older ones.
+func since[T any](s *subject, version model.Version, now, before T) T {
+	if s.version >= version {
+		return now
+	}
+	return before
 }
 
 func (o outcome) failed() (ops []int) {
@@ -57,6 +68,7 @@ func webCheck(node string) model.Check {
 
 func limits(t *testing.T, s *subject, name string) {
 	set := []model.Op{kvOp(model.KVOp{Verb: "set", Key: name})}
+	expect(t, "the limit", s.version.MaxOps(), since(s, model.V1_16, 128, 64))
 	s.commit(t, slices.Repeat(set, s.version.MaxOps())...)
 	tooMany := s.try(t, slices.Repeat(set, s.version.MaxOps()+1)...)
 	expect(t, "too many operations", tooMany.Status, http.StatusRequestEntityTooLarge)
@@ -89,8 +101,8 @@ func fence(t *testing.T, s *subject, key string) {
 	expect(t, "locking a locked key", s.try(t, lock(second)).failed(), []int{0})
 
 	old := guard()
-	results := s.commit(t, old, kvOp(model.KVOp{Verb: "delete", Key: key}), lock(second))
-	expect(t, "the last result", results[len(results)-1].KV.ModifyIndex, s.pair(t, key).ModifyIndex)
+	taken := s.writeKey(t, old, kvOp(model.KVOp{Verb: "delete", Key: key}), lock(second))
+	expect(t, "the last result", taken.ModifyIndex, s.pair(t, key).ModifyIndex)
 	expect(t, "the old guard", s.try(t, old).failed(), []int{0})
 
 	current := guard()
@@ -110,12 +122,12 @@ func fence(t *testing.T, s *subject, key string) {
 }
 
 func instanceCAS(t *testing.T, s *subject, node string) {
-	created := *s.commit(t, serviceOp("cas", node, web), checkOp("set", webCheck(node)))[0].Service
+	created := s.write(t, serviceOp("cas", node, web), checkOp("set", webCheck(node)))
 	expect(t, "creating it again", s.try(t, serviceOp("cas", node, web)).failed(), []int{0})
 
 	changed := web
 	changed.Port, changed.ModifyIndex = 81, created.ModifyIndex
-	updated := *s.commit(t, serviceOp("cas", node, changed))[0].Service
+	updated := s.write(t, serviceOp("cas", node, changed))
 	expect(t, "CreateIndex", updated.CreateIndex, created.CreateIndex)
 	expect(t, "a stale update", s.try(t, serviceOp("cas", node, changed)).failed(), []int{0})
 	expect(t, "a stale delete", s.try(t, serviceOp("delete-cas", node, changed)).failed(), []int{0})
@@ -126,7 +138,8 @@ func instanceCAS(t *testing.T, s *subject, node string) {
 }
 
 func silentFailure(t *testing.T, s *subject, node string) {
-	want := map[model.Version]int{model.Old: http.StatusOK, model.New: http.StatusConflict}[s.version]
+	want := since(s, model.V1_16, http.StatusConflict, http.StatusOK)
+	expect(t, "a set without its node", s.try(t, serviceOp("set", "nowhere", web)).Status, want)
 	expect(t, "an instance without its node", s.try(t, serviceOp("cas", "nowhere", web)).Status, want)
 	bad := web
 	bad.Meta = map[string]string{"a.b": ""}
@@ -136,7 +149,7 @@ func silentFailure(t *testing.T, s *subject, node string) {
 }
 
 func names(t *testing.T, s *subject, node string) {
-	want := map[model.Version]int{model.Old: http.StatusOK, model.New: http.StatusConflict}[s.version]
+	want := since(s, model.V2, http.StatusConflict, http.StatusOK)
 	s.commit(t, serviceOp("set", strings.ToUpper(node), web))
 	expect(t, "a rename", s.try(t, serviceOp("set", node, model.Service{ID: "WEB-1", Name: "api"})).Status, want)
 	expect(t, "instances", len(s.read(t, node).Services), 1)
@@ -147,16 +160,15 @@ func checkNeedsName(t *testing.T, s *subject, node string) {
 	check := webCheck(node)
 	check.ServiceName = ""
 	got := s.try(t, serviceOp("cas", node, web), checkOp("set", check))
-	expect(t, "committed", got.Status == http.StatusOK, s.version == model.Old)
+	expect(t, "committed", got.Status == http.StatusOK, since(s, model.V2, false, true))
 }
 
 func namedPorts(t *testing.T, s *subject, node string) {
 	service := web
 	service.Ports = []model.Port{{Name: "http", Port: 80, Default: true}}
-	if got := s.try(t, serviceOp("set", node, service)); s.version == model.Old {
-		expect(t, "status", got.Status, http.StatusBadRequest)
-	} else {
-		expect(t, "ports kept", len(s.read(t, node).Services[0].Ports), 0)
+	expect(t, "status", s.try(t, serviceOp("set", node, service)).Status, since(s, model.V2, http.StatusOK, http.StatusBadRequest))
+	if s.version >= model.V2 {
+		expect(t, "ports kept", len(only(t, "instances", s.read(t, node).Services).Ports), 0)
 	}
 }
 
@@ -165,8 +177,8 @@ func lookups(t *testing.T, s *subject, node string) {
 	s.commit(t, nodeOp("set", model.Node{Name: node, ID: id, Address: "127.0.0.1"}),
 		serviceOp("cas", node, model.Service{ID: "found-1", Name: "found", Tags: []string{"k8s"}}))
 	expect(t, "a missing node", s.read(t, "missing").Node, nil)
-	expect(t, "a node by its ID", s.read(t, id).Node.Name, node)
-	expect(t, "a node by its ID's prefix", s.read(t, id[:8]).Node.Name, node)
+	expect(t, "a node by its ID", s.node(t, id).Name, node)
+	expect(t, "a node by its ID's prefix", s.node(t, id[:8]).Name, node)
 
 	var checks []model.Check
 	s.query(t, "/v1/health/node/"+s.agent, api.QueryOptions{Filter: `CheckID == "serfHealth"`}, &checks)
@@ -176,7 +188,14 @@ func lookups(t *testing.T, s *subject, node string) {
 	expect(t, "tags", tags["found"], []string{"k8s"})
 	instances, _, err := s.client.Catalog().Service("found", "", nil)
 	must(t, err)
-	expect(t, "the instance's node", instances[0].Node, node)
+	expect(t, "the instance's node", only(t, "instances", instances).Node, node)
+}
+
+func identicalKey(t *testing.T, s *subject, key string) {
+	set := kvOp(model.KVOp{Verb: "set", Key: key, Value: []byte("same")})
+	first, second := s.writeKey(t, set), s.writeKey(t, set)
+	expect(t, "the stored index", s.pair(t, key).ModifyIndex, first.ModifyIndex)
+	expect(t, "the result has the stored index", second.ModifyIndex == first.ModifyIndex, since(s, model.V1_16, true, false))
 }
 
 func blocking(t *testing.T, s *subject, prefix string) {
@@ -204,7 +223,7 @@ func blocking(t *testing.T, s *subject, prefix string) {
 func restore(t *testing.T, s *subject, name string) {
 	session := s.openSession(t)
 	s.commit(t, kvOp(model.KVOp{Verb: "lock", Key: name, Session: session}), serviceOp("cas", name, web))
-	saved, savedPair := s.read(t, name), s.pair(t, name)
+	saved, savedNode, savedPair := s.read(t, name), s.node(t, name), s.pair(t, name)
 	back, err := s.save()
 	must(t, err)
 	s.commit(t, kvOp(model.KVOp{Verb: "delete", Key: name}), serviceOp("delete", name, web))
@@ -212,17 +231,18 @@ func restore(t *testing.T, s *subject, name string) {
 
 	must(t, back())
 	expect(t, "the instances", s.read(t, name).Services, saved.Services)
+	expect(t, "the node keeps its indexes", s.node(t, name).Indexes == savedNode.Indexes, since(s, model.V1_16, true, false))
 	expect(t, "the key", s.pair(t, name), savedPair)
 	expect(t, "the probe goes back", s.probe(t)[0] < latest, true)
 	guard := kvOp(model.KVOp{Verb: "check-index", Key: name, Index: savedPair.ModifyIndex})
-	written := s.commit(t, guard, kvOp(model.KVOp{Verb: "set", Key: name, Value: []byte("later")}))
-	expect(t, "new indexes go on rising", written[1].KV.ModifyIndex > latest, true)
+	written := s.writeKey(t, guard, kvOp(model.KVOp{Verb: "set", Key: name, Value: []byte("later")}))
+	expect(t, "new indexes go on rising", written.ModifyIndex > latest, true)
 }
 
 // A real server would need half a minute to show this.
 func TestSessionLastsTwiceItsTTL(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		s := modelSubject(t, model.Old)
+		s := modelSubject(t, model.V1_7)
 		session := s.openSession(t)
 		s.commit(t, kvOp(model.KVOp{Verb: "lock", Key: "key", Session: session}))
 		time.Sleep(15 * time.Second)

@@ -171,8 +171,10 @@ func (p *player) normalize(v *view) {
 	}
 	v.Outcome.Text = ""
 	for i, failure := range v.Outcome.Errors {
-		v.Outcome.Errors[i].What = number.ReplaceAllString(failure.What, "N")
-		if p.version == model.New {
+		// The model names a bad pair of meta, but not what is bad about it.
+		what, _, _ := strings.Cut(failure.What, "): Key ")
+		v.Outcome.Errors[i].What = number.ReplaceAllString(strings.TrimSuffix(what, ")"), "N")
+		if p.version == model.V2 {
 			v.Outcome.Errors[i].What = "" // the model does not know these servers' wording
 		}
 	}

@@ -110,12 +110,12 @@ func (c *Consul) txn(r *http.Request) answer {
 	if err := decoder.Decode(&ops); err != nil {
 		return refusal(http.StatusBadRequest, "Failed to parse body: %v", err)
 	}
-	if limit := c.options.Version.MaxOps(); len(ops) > limit {
+	if limit := c.rules.maxOps; len(ops) > limit {
 		return refusal(http.StatusRequestEntityTooLarge, "Transaction contains too many operations (%d > %d)", len(ops), limit)
 	}
 	for _, op := range ops {
 		if op.Service != nil && op.Service.Service.Ports != nil {
-			if c.options.Version == Old {
+			if !c.rules.acceptsNamedPorts {
 				return refusal(http.StatusBadRequest, `Failed to parse body: json: unknown field "Ports"`)
 			}
 			op.Service.Service.Ports = nil

@@ -42,14 +42,16 @@ func (d draft) applyKV(op KVOp) (Result, error) {
 	return Result{}, unmodelled(op.Verb)
 }
 
-// setPair keeps the index of an identical value, though an old server's result
-// says otherwise.
+// setPair keeps the index of an identical value.
 func (d draft) setPair(pair Pair) Result {
-	if stored := d.Pairs[pair.Key]; d.stamp(&pair, &pair.Indexes, &stored, stored.Indexes) {
+	stored := d.Pairs[pair.Key]
+	changed := d.stamp(&pair, &pair.Indexes, &stored, stored.Indexes)
+	if changed {
 		d.Pairs[pair.Key] = pair
 		d.tables.pairs = d.index
 	}
-	if pair.Value = nil; d.version == Old {
+	pair.Value = nil
+	if d.rules.misreportsKeptIndex {
 		pair.ModifyIndex = d.index
 	}
 	return Result{KV: &pair}

@@ -14,22 +14,6 @@ import (
 	"github.com/hashicorp/consul/api"
 )
 
-// Version selects the rules in which Consul's releases differ.
-type Version int
-
-const (
-	// Old behaves like Consul 1.7.3.
-	Old Version = iota
-	// New has the rules of 1.22 and 2.x: 128 operations, exact names, IDs that
-	// cannot change their name, checks that name their service, and named ports.
-	New
-)
-
-func (v Version) String() string { return [...]string{"old", "new"}[v] }
-
-// MaxOps is the most operations that a transaction may have.
-func (v Version) MaxOps() int { return [...]int{64, 128}[v] }
-
 // AgentNode is the node of the datacenter's one agent.
 const AgentNode = "agent"
 
@@ -60,6 +44,7 @@ type Entry struct {
 // Consul is the datacenter. It is an http.RoundTripper.
 type Consul struct {
 	options Options
+	rules   rules
 	routes  *http.ServeMux
 
 	mu       sync.Mutex
@@ -74,7 +59,7 @@ func Start(options Options) *Consul {
 	if options.MaxBytes == 0 {
 		options.MaxBytes = 512 << 10
 	}
-	c := &Consul{options: options, index: 1, changed: make(chan struct{}), expiries: map[string]*time.Timer{}}
+	c := &Consul{options: options, rules: options.Version.rules(), index: 1, changed: make(chan struct{}), expiries: map[string]*time.Timer{}}
 	c.routes = c.newRoutes()
 	c.state = &State{
 		Nodes:    map[string]Node{AgentNode: {Name: AgentNode, Address: "127.0.0.1", Indexes: Indexes{1, 1}}},
@@ -115,15 +100,13 @@ func (c *Consul) Edit(ops ...Op) error {
 }
 
 // Restore rolls the state back, indexes and sessions included. The Raft index
-// goes on rising. Snapshots do not hold the indexes of nodes.
+// goes on rising.
 func (c *Consul) Restore(snapshot *State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next, t := snapshot.clone(), snapshot.tables
-	last := max(t.nodes, t.services, t.checks, t.pairs)
-	for name, node := range next.Nodes {
-		node.Indexes = Indexes{last, last}
-		next.Nodes[name] = node
+	next := snapshot.clone()
+	if c.rules.restoreResetsNodeIndexes {
+		next.resetNodeIndexes()
 	}
 	c.record(Entry{Restore: true}, next)
 	c.restartExpiries()

@@ -32,7 +32,8 @@ func (c *Consul) readNodeServices(r *http.Request) answer {
 		Node     *Node
 		Services []Service
 	}
-	if body.Node = c.state.findNode(r.PathValue("node")); body.Node != nil {
+	body.Node = c.state.findNode(r.PathValue("node"))
+	if body.Node != nil {
 		body.Services = onNode(c.state.Services, body.Node.Name)
 	}
 	return answer{index: max(c.state.tables.nodes, c.state.tables.services), body: body}

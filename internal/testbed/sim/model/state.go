@@ -101,3 +101,12 @@ func (s *State) ChecksOf(instance Key) []Check {
 func (s *State) clone() *State {
 	return &State{maps.Clone(s.Nodes), maps.Clone(s.Services), maps.Clone(s.Checks), maps.Clone(s.Pairs), maps.Clone(s.Sessions), s.tables}
 }
+
+// resetNodeIndexes gives every node the index of the last change to any table.
+func (s *State) resetNodeIndexes() {
+	last := max(s.tables.nodes, s.tables.services, s.tables.checks, s.tables.pairs)
+	for name, node := range s.Nodes {
+		node.Indexes = Indexes{last, last}
+		s.Nodes[name] = node
+	}
+}

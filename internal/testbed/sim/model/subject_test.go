@@ -35,6 +35,15 @@ func must(t fataler, err error) {
 	}
 }
 
+// only ends the test unless there is exactly one item.
+func only[T any](t fataler, what string, items []T) T {
+	t.Helper()
+	if len(items) != 1 {
+		t.Fatal(fmt.Sprintf("%s: got %+v, want one", what, items))
+	}
+	return items[0]
+}
+
 func modelSubject(t fataler, version model.Version) *subject {
 	c := model.Start(model.Options{Version: version})
 	connection, err := connect.Through(c)
@@ -45,7 +54,7 @@ func modelSubject(t fataler, version model.Version) *subject {
 	}}
 }
 
-// realSubject expects the old rules of a server before 1.14, and else the new.
+// realSubject starts a server, and expects the rules of its release.
 func realSubject(t *testing.T) *subject {
 	d := consul.ForTest(t, consul.Options{})
 	var self struct{ Config struct{ Version string } }
@@ -54,11 +63,8 @@ func realSubject(t *testing.T) *subject {
 	var major, minor int
 	_, err = fmt.Sscanf(self.Config.Version, "%d.%d", &major, &minor)
 	must(t, err)
-	version := model.New
-	if major == 1 && minor < 14 {
-		version = model.Old
-	}
-	t.Logf("Consul %s is held to the %s rules", self.Config.Version, version)
+	version := model.VersionFor(major, minor)
+	t.Logf("Consul %s is held to the rules of %s", self.Config.Version, version)
 	return &subject{d.Client, version, d.Node, func() (func() error, error) {
 		snapshot, err := d.SaveSnapshot()
 		return func() error { return d.RestoreSnapshot(snapshot) }, err
@@ -101,6 +107,28 @@ func (s *subject) commit(t fataler, ops ...model.Op) []model.Result {
 	return result.Results
 }
 
+// write commits an instance's write and any operations after it, and returns
+// the instance as the first result gives it.
+func (s *subject) write(t fataler, ops ...model.Op) model.Service {
+	t.Helper()
+	results := s.commit(t, ops...)
+	if len(results) == 0 || results[0].Service == nil {
+		t.Fatal(fmt.Sprintf("the first result is no instance: %+v", results))
+	}
+	return *results[0].Service
+}
+
+// writeKey commits operations that end with a key's write, and returns the key
+// as the last result gives it.
+func (s *subject) writeKey(t fataler, ops ...model.Op) model.Pair {
+	t.Helper()
+	results := s.commit(t, ops...)
+	if len(results) == 0 || results[len(results)-1].KV == nil {
+		t.Fatal(fmt.Sprintf("the last result is no key: %+v", results))
+	}
+	return *results[len(results)-1].KV
+}
+
 // contents is all that is on a node.
 type contents struct {
 	Node     *model.Node
@@ -113,6 +141,17 @@ func (s *subject) read(t fataler, node string) (c contents) {
 	s.query(t, "/v1/catalog/node-services/"+node, api.QueryOptions{}, &c)
 	s.query(t, "/v1/health/node/"+node, api.QueryOptions{}, &c.Checks)
 	return c
+}
+
+// node ends the test unless a read of the name or ID finds a node.
+func (s *subject) node(t fataler, nameOrID string) model.Node {
+	t.Helper()
+	node := s.read(t, nameOrID).Node
+	if node == nil {
+		t.Fatal("there is no node ", nameOrID)
+		return model.Node{}
+	}
+	return *node
 }
 
 func (s *subject) query(t fataler, path string, options api.QueryOptions, out any) (index uint64) {

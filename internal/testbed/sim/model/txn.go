@@ -54,11 +54,11 @@ type Result struct {
 // draft is the state that a Raft entry is building.
 type draft struct {
 	*State
-	version Version
-	index   uint64
+	rules rules
+	index uint64
 }
 
-func (c *Consul) newDraft() draft { return draft{c.state.clone(), c.options.Version, c.index + 1} }
+func (c *Consul) newDraft() draft { return draft{c.state.clone(), c.rules, c.index + 1} }
 
 // transact vets the operations, then applies all or none. Failures of the first
 // step cost no Raft entry, and hide those of the second.
@@ -77,7 +77,8 @@ func (c *Consul) transact(entry Entry) (results []Result, failures []api.TxnErro
 	}
 	d := c.newDraft()
 	for i, op := range entry.Ops {
-		if result, err := d.apply(op); err != nil {
+		result, err := d.apply(op)
+		if err != nil {
 			failures = append(failures, api.TxnError{OpIndex: i, What: err.Error()})
 		} else if result != (Result{}) {
 			results = append(results, result)
@@ -99,13 +100,13 @@ func (c *Consul) vet(op Op) error {
 		stored, exists := c.state.Services[KeyOf(op.Service.Node, service.ID)]
 		switch {
 		case service.Name == "":
-			return errors.New("Must provide service name with ID")
+			return errors.New(c.rules.namelessService)
 		case slices.Contains([]string{"0.0.0.0", "::", "[::]"}, service.Address):
 			return errors.New("Invalid service address")
-		case c.options.Version == New && exists && stored.Name != service.Name:
+		case c.rules.checksStoredNames && exists && stored.Name != service.Name:
 			return fmt.Errorf("service %q has the name %q, not %q", service.ID, stored.Name, service.Name)
 		}
-	case op.Check != nil && op.Check.Verb == "set" && c.options.Version == New:
+	case op.Check != nil && op.Check.Verb == "set" && c.rules.checksStoredNames:
 		check := op.Check.Check
 		if _, exists := c.state.Services[KeyOf(check.Node, check.ServiceID)]; !exists && check.ServiceID != "" && check.ServiceName == "" {
 			return fmt.Errorf("check %q needs the name of its new service", check.ID)
@@ -133,10 +134,12 @@ func unmodelled(verb string) error { return fmt.Errorf("the model has no verb %q
 // stamp gives next, whose indexes are at, those of the stored value, and moves
 // them on if the two differ in anything else. It reports whether they do.
 func (d draft) stamp(next any, at *Indexes, stored any, was Indexes) bool {
-	if *at = was; was != (Indexes{}) && reflect.DeepEqual(next, stored) {
+	*at = was
+	if was != (Indexes{}) && reflect.DeepEqual(next, stored) {
 		return false
 	}
-	if at.ModifyIndex = d.index; at.CreateIndex == 0 {
+	at.ModifyIndex = d.index
+	if at.CreateIndex == 0 {
 		at.CreateIndex = d.index
 	}
 	return true
