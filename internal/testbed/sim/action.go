@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// action is what a step does. It takes all of its choices from the dice.
-type action func(*world, *dice)
+// action is what a step does. It takes all of its choices from the given source.
+type action func(*world, *random)
 
 type actions map[string]action
 
@@ -20,24 +20,24 @@ func merged(sets ...actions) actions {
 	return all
 }
 
-func onCluster(do func(*cluster, *dice)) action {
-	return func(w *world, d *dice) { do(pick(d, w.clusters...), d) }
+func onCluster(do func(*cluster, *random)) action {
+	return func(w *world, rng *random) { do(pick(rng, w.clusters...), rng) }
 }
 
-func onWriter(do func(*site, *dice)) action {
-	return func(w *world, d *dice) { do(pick(d, w.writers...), d) }
+func onWriter(do func(*writerReplica, *random)) action {
+	return func(w *world, rng *random) { do(pick(rng, w.writers...), rng) }
 }
 
-func onWatcher(do func(*post, *dice)) action {
-	return onCluster(func(c *cluster, d *dice) { do(pick(d, c.watchers...), d) })
+func onWatcher(do func(*watcherReplica, *random)) action {
+	return onCluster(func(c *cluster, rng *random) { do(pick(rng, c.watchers...), rng) })
 }
 
 // onLinks acts on every connection of a cluster.
-func onLinks(do func(*world, *link, *dice)) action {
-	return onCluster(func(c *cluster, d *dice) {
+func onLinks(do func(*world, *link, *random)) action {
+	return onCluster(func(c *cluster, rng *random) {
 		for _, p := range c.watchers {
 			for _, l := range c.world.network.linksOf(p.process) {
-				do(c.world, l, d)
+				do(c.world, l, rng)
 			}
 		}
 	})

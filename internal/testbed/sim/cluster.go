@@ -27,17 +27,17 @@ type cluster struct {
 	id       string
 	api      *kube.Server
 	services []*service
-	watchers []*post
+	watchers []*watcherReplica
 
-	stream atomic.Pointer[tap] // the last to say hello
-	ambush condition[ambush]
+	stream        atomic.Pointer[tap] // the last to say hello
+	snapshotFault timedFault[snapshotFault]
 }
 
-// post is a replica of the watcher, with its ways to the API server and the writers.
-type post struct {
+// watcherReplica is a replica of the watcher, with its paths to the API server and the writers.
+type watcherReplica struct {
 	replica
 	// Calls to the API server fail or hang: all, or those with one verb.
-	failing, hanging condition[string]
+	failing, hanging timedFault[string]
 	partitioned      gate
 }
 
@@ -49,10 +49,10 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 	for n := range c.Services {
 		s := &service{cluster: c, name: fmt.Sprintf("svc%d", n)}
 		c.services = append(c.services, s)
-		s.create(w.dice)
+		s.create(w.random)
 	}
 	for n := range c.Watchers {
-		p := &post{replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
+		p := &watcherReplica{replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
 		p.prepare = func(process *process) func(context.Context) error {
 			instance, err := watcher.New(c.config(p, process))
 			must(err)
@@ -65,7 +65,7 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 
 func (c *cluster) firstNode() string { return cmp.Or(c.Node, "k8s-sync-"+c.id) }
 
-func (c *cluster) config(p *post, process *process) watcher.Config {
+func (c *cluster) config(p *watcherReplica, process *process) watcher.Config {
 	config := watcher.Config{
 		Kubernetes: c.api.Client(p.pathToAPI(process)), Options: watcher.DefaultOptions(),
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(p.dialer(process)), grpc.WithTransportCredentials(insecure.NewCredentials())},
@@ -82,7 +82,7 @@ func (c *cluster) config(p *post, process *process) watcher.Config {
 	return config
 }
 
-func (p *post) dialer(process *process) func(context.Context, string) (net.Conn, error) {
+func (p *watcherReplica) dialer(process *process) func(context.Context, string) (net.Conn, error) {
 	return func(ctx context.Context, address string) (net.Conn, error) {
 		if !p.partitioned.pass(ctx.Done()) {
 			return nil, ctx.Err()
@@ -91,7 +91,7 @@ func (p *post) dialer(process *process) func(context.Context, string) (net.Conn,
 	}
 }
 
-func (p *post) pathToAPI(process *process) kube.Path {
+func (p *watcherReplica) pathToAPI(process *process) kube.Path {
 	return func(ctx context.Context, verb string) error {
 		if only, s := p.hanging.get(); s != nil && cmp.Or(only, verb) == verb {
 			select {
@@ -99,10 +99,10 @@ func (p *post) pathToAPI(process *process) kube.Path {
 			case <-ctx.Done():
 			}
 		}
-		dead := process.awake()
-		// Watchers that waited for the same spell must not begin their terms in the
+		dead := process.awaitRunning()
+		// Watchers that waited for the same period must not begin their terms in the
 		// same nanosecond, which no real clock would give them.
-		time.Sleep(p.world.dice.upTo(latency))
+		time.Sleep(p.world.random.upTo(latency))
 		if only, s := p.failing.get(); s != nil && cmp.Or(only, verb) == verb {
 			return syscall.ECONNREFUSED
 		}

@@ -12,23 +12,23 @@ import (
 
 const forever = 24 * time.Hour
 
-var faults = merged(streamFaults, processFaults, kubernetesFaults, consulFaults, outsideEdits, orders)
+var faults = merged(streamFaults, processFaults, kubernetesFaults, consulFaults, outsideEdits, operatorCommands)
 
 var streamFaults = actions{
-	"drop the connections": onLinks(func(_ *world, l *link, _ *dice) { l.client.close(); l.server.close() }),
-	"stall a stream":       onLinks(func(w *world, l *link, d *dice) { l.stalled.shut(w.spell(d.span())) }),
-	"blackhole a stream":   onLinks(func(w *world, l *link, _ *dice) { l.stalled.shut(w.untilHealed()) }),
-	"close a stream cleanly": onCluster(func(c *cluster, d *dice) {
+	"drop the connections": onLinks(func(_ *world, l *link, _ *random) { l.client.close(); l.server.close() }),
+	"stall a stream":       onLinks(func(w *world, l *link, rng *random) { l.stalled.shut(w.periodOf(rng.faultDuration())) }),
+	"blackhole a stream":   onLinks(func(w *world, l *link, _ *random) { l.stalled.shut(w.untilHealed()) }),
+	"close a stream cleanly": onCluster(func(c *cluster, rng *random) {
 		if t := c.stream.Load(); t != nil {
-			pick(d, closeCleanly, halfClose)(t)
+			pick(rng, closeCleanly, halfClose)(t)
 		}
 	}),
-	"interrupt snapshots": onCluster(func(c *cluster, d *dice) {
-		c.ambush.set(c.world.spell(d.span()), pick(d, closeCleanly, halfClose, dawdle))
+	"interrupt snapshots": onCluster(func(c *cluster, rng *random) {
+		c.snapshotFault.set(c.world.periodOf(rng.faultDuration()), pick(rng, closeCleanly, halfClose, delayMessage))
 		c.api.Services.Expire()
 	}),
-	"partition a watcher": onWatcher(func(p *post, d *dice) {
-		s := p.world.spell(d.span())
+	"partition a watcher": onWatcher(func(p *watcherReplica, rng *random) {
+		s := p.world.periodOf(rng.faultDuration())
 		p.partitioned.shut(s)
 		for _, l := range p.world.network.linksOf(p.process) {
 			l.stalled.shut(s)
@@ -37,61 +37,64 @@ var streamFaults = actions{
 }
 
 var processFaults = actions{
-	"kill a watcher":  onWatcher(func(p *post, d *dice) { p.crash(d) }),
-	"kill a writer":   onWriter(func(s *site, d *dice) { s.crash(d) }),
-	"stop a watcher":  onWatcher(func(p *post, d *dice) { p.end(terminate, pick(d, 0, d.span())) }),
-	"stop a writer":   onWriter(func(s *site, d *dice) { s.end(terminate, pick(d, 0, d.span())) }),
-	"pause a watcher": onWatcher(func(p *post, d *dice) { p.pause(d) }),
-	"pause a writer":  onWriter(func(s *site, d *dice) { s.pause(d) }),
-	"move to another node": onCluster(func(c *cluster, d *dice) {
+	"kill a watcher":  onWatcher(func(p *watcherReplica, rng *random) { p.crash(rng) }),
+	"kill a writer":   onWriter(func(s *writerReplica, rng *random) { s.crash(rng) }),
+	"stop a watcher":  onWatcher(func(p *watcherReplica, rng *random) { p.end(terminate, pick(rng, 0, rng.faultDuration())) }),
+	"stop a writer":   onWriter(func(s *writerReplica, rng *random) { s.end(terminate, pick(rng, 0, rng.faultDuration())) }),
+	"pause a watcher": onWatcher(func(p *watcherReplica, rng *random) { p.pause(rng) }),
+	"pause a writer":  onWriter(func(s *writerReplica, rng *random) { s.pause(rng) }),
+	"move to another node": onCluster(func(c *cluster, rng *random) {
 		c.world.oracle.Moves(c.id)
-		c.Node = pick(d, "", sharedNode, "other")
+		c.Node = pick(rng, "", sharedNode, "other")
 		c.restart(terminate, 0)
-		if d.oneIn(3) {
-			c.deleteRecord(d)
+		if rng.oneIn(3) {
+			c.deleteRecord(rng)
 		}
 	}),
 }
 
 // crash sometimes takes the machine along, so that no peer hears of it.
-func (r *replica) crash(d *dice) {
-	if d.oneIn(2) {
+func (r *replica) crash(rng *random) {
+	if rng.oneIn(2) {
 		for _, l := range r.world.network.linksOf(r.process) {
 			l.stalled.shut(r.world.untilHealed())
 		}
 	}
-	r.end((*process).kill, pick(d, 0, d.span()))
+	r.end((*process).kill, pick(rng, 0, rng.faultDuration()))
 }
 
-func (r *replica) pause(d *dice) {
-	if span := d.span(); r.process != nil {
+func (r *replica) pause(rng *random) {
+	span := rng.faultDuration()
+	if r.process != nil {
 		r.world.note("%s pauses for %v", r.process.name, span)
-		r.process.paused.shut(r.world.spell(span))
+		r.process.paused.shut(r.world.periodOf(span))
 	}
 }
 
 var kubernetesFaults = actions{
-	"fail calls to the API server": onWatcher(func(p *post, d *dice) { p.failing.set(p.world.spell(d.span()), pick(d, "", "list", "watch")) }),
-	"delay calls to the API server": onWatcher(func(p *post, d *dice) {
-		p.hanging.set(p.world.spell(d.span()), pick(d, "", "list", "event"))
+	"fail calls to the API server": onWatcher(func(p *watcherReplica, rng *random) {
+		p.failing.set(p.world.periodOf(rng.faultDuration()), pick(rng, "", "list", "watch"))
 	}),
-	"restart a watcher into slow lists": onWatcher(func(p *post, d *dice) {
-		pick(d, &p.hanging, &p.failing).set(p.world.spell(d.span()), "list")
+	"delay calls to the API server": onWatcher(func(p *watcherReplica, rng *random) {
+		p.hanging.set(p.world.periodOf(rng.faultDuration()), pick(rng, "", "list", "event"))
+	}),
+	"restart a watcher into slow lists": onWatcher(func(p *watcherReplica, rng *random) {
+		pick(rng, &p.hanging, &p.failing).set(p.world.periodOf(rng.faultDuration()), "list")
 		p.end(terminate, 0)
 	}),
-	"come back as the lease expires": onCluster((*cluster).cutItFine),
-	"expire a watch":                 onCluster(func(c *cluster, d *dice) { pick(d, c.api.Services.Expire, c.api.Slices.Expire)() }),
-	"empty a cluster unseen": onCluster(func(c *cluster, d *dice) {
+	"come back as the lease expires": onCluster((*cluster).returnNearExpiry),
+	"expire a watch":                 onCluster(func(c *cluster, rng *random) { pick(rng, c.api.Services.Expire, c.api.Slices.Expire)() }),
+	"empty a cluster unseen": onCluster(func(c *cluster, rng *random) {
 		c.restart((*process).kill, 0)
-		for _, s := range c.services[d.below(2):] {
+		for _, s := range c.services[rng.below(2):] {
 			s.exists = !s.exists
 			s.publish()
 		}
 	}),
 }
 
-// cutItFine keeps the API server away until just before or after the expiry.
-func (c *cluster) cutItFine(d *dice) {
+// returnNearExpiry keeps the API server away until just before or after the expiry.
+func (c *cluster) returnNearExpiry(rng *random) {
 	w, away := c.world, make(chan struct{})
 	defer close(away)
 	for _, p := range c.watchers {
@@ -99,62 +102,62 @@ func (c *cluster) cutItFine(d *dice) {
 	}
 	time.Sleep(2 * c.TTL)
 	if since := oracle.RecordOf(w.consul.State(), c.id).StaleSince; !since.IsZero() {
-		time.Sleep(time.Until(since.Add(c.ExpireAfter + latency - d.upTo(pick(d, 10*latency, time.Second)))))
+		time.Sleep(time.Until(since.Add(c.ExpireAfter + latency - rng.upTo(pick(rng, 10*latency, time.Second)))))
 	}
 }
 
 var consulFaults = actions{
-	"cut off Consul": mishap(func(request, *dice) fate { return fate{lost: true} }),
-	"freeze Consul":  mishap(func(request, *dice) fate { return fate{there: 30 * time.Second} }),
-	"answer 429, 500 or 503": mishap(func(_ request, d *dice) fate {
-		return when(d.oneIn(2), fate{lost: true, status: pick(d, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable)})
+	"cut off Consul": onRequests(func(request, *random) delivery { return delivery{lost: true} }),
+	"freeze Consul":  onRequests(func(request, *random) delivery { return delivery{requestDelay: 30 * time.Second} }),
+	"answer 429, 500 or 503": onRequests(func(_ request, rng *random) delivery {
+		return when(rng.oneIn(2), delivery{lost: true, status: pick(rng, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable)})
 	}),
-	"commit after the timeout": mishap(func(r request, d *dice) fate {
-		return when(r.isTxn() && d.oneIn(2), fate{there: 10*time.Second + d.span()})
+	"commit after the timeout": onRequests(func(r request, rng *random) delivery {
+		return when(r.isTxn() && rng.oneIn(2), delivery{requestDelay: 10*time.Second + rng.faultDuration()})
 	}),
-	"commit after an error": mishap(func(r request, d *dice) fate {
-		return when(r.isTxn() && d.oneIn(2), fate{status: http.StatusInternalServerError, there: pick(d, 0, d.upTo(100*time.Millisecond), d.span())})
+	"commit after an error": onRequests(func(r request, rng *random) delivery {
+		return when(r.isTxn() && rng.oneIn(2), delivery{status: http.StatusInternalServerError, requestDelay: pick(rng, 0, rng.upTo(100*time.Millisecond), rng.faultDuration())})
 	}),
-	"undo a change whose commit is late": onService((*service).overtake),
-	"delay transactions": mishap(func(r request, d *dice) fate {
-		return when(r.isTxn(), pick(d, fate{there: d.upTo(3 * time.Second)}, fate{back: d.span()}, fate{}))
+	"undo a change whose commit is late": onService((*service).undoBeforeLateCommit),
+	"delay transactions": onRequests(func(r request, rng *random) delivery {
+		return when(r.isTxn(), pick(rng, delivery{requestDelay: rng.upTo(3 * time.Second)}, delivery{responseDelay: rng.faultDuration()}, delivery{}))
 	}),
-	"slow down reads": mishap(func(r request, d *dice) fate {
-		return when(r.isRead(), pick(d, fate{there: d.upTo(3 * time.Second)}, fate{back: d.upTo(3 * time.Second)}, fate{back: d.span()}, fate{}))
+	"slow down reads": onRequests(func(r request, rng *random) delivery {
+		return when(r.isRead(), pick(rng, delivery{requestDelay: rng.upTo(3 * time.Second)}, delivery{responseDelay: rng.upTo(3 * time.Second)}, delivery{responseDelay: rng.faultDuration()}, delivery{}))
 	}),
-	"deny a name": onService(func(s *service, d *dice) {
-		s.cluster.world.denied.set(s.cluster.world.spell(d.span()), pick(d, s.consulName(), "web"))
+	"deny a name": onService(func(s *service, rng *random) {
+		s.cluster.world.denied.set(s.cluster.world.periodOf(rng.faultDuration()), pick(rng, s.consulName(), "web"))
 	}),
 }
 
-// overtake has a change fail, and commit only after it has been undone.
-func (s *service) overtake(d *dice) {
-	w, which := s.cluster.world, d.below(1000)
-	for _, site := range w.writers {
-		site.mishaps.set(w.spell(10*latency), func(r request) fate {
-			return when(r.isTxn(), fate{status: http.StatusInternalServerError, there: 3 * promptly})
+// undoBeforeLateCommit makes a change fail, and commit only after it has been undone.
+func (s *service) undoBeforeLateCommit(rng *random) {
+	w, which := s.cluster.world, rng.below(1000)
+	for _, writer := range w.writers {
+		writer.requestFault.set(w.periodOf(10*latency), func(r request) delivery {
+			return when(r.isTxn(), delivery{status: http.StatusInternalServerError, requestDelay: 3 * promptly})
 		})
 	}
 	for range 2 {
-		s.flip(newDice(which, 0))
+		s.flip(newRandom(which, 0))
 		time.Sleep(2 * promptly)
 	}
 }
 
-func when(struck bool, f fate) fate {
-	if struck {
+func when(affected bool, f delivery) delivery {
+	if affected {
 		return f
 	}
-	return fate{}
+	return delivery{}
 }
 
-// mishap strikes the requests of one writer, or of all.
-func mishap(decide func(request, *dice) fate) action {
-	return func(w *world, d *dice) {
-		span := d.span()
-		for _, s := range pick(d, w.writers, []*site{pick(d, w.writers...)}) {
-			w.note("%s is struck for %v", s.name, span)
-			s.mishaps.set(w.spell(span), func(r request) fate { return decide(r, d) })
+// onRequests sets a fault on the requests of one writer, or of all.
+func onRequests(decide func(request, *random) delivery) action {
+	return func(w *world, rng *random) {
+		span := rng.faultDuration()
+		for _, s := range pick(rng, w.writers, []*writerReplica{pick(rng, w.writers...)}) {
+			w.note("%s has faulty requests for %v", s.name, span)
+			s.requestFault.set(w.periodOf(span), func(r request) delivery { return decide(r, rng) })
 		}
 	}
 }

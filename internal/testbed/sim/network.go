@@ -13,40 +13,40 @@ import (
 
 // network connects watchers to writers.
 type network struct {
-	mu    sync.Mutex
-	ports map[string]*port
-	links []*link
+	mu        sync.Mutex
+	listeners map[string]*listener
+	links     []*link
 }
 
-// port is a writer's net.Listener.
-type port struct {
+// listener is a writer's net.Listener.
+type listener struct {
 	owner    *process
 	accepted chan net.Conn
 	open     context.Context
 	close    context.CancelFunc
 }
 
-func (n *network) listen(address string, owner *process) *port {
-	p := &port{owner: owner, accepted: make(chan net.Conn)}
-	p.open, p.close = context.WithCancel(owner.life)
+func (n *network) listen(address string, owner *process) *listener {
+	l := &listener{owner: owner, accepted: make(chan net.Conn)}
+	l.open, l.close = context.WithCancel(owner.alive)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.ports[address] = p
-	return p
+	n.listeners[address] = l
+	return l
 }
 
-func (p *port) Accept() (net.Conn, error) {
+func (l *listener) Accept() (net.Conn, error) {
 	select {
-	case conn := <-p.accepted:
+	case conn := <-l.accepted:
 		return conn, nil
-	case <-p.open.Done():
+	case <-l.open.Done():
 		return nil, net.ErrClosed
 	}
 }
 
-func (p *port) Close() error { p.close(); return nil }
+func (l *listener) Close() error { l.close(); return nil }
 
-func (p *port) Addr() net.Addr { return &net.UnixAddr{Name: p.owner.name} }
+func (l *listener) Addr() net.Addr { return &net.UnixAddr{Name: l.owner.name} }
 
 // link is a connection. Nothing crosses it, not even its end, while it is
 // stalled or either process is paused.
@@ -57,9 +57,9 @@ type link struct {
 
 func (n *network) dial(ctx context.Context, from *process, address string) (net.Conn, error) {
 	n.mu.Lock()
-	to := n.ports[address]
+	to := n.listeners[address]
 	n.mu.Unlock()
-	if to == nil || from.life.Err() != nil {
+	if to == nil || from.alive.Err() != nil {
 		return nil, syscall.ECONNREFUSED
 	}
 	l := &link{}
@@ -101,7 +101,7 @@ type conn struct {
 
 func newConn(l *link, owner *process) *conn {
 	c := &conn{link: l, owner: owner, inbox: make(chan []byte, 128)}
-	c.open, c.close = context.WithCancel(owner.life)
+	c.open, c.close = context.WithCancel(owner.alive)
 	return c
 }
 

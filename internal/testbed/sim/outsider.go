@@ -13,40 +13,40 @@ import (
 
 // damage is what the audit must repair.
 var damage = actions{
-	"delete an instance": onInstance(func(i instance, _ *dice) []model.Op { return i.op("delete") }),
-	"edit an instance": onInstance(func(i instance, d *dice) []model.Op {
-		pick(d, func() { i.Tags = []string{"edited"} }, func() { i.Port++ }, func() { i.Name = "edited" })()
+	"delete an instance": onInstance(func(i instance, _ *random) []model.Op { return i.op("delete") }),
+	"edit an instance": onInstance(func(i instance, rng *random) []model.Op {
+		pick(rng, func() { i.Tags = []string{"edited"} }, func() { i.Port++ }, func() { i.Name = "edited" })()
 		return i.op("set")
 	}),
-	"edit a check": onInstance(func(i instance, d *dice) (ops []model.Op) {
+	"edit a check": onInstance(func(i instance, rng *random) (ops []model.Op) {
 		for _, check := range i.checks {
-			check.Status = pick(d, api.HealthPassing, api.HealthCritical)
-			ops = append(ops, model.Op{Check: &model.CheckOp{Verb: pick(d, "set", "delete"), Check: check}})
+			check.Status = pick(rng, api.HealthPassing, api.HealthCritical)
+			ops = append(ops, model.Op{Check: &model.CheckOp{Verb: pick(rng, "set", "delete"), Check: check}})
 		}
 		return ops
 	}),
-	"copy an instance": onInstance(func(i instance, _ *dice) []model.Op {
+	"copy an instance": onInstance(func(i instance, _ *random) []model.Op {
 		i.ID += "-copy"
 		return i.op("set")
 	}),
-	"strip a mark": onInstance(func(i instance, _ *dice) []model.Op { return i.unmarked().op("set") }),
-	"delete a node": onInstance(func(i instance, _ *dice) []model.Op {
+	"strip a mark": onInstance(func(i instance, _ *random) []model.Op { return i.unmarked().op("set") }),
+	"delete a node": onInstance(func(i instance, _ *random) []model.Op {
 		return []model.Op{{Node: &model.NodeOp{Verb: "delete", Node: model.Node{Name: i.node}}}}
 	}),
 }
 
 var outsideEdits = merged(damage, actions{
-	"register a lookalike": onInstance(func(i instance, d *dice) []model.Op { return i.lookalike(d).op("set") }),
+	"register a lookalike": onInstance(func(i instance, rng *random) []model.Op { return i.lookalike(rng).op("set") }),
 	"delete a record":      onCluster((*cluster).deleteRecord),
-	"end a Consul session": func(w *world, d *dice) {
+	"end a Consul session": func(w *world, rng *random) {
 		if sessions := slices.Sorted(maps.Keys(w.consul.State().Sessions)); len(sessions) > 0 {
-			w.consul.EndSession(pick(d, sessions...))
+			w.consul.EndSession(pick(rng, sessions...))
 		}
 	},
-	"restore a Consul snapshot": func(w *world, d *dice) { w.consul.Restore(pick(d, w.backups...)) },
+	"restore a Consul snapshot": func(w *world, rng *random) { w.consul.Restore(pick(rng, w.backups...)) },
 })
 
-func (c *cluster) deleteRecord(*dice) {
+func (c *cluster) deleteRecord(*random) {
 	c.world.edit(model.Op{KV: &model.KVOp{Verb: "delete", Key: oracle.RecordPrefix + c.id}})
 }
 
@@ -70,8 +70,9 @@ func (i instance) unmarked() instance {
 }
 
 // lookalike lacks only one of the things that make an instance a cluster's own.
-func (i instance) lookalike(d *dice) instance {
-	switch i.ID += "-foreign"; d.below(3) {
+func (i instance) lookalike(rng *random) instance {
+	i.ID += "-foreign"
+	switch rng.below(3) {
 	case 0:
 		i.node = oracle.Elsewhere
 	case 1:
@@ -84,10 +85,10 @@ func (i instance) lookalike(d *dice) instance {
 }
 
 // onInstance edits one of a cluster's own instances.
-func onInstance(edit func(instance, *dice) []model.Op) action {
-	return onCluster(func(c *cluster, d *dice) {
+func onInstance(edit func(instance, *random) []model.Op) action {
+	return onCluster(func(c *cluster, rng *random) {
 		if own := c.instances(); len(own) > 0 {
-			c.world.edit(edit(pick(d, own...), d)...)
+			c.world.edit(edit(pick(rng, own...), rng)...)
 		}
 	})
 }
@@ -114,9 +115,9 @@ func (w *world) makeNode(name string) {
 	w.edit(model.Op{Node: &model.NodeOp{Verb: "set", Node: model.Node{Name: name, Address: "127.0.0.1"}}})
 }
 
-// inherit registers what consul-k8s would have left behind: instances that are
+// registerAsConsulK8s registers what consul-k8s would have left behind: instances that are
 // wanted, one of a departed pod, and one of a Service that is gone.
-func (c *cluster) inherit() {
+func (c *cluster) registerAsConsulK8s() {
 	c.world.makeNode(c.firstNode())
 	first := c.services[0]
 	left := append(slices.Collect(maps.Keys(first.want().Instances)),

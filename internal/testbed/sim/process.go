@@ -11,28 +11,28 @@ import (
 
 var errKilled = errors.New("the process is dead")
 
-// process is one life of a watcher or a writer. Goroutines can be neither killed
+// process is one run of a watcher or a writer. Goroutines can be neither killed
 // nor stopped, so a dead process is cut off from everything, and a paused one
 // gets nothing in or out until it wakes, whatever its timers do meanwhile.
 type process struct {
 	name   string
 	paused gate
 	stop   context.CancelFunc
-	life   context.Context
-	die    context.CancelFunc
+	alive  context.Context
+	exit   context.CancelFunc
 }
 
-// awake waits out a pause.
-func (p *process) awake() error {
-	p.paused.pass(p.life.Done())
-	if p.life.Err() != nil {
+// awaitRunning waits out a pause.
+func (p *process) awaitRunning() error {
+	p.paused.pass(p.alive.Done())
+	if p.alive.Err() != nil {
 		return errKilled
 	}
 	return nil
 }
 
 func (p *process) kill() {
-	p.die()
+	p.exit()
 	p.stop()
 }
 
@@ -44,24 +44,24 @@ type replica struct {
 	prepare func(*process) func(context.Context) error
 
 	process *process // nil while it is down
-	lives   int
-	down    spell
+	starts  int
+	down    period
 }
 
-// revive starts a process if one is due.
-func (r *replica) revive() {
-	if r.process != nil || r.down.lasts() {
+// startIfDue starts a process, unless one runs or the replica is being kept down.
+func (r *replica) startIfDue() {
+	if r.process != nil || r.down.ongoing() {
 		return
 	}
-	r.lives++
+	r.starts++
 	ctx, stop := context.WithCancel(context.Background())
-	p := &process{name: fmt.Sprintf("%s.%d", r.name, r.lives), stop: stop}
-	p.life, p.die = context.WithCancel(context.Background())
+	p := &process{name: fmt.Sprintf("%s.%d", r.name, r.starts), stop: stop}
+	p.alive, p.exit = context.WithCancel(context.Background())
 	r.process = p
 	r.world.note("%s starts", p.name)
 	run := r.prepare(p)
 	r.world.running.Go(func() {
-		defer p.die()
+		defer p.exit()
 		if err := run(ctx); err != nil || ctx.Err() == nil {
 			r.world.violated(oracle.Converges, fmt.Sprintf("%s exited: %v", p.name, err))
 		}
@@ -75,8 +75,9 @@ func (r *replica) end(how func(*process), down time.Duration) {
 	}
 	r.world.note("%s ends, for %v", r.process.name, down)
 	how(r.process)
-	if r.process, r.down = nil, nil; down > 0 {
-		r.down = r.world.spell(down)
+	r.process, r.down = nil, nil
+	if down > 0 {
+		r.down = r.world.periodOf(down)
 	}
 }
 

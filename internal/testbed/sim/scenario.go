@@ -36,11 +36,11 @@ type Deployment struct {
 	OnStale                  rollcallv1.StaleAction
 }
 
-// Step is an action and the time that passes after it. It has its own dice, so
+// Step is an action and the time that passes after it. It has its own seed, so
 // that leaving out other steps changes it little.
 type Step struct {
 	Action string
-	Dice   uint64
+	Seed   uint64
 	Wait   time.Duration
 }
 
@@ -63,7 +63,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) Scenario {
 	favoured := rapid.SampledFrom(rapid.Permutation(faults.names()).Draw(t, "faults"))
 	change := rapid.SampledFrom(rapid.Permutation(changes.names()).Draw(t, "changes"))
 	add := func(action string) {
-		s.Steps = append(s.Steps, Step{action, rapid.Uint64().Draw(t, "dice") + uint64(len(s.Steps)), oneOf(t, waits...)})
+		s.Steps = append(s.Steps, Step{action, rapid.Uint64().Draw(t, "seed") + uint64(len(s.Steps)), oneOf(t, waits...)})
 	}
 	if oneOf(t, true, true, true, false) {
 		add(settleAction)

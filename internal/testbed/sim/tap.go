@@ -46,7 +46,8 @@ func (s tappedService) Sync(call rollcallv1.SyncService_SyncServer) error {
 	t.ctx, t.closeCleanly = context.WithCancel(call.Context())
 	defer t.closeCleanly()
 	defer t.observer.Close()
-	if err := s.SyncServiceServer.Sync(t); t.ctx.Err() == nil {
+	err := s.SyncServiceServer.Sync(t)
+	if t.ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -64,9 +65,9 @@ type tap struct {
 	cluster      *cluster // nil before the hello
 }
 
-// ambush is what befalls a snapshot between its last chunk and its end, or
+// snapshotFault is a fault that hits a snapshot between its last chunk and its end, or
 // between its beginning and its first chunk.
-type ambush func(*tap)
+type snapshotFault func(*tap)
 
 func (t *tap) Context() context.Context { return t.ctx }
 
@@ -80,9 +81,9 @@ func (t *tap) Recv() (*rollcallv1.SyncRequest, error) {
 		t.cluster.stream.Store(t)
 	}
 	if request.GetSnapshotChunk() != nil || request.GetSnapshotEnd() != nil {
-		time.Sleep(t.world.dice.upTo(latency)) // or no snapshot would ever be seen incomplete
-		if strike, s := t.cluster.ambush.get(); s != nil && t.world.dice.oneIn(2) {
-			strike(t)
+		time.Sleep(t.world.random.upTo(latency)) // or no snapshot would ever be seen incomplete
+		if inject, s := t.cluster.snapshotFault.get(); s != nil && t.world.random.oneIn(2) {
+			inject(t)
 		}
 	}
 	switch {
@@ -108,9 +109,9 @@ func (t *tap) Send(response *rollcallv1.SyncResponse) error {
 func closeCleanly(t *tap) { t.closeCleanly() }
 func halfClose(t *tap)    { t.halfClosed.Store(true) }
 
-func dawdle(t *tap) {
+func delayMessage(t *tap) {
 	select {
-	case <-t.world.spell(t.world.dice.upTo(2 * time.Second)):
+	case <-t.world.periodOf(t.world.random.upTo(2 * time.Second)):
 	case <-t.ctx.Done():
 	}
 }

@@ -105,7 +105,8 @@ func (e entryText) String() string {
 		text += ", rolled back"
 	}
 	for _, op := range e.Ops {
-		switch text += "\n\t\t"; {
+		text += "\n\t\t"
+		switch {
 		case op.KV != nil:
 			text += fmt.Sprintf("key %s %s @%d %s", op.KV.Verb, op.KV.Key, op.KV.Index, op.KV.Value)
 		case op.Node != nil:

@@ -25,43 +25,44 @@ const (
 
 // trials check the promises that say what must happen. Each starts from rest.
 var trials = actions{
-	"repair within the audit interval": fromRest(func(c *cluster, d *dice) {
-		damage[pick(d, damage.names()...)](c.world, d)
+	"repair within the audit interval": fromRest(func(c *cluster, rng *random) {
+		damage[pick(rng, damage.names()...)](c.world, rng)
 		c.world.within(auditInterval, oracle.Converges, c.world.differences)
 	}),
-	"sync beside a denied Service": fromRest(func(c *cluster, d *dice) {
+	"sync beside a denied Service": fromRest(func(c *cluster, rng *random) {
 		bad := c.services[0]
 		c.world.denied.set(c.world.untilHealed(), "denied")
-		bad.revise("denied", d)
-		time.Sleep(pick(d, waits...))
-		c.services[1].expectPrompt(d, func(s oracle.Service) bool { return s == bad.key() })
+		bad.forceChange("denied", rng)
+		time.Sleep(pick(rng, waits...))
+		c.services[1].expectPrompt(rng, func(s oracle.Service) bool { return s == bad.key() })
 	}),
-	"sync beside a failing cluster": fromRest(func(c *cluster, d *dice) {
-		bad, f := c.world.clusters[0], pick(d, fate{lost: true, status: http.StatusInternalServerError}, fate{there: forever})
+	"sync beside a failing cluster": fromRest(func(c *cluster, rng *random) {
+		bad, f := c.world.clusters[0], pick(rng, delivery{lost: true, status: http.StatusInternalServerError}, delivery{requestDelay: forever})
 		for _, s := range c.world.writers {
-			s.mishaps.set(c.world.untilHealed(), func(r request) fate {
+			s.requestFault.set(c.world.untilHealed(), func(r request) delivery {
 				return when(bytes.Contains(r.body, []byte(oracle.RecordPrefix+bad.id)), f)
 			})
 		}
-		bad.services[0].revise("", d)
-		time.Sleep(pick(d, waits...))
+		bad.services[0].forceChange("", rng)
+		time.Sleep(pick(rng, waits...))
 		for _, good := range c.world.clusters[1:] {
-			good.services[0].expectPrompt(d, func(s oracle.Service) bool { return s.Cluster == bad.id })
+			good.services[0].expectPrompt(rng, func(s oracle.Service) bool { return s.Cluster == bad.id })
 		}
 	}),
-	"restart without a write": fromRest(func(c *cluster, d *dice) {
+	"restart without a write": fromRest(func(c *cluster, rng *random) {
 		for _, r := range c.world.replicas() {
-			r.end(pick(d, terminate, (*process).kill), 0)
+			r.end(pick(rng, terminate, (*process).kill), 0)
 		}
 		c.world.settle()
 	}),
 	"outlive a cluster": fromRest((*cluster).destroy),
 }
 
-func fromRest(trial func(*cluster, *dice)) action {
-	return onCluster(func(c *cluster, d *dice) {
-		if c.world.settle(); !c.world.failed() {
-			trial(c, d)
+func fromRest(trial func(*cluster, *random)) action {
+	return onCluster(func(c *cluster, rng *random) {
+		c.world.settle()
+		if !c.world.failed() {
+			trial(c, rng)
 		}
 	})
 }
@@ -70,7 +71,7 @@ func fromRest(trial func(*cluster, *dice)) action {
 func (w *world) settle() {
 	w.note("all faults end")
 	w.heal()
-	w.revive()
+	w.startIfDue()
 	healed := time.Now()
 	w.within(recovery, oracle.Converges, func() []string {
 		if time.Since(healed) < rest || time.Since(w.oracle.LastWrite()) < rest {
@@ -82,10 +83,10 @@ func (w *world) settle() {
 	w.note("settled")
 }
 
-// within waits for there to be no complaints.
-func (w *world) within(limit time.Duration, promise oracle.Promise, complaints func() []string) {
+// within waits for there to be no problems.
+func (w *world) within(limit time.Duration, promise oracle.Promise, problems func() []string) {
 	for deadline := time.Now().Add(limit); !w.failed(); time.Sleep(min(time.Second, time.Until(deadline))) {
-		if left := complaints(); len(left) == 0 {
+		if left := problems(); len(left) == 0 {
 			return
 		} else if !time.Now().Before(deadline) {
 			w.violated(promise, fmt.Sprintf("after %v: %s", limit, strings.Join(left, "; ")))
@@ -98,32 +99,32 @@ func (w *world) differences() []string {
 }
 
 // unattended lists the clusters that no living watcher is syncing.
-func (w *world) unattended() (complaints []string) {
+func (w *world) unattended() (problems []string) {
 	for _, c := range w.clusters {
 		r := oracle.RecordOf(w.consul.State(), c.id)
-		living := slices.ContainsFunc(c.watchers, func(p *post) bool { return p.process.name == r.Watcher })
+		living := slices.ContainsFunc(c.watchers, func(p *watcherReplica) bool { return p.process.name == r.Watcher })
 		if !living || !r.Locked || !r.StaleSince.IsZero() || !r.HeldSince.IsZero() {
-			complaints = append(complaints, fmt.Sprintf("the record of %s is %+v", c.id, r))
+			problems = append(problems, fmt.Sprintf("the record of %s is %+v", c.id, r))
 		}
 	}
-	return complaints
+	return problems
 }
 
-// revise changes a Service so that it surely needs writing.
-func (s *service) revise(alias string, d *dice) {
+// forceChange changes a Service so that it surely needs writing.
+func (s *service) forceChange(alias string, rng *random) {
 	s.exists, s.unsynced, s.alias, s.version = true, false, alias, "revised"
 	s.publish()
-	s.roll(d, 0, 3)
+	s.roll(rng, 0, 3)
 }
 
-func (s *service) expectPrompt(d *dice, excused func(oracle.Service) bool) {
+func (s *service) expectPrompt(rng *random, excused func(oracle.Service) bool) {
 	w := s.cluster.world
-	s.revise("", d)
+	s.forceChange("", rng)
 	w.within(promptly, oracle.ContainsFaults, func() []string { return w.oracle.Differences(excused) })
 }
 
 // destroy follows a cluster whose watchers never return through its lease.
-func (c *cluster) destroy(*dice) {
+func (c *cluster) destroy(*random) {
 	w := c.world
 	c.restart((*process).kill, forever)
 	grace := c.TTL + rules.MaxReconnectDelay + time.Second
@@ -133,26 +134,26 @@ func (c *cluster) destroy(*dice) {
 	}
 }
 
-func (c *cluster) unmarked() (complaints []string) {
+func (c *cluster) unmarked() (problems []string) {
 	if r := oracle.RecordOf(c.world.consul.State(), c.id); r.Index != 0 && r.StaleSince.IsZero() {
 		return []string{c.id + " is not stale"}
 	}
 	for _, i := range c.instances() {
 		for _, check := range i.checks {
 			if check.Status == "passing" && c.OnStale != rollcallv1.StaleAction_STALE_ACTION_KEEP {
-				complaints = append(complaints, i.ID+" still passes")
+				problems = append(problems, i.ID+" still passes")
 			}
 		}
 	}
-	return complaints
+	return problems
 }
 
-func (c *cluster) remains() (complaints []string) {
+func (c *cluster) remains() (problems []string) {
 	if oracle.RecordOf(c.world.consul.State(), c.id).Index != 0 {
-		complaints = append(complaints, c.id+" still has a record")
+		problems = append(problems, c.id+" still has a record")
 	}
 	for _, i := range c.instances() {
-		complaints = append(complaints, i.ID+" is still there")
+		problems = append(problems, i.ID+" is still there")
 	}
-	return complaints
+	return problems
 }

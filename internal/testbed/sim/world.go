@@ -14,46 +14,46 @@ import (
 // world is a run in progress. One goroutine takes the steps.
 type world struct {
 	*trace
-	// dice are for whatever no step decides.
-	dice     *dice
+	// random is for whatever no step decides.
+	random   *random
 	oracle   *oracle.Oracle
 	consul   *model.Consul
 	network  network
-	writers  []*site
+	writers  []*writerReplica
 	clusters []*cluster
 	running  sync.WaitGroup
 
-	backups []*model.State    // of Consul, from before each step
-	denied  condition[string] // a Consul name that no writer may write
+	backups []*model.State     // of Consul, from before each step
+	denied  timedFault[string] // a Consul name that no writer may write
 
 	mu sync.Mutex
-	// trouble ends every spell when it ends.
-	trouble    context.Context
-	endTrouble context.CancelFunc
+	// Every period is derived from unhealed, which heal cancels.
+	unhealed  context.Context
+	endFaults context.CancelFunc
 }
 
 // Run plays a scenario up to the first broken promise, and leaves no goroutine behind.
 func Run(scenario Scenario) Outcome {
 	w := newWorld(scenario)
 	defer w.close()
-	all := merged(changes, faults, trials, actions{settleAction: func(w *world, _ *dice) { w.settle() }})
+	all := merged(changes, faults, trials, actions{settleAction: func(w *world, _ *random) { w.settle() }})
 	for _, step := range scenario.Steps {
 		if w.failed() {
 			break
 		}
-		w.revive()
+		w.startIfDue()
 		w.backups = append(w.backups, w.consul.State())
 		w.note("STEP %v", step)
-		all[step.Action](w, newDice(scenario.Seed, step.Dice))
-		w.revive()
+		all[step.Action](w, newRandom(scenario.Seed, step.Seed))
+		w.startIfDue()
 		time.Sleep(step.Wait)
 	}
 	return w.result()
 }
 
 func newWorld(scenario Scenario) *world {
-	w := &world{trace: &trace{began: time.Now()}, dice: newDice(scenario.Seed, 0), network: network{ports: map[string]*port{}}}
-	w.trouble, w.endTrouble = context.WithCancel(context.Background())
+	w := &world{trace: &trace{began: time.Now()}, random: newRandom(scenario.Seed, 0), network: network{listeners: map[string]*listener{}}}
+	w.unhealed, w.endFaults = context.WithCancel(context.Background())
 	w.oracle = oracle.New(reapHold, w.violated)
 	w.consul = model.Start(model.Options{Version: scenario.Consul, Refuse: w.refuse, Observe: func(entry model.Entry) {
 		w.note("raft %d: %v", entry.Index, entryText(entry))
@@ -62,12 +62,13 @@ func newWorld(scenario Scenario) *world {
 	w.note("Consul is %v; the clusters are %+v", scenario.Consul, scenario.Clusters)
 	w.makeNode(oracle.Elsewhere)
 	for n := range scenario.Writers {
-		w.writers = append(w.writers, w.newSite(fmt.Sprintf("writer-%d", n)))
+		w.writers = append(w.writers, w.newWriterReplica(fmt.Sprintf("writer-%d", n)))
 	}
 	for n, deployment := range scenario.Clusters {
 		c := w.newCluster(string(rune('a'+n)), deployment)
-		if w.clusters = append(w.clusters, c); c.Adopt {
-			c.inherit()
+		w.clusters = append(w.clusters, c)
+		if c.Adopt {
+			c.registerAsConsulK8s()
 		}
 	}
 	return w
@@ -89,9 +90,9 @@ func (w *world) replicas() (all []*replica) {
 	return all
 }
 
-func (w *world) revive() {
+func (w *world) startIfDue() {
 	for _, r := range w.replicas() {
-		r.revive()
+		r.startIfDue()
 	}
 }
 
@@ -99,8 +100,8 @@ func (w *world) revive() {
 func (w *world) heal() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.endTrouble()
-	w.trouble, w.endTrouble = context.WithCancel(context.Background())
+	w.endFaults()
+	w.unhealed, w.endFaults = context.WithCancel(context.Background())
 }
 
 func (w *world) close() {

@@ -14,16 +14,16 @@ const (
 	reapHold      = 20 * time.Second
 )
 
-// site is a replica of the writer, with its way to Consul.
-type site struct {
+// writerReplica is a replica of the writer, with its path to Consul.
+type writerReplica struct {
 	replica
-	mishaps condition[mishaps]
+	requestFault timedFault[requestFault]
 }
 
-func (w *world) newSite(address string) *site {
-	s := &site{replica: replica{world: w, name: address}}
+func (w *world) newWriterReplica(address string) *writerReplica {
+	s := &writerReplica{replica: replica{world: w, name: address}}
 	s.prepare = func(p *process) func(context.Context) error {
-		consul, err := connect.Through(route{s, p})
+		consul, err := connect.Through(consulTransport{s, p})
 		must(err)
 		log := w.logger(p.name)
 		core := writer.New(writer.Config{Consul: consul, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Logger: log})
@@ -31,7 +31,7 @@ func (w *world) newSite(address string) *site {
 		listener.Listener = w.network.listen(address, p)
 		return func(ctx context.Context) error {
 			err := server.Run(ctx, server.Config{Writer: tappedWriter{core, w, address, p}, Address: address, Listeners: []*server.Listener{listener}, Logger: log})
-			if p.life.Err() != nil {
+			if p.alive.Err() != nil {
 				return nil // its listener failed with it
 			}
 			return err

@@ -80,7 +80,8 @@ func (s *Stream) Received(request *rollcallv1.SyncRequest) {
 	case *rollcallv1.SyncRequest_SnapshotEnd:
 		s.endSnapshot()
 	case *rollcallv1.SyncRequest_Delta:
-		if s.parts, s.sequence = append(s.parts, m.Delta.GetServices()...), m.Delta.GetSequence(); !m.Delta.GetMore() {
+		s.parts, s.sequence = append(s.parts, m.Delta.GetServices()...), m.Delta.GetSequence()
+		if !m.Delta.GetMore() {
 			s.endDelta()
 		}
 	}

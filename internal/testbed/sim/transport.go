@@ -15,19 +15,19 @@ import (
 // latency is the most that a healthy request takes, each way.
 const latency = 2 * time.Millisecond
 
-// fate is what becomes of a request to Consul. The zero value is success.
-type fate struct {
-	// lost requests never arrive. Others are held on the way there and back.
-	lost        bool
-	there, back time.Duration
+// delivery says how a request to Consul is delivered. The zero value is success.
+type delivery struct {
+	// lost requests never arrive. Others may be delayed in either direction.
+	lost                        bool
+	requestDelay, responseDelay time.Duration
 	// status, if set, is the answer at once, whatever Consul does with the request.
 	status int
 	// healed ends the delays, also one that would begin only later.
-	healed spell
+	healed period
 }
 
-// mishaps decide the fate of requests.
-type mishaps func(request) fate
+// requestFault decides how each request is delivered.
+type requestFault func(request) delivery
 
 type request struct {
 	*http.Request
@@ -38,9 +38,9 @@ func (r request) isTxn() bool { return r.URL.Path == "/v1/txn" }
 
 func (r request) isRead() bool { return r.Method == http.MethodGet }
 
-// route is the http.RoundTripper of one process.
-type route struct {
-	site    *site
+// consulTransport is the http.RoundTripper of one process.
+type consulTransport struct {
+	writer  *writerReplica
 	process *process
 }
 
@@ -49,7 +49,7 @@ type reply struct {
 	err error
 }
 
-func (r route) RoundTrip(original *http.Request) (*http.Response, error) {
+func (r consulTransport) RoundTrip(original *http.Request) (*http.Response, error) {
 	req := request{Request: original}
 	if original.Body != nil {
 		req.body, _ = io.ReadAll(original.Body) // it is in memory
@@ -59,26 +59,26 @@ func (r route) RoundTrip(original *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	// A request that was made before a pause leaves after it, even past its deadline.
-	origin := oracle.Origin{Writer: r.site.name, Index: r.site.world.consul.Index(), Sent: time.Now()}
-	if err := r.process.awake(); err != nil {
+	origin := oracle.Origin{Writer: r.writer.name, Index: r.writer.world.consul.Index(), Sent: time.Now()}
+	if err := r.process.awaitRunning(); err != nil {
 		return nil, err
 	}
 	answer := r.send(req, origin)
-	if err := r.process.awake(); err != nil {
+	if err := r.process.awaitRunning(); err != nil {
 		return nil, err
 	}
 	return answer.Response, answer.err
 }
 
-func (r route) send(req request, origin oracle.Origin) reply {
-	var f fate
-	if decide, s := r.site.mishaps.get(); s != nil {
+func (r consulTransport) send(req request, origin oracle.Origin) reply {
+	var f delivery
+	if decide, s := r.writer.requestFault.get(); s != nil {
 		f = decide(req)
-		f.healed = r.site.world.untilHealed()
+		f.healed = r.writer.world.untilHealed()
 	}
 	replies := make(chan reply, 1)
 	if !f.lost {
-		r.site.world.running.Go(func() { replies <- r.deliver(req, origin, f) })
+		r.writer.world.running.Go(func() { replies <- r.deliver(req, origin, f) })
 	}
 	if f.lost || f.status != 0 {
 		time.Sleep(latency)
@@ -93,25 +93,25 @@ func (r route) send(req request, origin oracle.Origin) reply {
 }
 
 // deliver carries out a write even if its sender has given up.
-func (r route) deliver(req request, origin oracle.Origin, f fate) reply {
-	w, ctx := r.site.world, req.Context()
+func (r consulTransport) deliver(req request, origin oracle.Origin, f delivery) reply {
+	w, ctx := r.writer.world, req.Context()
 	if !req.isRead() {
 		ctx = context.WithoutCancel(ctx)
 	}
 	arrived := req.WithContext(oracle.From(ctx, origin))
 	arrived.Body = io.NopCloser(bytes.NewReader(req.body))
-	w.travel(f.there, f.healed)
+	w.travel(f.requestDelay, f.healed)
 	response, err := w.consul.RoundTrip(arrived) //nolint:bodyclose // the sender closes it, and it is in memory
-	w.travel(f.back, f.healed)
+	w.travel(f.responseDelay, f.healed)
 	return reply{response, err}
 }
 
-func (w *world) travel(delay time.Duration, healed spell) {
+func (w *world) travel(delay time.Duration, healed period) {
 	select {
 	case <-time.After(delay):
 	case <-healed:
 	}
-	time.Sleep(w.dice.upTo(latency))
+	time.Sleep(w.random.upTo(latency))
 }
 
 func failure(status int) reply {
