@@ -45,6 +45,9 @@ func (d *Datacenter) launch(ctx context.Context, dir string, options Options) er
 }
 
 func newLauncher(ctx context.Context, dir string, options Options) (*launcher, error) {
+	// go test reuses a result unless a variable that the test itself has read is
+	// different. Only scripts/tool needs this one, and it is another process.
+	os.LookupEnv("STACK_CONSUL")
 	binary, err := stack.Tool(ctx, "consul")
 	if err != nil {
 		return nil, err
