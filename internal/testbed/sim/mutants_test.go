@@ -1,16 +1,17 @@
 package sim
 
 import (
-	"bytes"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/rollcall/rollcall/internal/testbed/sim/oracle"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 var runMutants = flag.Bool("mutants", false, "build the product with one safeguard out at a time, and expect the simulation to fail")
@@ -21,42 +22,104 @@ type mutant struct {
 	breaks               oracle.Promise
 }
 
-// TestMutants always checks that each mutation still applies.
+// TestMutants always checks that each mutant changes code that the simulation
+// links, and that its package still type-checks.
 func TestMutants(t *testing.T) {
+	var original simulator
+	if *runMutants {
+		original = buildSimulator(t)
+	}
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			overlay := m.overlay(t)
-			if *runMutants {
-				m.expectCaught(t, overlay)
+			edit, err := m.apply()
+			if err != nil {
+				t.Fatalf("update this mutant to match the code: %v", err)
 			}
+			if !*runMutants {
+				return
+			}
+			caught, err := catch(m.breaks, buildSimulator(t, "-overlay", edit.overlay(t)), original)
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Log(caught.verdict)
 		})
 	}
 }
 
-// overlay returns a file for the -overlay flag of go test.
-func (m mutant) overlay(t *testing.T) string {
-	path, err := filepath.Abs(filepath.Join("..", "..", "..", m.file))
-	must(err)
-	source, err := os.ReadFile(path)
-	if n := bytes.Count(source, []byte(m.from)); err != nil || n != 1 {
-		t.Fatalf("%s has %q %d times (%v); update this mutant to match the code", m.file, m.from, n, err)
+// mutation is the new text of a source file.
+type mutation struct{ path, text string }
+
+// apply fails unless the result is a valid program that differs from the product.
+func (m mutant) apply() (mutation, error) {
+	root, err := stack.Root()
+	if err != nil {
+		return mutation{}, err
 	}
+	path := filepath.Join(root, m.file)
+	source, err := os.ReadFile(path)
+	if err != nil {
+		return mutation{}, err
+	}
+	if n := strings.Count(string(source), m.from); n != 1 {
+		return mutation{}, fmt.Errorf("%s has %q %d times", m.file, m.from, n)
+	}
+	edit := mutation{path, strings.Replace(string(source), m.from, m.to, 1)}
+	if sameCode(string(source), edit.text) {
+		return mutation{}, fmt.Errorf("only comments or spaces change in %s", m.file)
+	}
+	return edit, edit.typeCheck()
+}
+
+// overlay returns a file for the go command's -overlay flag.
+func (m mutation) overlay(t *testing.T) string {
 	dir := t.TempDir()
 	mutated, overlay := filepath.Join(dir, "mutated.go"), filepath.Join(dir, "overlay.json")
-	index, err := json.Marshal(map[string]any{"Replace": map[string]string{path: mutated}})
+	index, err := json.Marshal(map[string]any{"Replace": map[string]string{m.path: mutated}})
 	must(err)
-	must(os.WriteFile(mutated, bytes.Replace(source, []byte(m.from), []byte(m.to), 1), 0o644))
+	must(os.WriteFile(mutated, []byte(m.text), 0o644))
 	must(os.WriteFile(overlay, index, 0o644))
 	return overlay
 }
 
-// expectCaught runs seeds until one breaks the promise that the safeguard keeps.
-func (m mutant) expectCaught(t *testing.T, overlay string) {
-	output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-run", "Simulation", ".",
-		"-seeds", "10000", "-traces", t.TempDir(), "-promise", string(m.breaks)).CombinedOutput()
-	if verdict := regexp.MustCompile(`seed \d+ breaks .{0,200}`).Find(output); verdict != nil {
-		t.Logf("%s", verdict)
-	} else {
-		t.Errorf("no seed broke %q:\n%s", m.breaks, output)
+// buildSimulator compiles this package's tests, and ends the test if that fails.
+func buildSimulator(t *testing.T, buildFlags ...string) simulator {
+	dir := t.TempDir()
+	binary := filepath.Join(dir, "sim.test")
+	args := append([]string{"test", "-c", "-vet", "off", "-o", binary}, buildFlags...)
+	if _, err := stack.Output(exec.CommandContext(t.Context(), "go", args...)); err != nil {
+		t.Fatalf("cannot build the simulation: %v", err)
+	}
+	return func(s search) (*breach, error) {
+		output, err := exec.CommandContext(t.Context(), binary, append(s.flags(), "-traces", dir)...).CombinedOutput()
+		return readBreach(string(output), err)
+	}
+}
+
+func TestAMutantThatIsNoValidChangeIsRefused(t *testing.T) {
+	const file, code = "internal/testbed/sim/writer.go", "panic(err)"
+	for name, test := range map[string]struct{ file, from, to, want string }{
+		"valid":           {file, code, "return", ""},
+		"missing text":    {file, "no such text", "", "0 times"},
+		"repeated text":   {file, "must(", "", "2 times"},
+		"a comment":       {file, code, code + " // changed", "only comments or spaces"},
+		"spaces":          {file, code, "panic( err )", "only comments or spaces"},
+		"bad syntax":      {file, code, "panic(err", "missing ','"},
+		"a type error":    {file, code, "return err", "too many return values"},
+		"an unused name":  {file, code, "unused := err", "declared and not used"},
+		"a file unlinked": {"cmd/rollcall/main.go", "func main()", "func other()", "does not link"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := mutant{file: test.file, from: test.from, to: test.to}.apply()
+			expectError(t, err, test.want)
+		})
+	}
+}
+
+// expectError expects an error that contains want, or none if that is empty.
+func expectError(t *testing.T, err error, want string) {
+	t.Helper()
+	if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		t.Errorf("got the error %v, want %q", err, want)
 	}
 }
