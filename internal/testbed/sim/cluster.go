@@ -49,7 +49,7 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 	for n := range c.Services {
 		s := &service{cluster: c, name: fmt.Sprintf("svc%d", n)}
 		c.services = append(c.services, s)
-		s.create(w.random)
+		s.create(w.randomFor("create", s.key()))
 	}
 	for n := range c.Watchers {
 		p := &watcherReplica{replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
@@ -92,7 +92,7 @@ func (p *watcherReplica) dialer(process *process) func(context.Context, string) 
 }
 
 func (p *watcherReplica) pathToAPI(process *process) kube.Path {
-	return func(ctx context.Context, verb string) error {
+	return func(ctx context.Context, verb, resource string) error {
 		if only, s := p.hanging.get(); s != nil && cmp.Or(only, verb) == verb {
 			select {
 			case <-s:
@@ -102,7 +102,7 @@ func (p *watcherReplica) pathToAPI(process *process) kube.Path {
 		dead := process.awaitRunning()
 		// Watchers that waited for the same period must not begin their terms in the
 		// same nanosecond, which no real clock would give them.
-		time.Sleep(p.world.random.upTo(latency))
+		time.Sleep(p.world.randomFor(process.name, verb, resource).upTo(latency))
 		if only, s := p.failing.get(); s != nil && cmp.Or(only, verb) == verb {
 			return syscall.ECONNREFUSED
 		}

@@ -134,7 +134,7 @@ var consulFaults = actions{
 func (s *service) undoBeforeLateCommit(rng *random) {
 	w, which := s.cluster.world, rng.below(1000)
 	for _, writer := range w.writers {
-		writer.requestFault.set(w.periodOf(10*latency), func(r request) delivery {
+		writer.requestFault.set(w.periodOf(10*latency), func(r request, _ *random) delivery {
 			return when(r.isTxn(), delivery{status: http.StatusInternalServerError, requestDelay: 3 * promptly})
 		})
 	}
@@ -152,12 +152,12 @@ func when(affected bool, f delivery) delivery {
 }
 
 // onRequests sets a fault on the requests of one writer, or of all.
-func onRequests(decide func(request, *random) delivery) action {
+func onRequests(decide requestFault) action {
 	return func(w *world, rng *random) {
 		span := rng.faultDuration()
 		for _, s := range pick(rng, w.writers, []*writerReplica{pick(rng, w.writers...)}) {
 			w.note("%s has faulty requests for %v", s.name, span)
-			s.requestFault.set(w.periodOf(span), func(r request) delivery { return decide(r, rng) })
+			s.requestFault.set(w.periodOf(span), decide)
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 // network connects watchers to writers.
 type network struct {
+	randomFor func(event ...any) *random
+
 	mu        sync.Mutex
 	listeners map[string]*listener
 	links     []*link
@@ -56,6 +58,8 @@ type link struct {
 }
 
 func (n *network) dial(ctx context.Context, from *process, address string) (net.Conn, error) {
+	rng := n.randomFor("dial", from.name, address)
+	newSlot(rng).await()
 	n.mu.Lock()
 	to := n.listeners[address]
 	n.mu.Unlock()
@@ -63,7 +67,7 @@ func (n *network) dial(ctx context.Context, from *process, address string) (net.
 		return nil, syscall.ECONNREFUSED
 	}
 	l := &link{}
-	l.client, l.server = newConn(l, from), newConn(l, to.owner)
+	l.client, l.server = newConn(l, from, newSlot(rng)), newConn(l, to.owner, newSlot(rng))
 	l.client.peer, l.server.peer = l.server, l.client
 	select {
 	case to.accepted <- l.server:
@@ -95,12 +99,13 @@ type conn struct {
 	open  context.Context
 	close context.CancelFunc
 
+	reads  slot
 	inbox  chan []byte
 	unread []byte
 }
 
-func newConn(l *link, owner *process) *conn {
-	c := &conn{link: l, owner: owner, inbox: make(chan []byte, 128)}
+func newConn(l *link, owner *process, reads slot) *conn {
+	c := &conn{link: l, owner: owner, reads: reads, inbox: make(chan []byte, 128)}
 	c.open, c.close = context.WithCancel(owner.alive)
 	return c
 }
@@ -120,6 +125,7 @@ func (c *conn) Read(buffer []byte) (int, error) {
 	c.peer.owner.paused.pass(closed)
 	c.link.stalled.pass(closed)
 	c.owner.paused.pass(closed)
+	c.reads.await()
 	switch {
 	case c.open.Err() != nil:
 		return 0, net.ErrClosed

@@ -120,7 +120,7 @@ func (w *world) makeNode(name string) {
 func (c *cluster) registerAsConsulK8s() {
 	c.world.makeNode(c.firstNode())
 	first := c.services[0]
-	left := append(slices.Collect(maps.Keys(first.want().Instances)),
+	left := append(slices.SortedFunc(maps.Keys(first.want().Instances), oracle.Instance.Compare),
 		oracle.Instance{Name: first.name, Address: podAddress(250), Port: 8080}, oracle.Instance{Name: "gone", Address: podAddress(1), Port: 8080})
 	for _, at := range left {
 		c.world.edit(instance{node: c.firstNode(), Service: model.Service{

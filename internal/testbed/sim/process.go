@@ -62,6 +62,7 @@ func (r *replica) startIfDue() {
 	run := r.prepare(p)
 	r.world.running.Go(func() {
 		defer p.exit()
+		newSlot(r.world.randomFor("start", p.name)).await() // or the tickers of all processes would fire together
 		if err := run(ctx); err != nil || ctx.Err() == nil {
 			r.world.violated(oracle.Converges, fmt.Sprintf("%s exited: %v", p.name, err))
 		}

@@ -1,26 +1,30 @@
 package sim
 
 import (
+	"fmt"
+	"hash/fnv"
 	"math/rand/v2"
-	"sync"
 	"time"
 )
 
-// random is a seeded source of random numbers, safe for concurrent use.
-type random struct {
-	mu     sync.Mutex
-	source *rand.Rand
-}
+// random is a seeded source of random numbers, for one goroutine. If goroutines
+// shared one, the scheduler would decide which of them gets which number.
+type random struct{ source *rand.Rand }
 
 func newRandom(seed int, stream uint64) *random {
-	return &random{source: rand.New(rand.NewPCG(uint64(seed), stream))}
+	return &random{rand.New(rand.NewPCG(uint64(seed), stream))}
 }
 
-func (r *random) below(n int) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.source.IntN(n)
+// randomFor returns the source for an event that happens now. Its numbers depend
+// only on the seed, the clock and the event's description, and not on what
+// other goroutines have drawn.
+func (w *world) randomFor(event ...any) *random {
+	hash := fnv.New64a()
+	fmt.Fprintln(hash, time.Now().UnixNano(), event)
+	return newRandom(w.seed, hash.Sum64())
 }
+
+func (r *random) below(n int) int { return r.source.IntN(n) }
 
 func (r *random) oneIn(n int) bool { return r.below(n) == 0 }
 

@@ -2,9 +2,9 @@
 // Consul, under faults, while package oracle checks the promises. It must run
 // inside a testing/synctest bubble, where minutes pass in milliseconds.
 //
-// A seed fixes the deployment, the changes and the faults, and when each begins.
-// It does not fix Go's scheduler or the product's jitter, so a race may need
-// several runs of its seed to show again.
+// A seed fixes the deployment, the changes, the faults and every delay. It cannot
+// fix the order of a map, of a select's ready cases or of timers that fire
+// together, so a race may need several runs of its seed to show again.
 package sim
 
 import (

@@ -3,18 +3,17 @@ package sim
 import (
 	"context"
 	"flag"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
-	"runtime/pprof"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/rollcall/rollcall/internal/testbed/bubble"
 )
 
 var (
@@ -26,20 +25,56 @@ var (
 	traces    = flag.String("traces", "", "write the trace of each failure to this directory, and not to the log")
 )
 
-// TestSimulation has workers in place of parallel subtests, which would all be
-// started, and kept in memory, before the first one ran.
+// seedsPerProcess is the most seeds that one process plays.
+const seedsPerProcess = 200
+
+// TestSimulation plays one seed at a time, because a seed fixes state that the
+// whole process shares. A long series uses all cores through child processes.
 func TestSimulation(t *testing.T) {
-	t.Setenv("GODEBUG", "tracebacklabels=1")          // a panic or a hang shows the seed beside each goroutine
-	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the heap is small, and mostly garbage
-	var workers errgroup.Group
-	workers.SetLimit(runtime.GOMAXPROCS(0))
+	if *seeds > seedsPerProcess {
+		playInChildProcesses(t)
+		return
+	}
 	for seed := *firstSeed; seed < *firstSeed+*seeds && (*keepGoing || !t.Failed()); seed++ {
-		workers.Go(func() error {
-			t.Run(strconv.Itoa(seed), func(t *testing.T) { testSeed(t, seed) })
+		t.Run(strconv.Itoa(seed), func(t *testing.T) { testSeed(t, seed) })
+	}
+}
+
+func playInChildProcesses(t *testing.T) {
+	self, err := os.Executable()
+	must(err)
+	ctx, stopAll := context.WithCancel(t.Context())
+	defer stopAll()
+	var children errgroup.Group
+	children.SetLimit(runtime.GOMAXPROCS(0))
+	end := *firstSeed + *seeds
+	for first := *firstSeed; first < end && ctx.Err() == nil; first += seedsPerProcess {
+		children.Go(func() error {
+			count := min(seedsPerProcess, end-first)
+			// Of a flag that is given twice, the last counts.
+			args := append(forwardedFlags(), "-test.run=^TestSimulation$", fmt.Sprint("-seed=", first), fmt.Sprint("-seeds=", count))
+			output, err := exec.CommandContext(ctx, self, args...).CombinedOutput()
+			if err == nil || ctx.Err() != nil {
+				return nil
+			}
+			t.Errorf("seeds %d to %d: %v\n%s", first, first+count-1, err, output)
+			if !*keepGoing {
+				stopAll()
+			}
 			return nil
 		})
 	}
-	must(workers.Wait())
+	must(children.Wait())
+}
+
+// forwardedFlags returns the flags that were set, without those of package testing.
+func forwardedFlags() (args []string) {
+	flag.Visit(func(f *flag.Flag) {
+		if !strings.HasPrefix(f.Name, "test.") {
+			args = append(args, "-"+f.Name+"="+f.Value.String())
+		}
+	})
+	return args
 }
 
 func testSeed(t *testing.T, seed int) {
@@ -54,13 +89,6 @@ func testSeed(t *testing.T, seed int) {
 	saveTrace(t, seed, outcome)
 	t.Errorf("seed %d breaks %q: %s\nreplay: go test ./internal/testbed/sim -run Simulation -count 100 -failfast -seed %[1]d -seeds 1 -shrink",
 		seed, outcome.Broken, outcome.How)
-}
-
-func play(t *testing.T, scenario Scenario) (outcome Outcome) {
-	pprof.Do(t.Context(), pprof.Labels("seed", strconv.Itoa(scenario.Seed)), func(context.Context) {
-		bubble.Test(t, func(*testing.T) { outcome = Run(scenario) })
-	})
-	return outcome
 }
 
 // shrunk drops each step without which the same promise breaks. Unlike rapid's

@@ -81,8 +81,9 @@ func (t *tap) Recv() (*rollcallv1.SyncRequest, error) {
 		t.cluster.stream.Store(t)
 	}
 	if request.GetSnapshotChunk() != nil || request.GetSnapshotEnd() != nil {
-		time.Sleep(t.world.random.upTo(latency)) // or no snapshot would ever be seen incomplete
-		if inject, s := t.cluster.snapshotFault.get(); s != nil && t.world.random.oneIn(2) {
+		rng := t.world.randomFor(t.process.name, t.cluster.id, "snapshot")
+		time.Sleep(rng.upTo(latency)) // or no snapshot would ever be seen incomplete
+		if inject, s := t.cluster.snapshotFault.get(); s != nil && rng.oneIn(2) {
 			inject(t)
 		}
 	}
@@ -111,7 +112,7 @@ func halfClose(t *tap)    { t.halfClosed.Store(true) }
 
 func delayMessage(t *tap) {
 	select {
-	case <-t.world.periodOf(t.world.random.upTo(2 * time.Second)):
+	case <-t.world.periodOf(t.world.randomFor(t.process.name, t.cluster.id, "delay").upTo(2 * time.Second)):
 	case <-t.ctx.Done():
 	}
 }

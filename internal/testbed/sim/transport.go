@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -27,7 +28,7 @@ type delivery struct {
 }
 
 // requestFault decides how each request is delivered.
-type requestFault func(request) delivery
+type requestFault func(request, *random) delivery
 
 type request struct {
 	*http.Request
@@ -37,6 +38,16 @@ type request struct {
 func (r request) isTxn() bool { return r.URL.Path == "/v1/txn" }
 
 func (r request) isRead() bool { return r.Method == http.MethodGet }
+
+// description tells apart the requests that one writer sends at the same moment.
+// It sums up the body, so that the order of the operations changes no delay.
+func (r request) description() string {
+	sum := 0
+	for _, b := range r.body {
+		sum += int(b)
+	}
+	return fmt.Sprint(r.Method, r.URL, sum)
+}
 
 // consulTransport is the http.RoundTripper of one process.
 type consulTransport struct {
@@ -63,22 +74,25 @@ func (r consulTransport) RoundTrip(original *http.Request) (*http.Response, erro
 	if err := r.process.awaitRunning(); err != nil {
 		return nil, err
 	}
-	answer := r.send(req, origin)
+	rng := r.writer.world.randomFor(r.process.name, req.description())
+	defer newSlot(rng).await()
+	answer := r.send(req, origin, rng)
 	if err := r.process.awaitRunning(); err != nil {
 		return nil, err
 	}
 	return answer.Response, answer.err
 }
 
-func (r consulTransport) send(req request, origin oracle.Origin) reply {
+// send hands rng over to another goroutine.
+func (r consulTransport) send(req request, origin oracle.Origin, rng *random) reply {
 	var f delivery
 	if decide, s := r.writer.requestFault.get(); s != nil {
-		f = decide(req)
+		f = decide(req, rng)
 		f.healed = r.writer.world.untilHealed()
 	}
 	replies := make(chan reply, 1)
 	if !f.lost {
-		r.writer.world.running.Go(func() { replies <- r.deliver(req, origin, f) })
+		r.writer.world.running.Go(func() { replies <- r.deliver(req, origin, f, rng) })
 	}
 	if f.lost || f.status != 0 {
 		time.Sleep(latency)
@@ -93,25 +107,25 @@ func (r consulTransport) send(req request, origin oracle.Origin) reply {
 }
 
 // deliver carries out a write even if its sender has given up.
-func (r consulTransport) deliver(req request, origin oracle.Origin, f delivery) reply {
+func (r consulTransport) deliver(req request, origin oracle.Origin, f delivery, rng *random) reply {
 	w, ctx := r.writer.world, req.Context()
 	if !req.isRead() {
 		ctx = context.WithoutCancel(ctx)
 	}
 	arrived := req.WithContext(oracle.From(ctx, origin))
 	arrived.Body = io.NopCloser(bytes.NewReader(req.body))
-	w.travel(f.requestDelay, f.healed)
+	travel(f.requestDelay, f.healed, rng)
 	response, err := w.consul.RoundTrip(arrived) //nolint:bodyclose // the sender closes it, and it is in memory
-	w.travel(f.responseDelay, f.healed)
+	travel(f.responseDelay, f.healed, rng)
 	return reply{response, err}
 }
 
-func (w *world) travel(delay time.Duration, healed period) {
+func travel(delay time.Duration, healed period, rng *random) {
 	select {
 	case <-time.After(delay):
 	case <-healed:
 	}
-	time.Sleep(w.random.upTo(latency))
+	time.Sleep(rng.upTo(latency))
 }
 
 func failure(status int) reply {

@@ -39,7 +39,7 @@ var trials = actions{
 	"sync beside a failing cluster": fromRest(func(c *cluster, rng *random) {
 		bad, f := c.world.clusters[0], pick(rng, delivery{lost: true, status: http.StatusInternalServerError}, delivery{requestDelay: forever})
 		for _, s := range c.world.writers {
-			s.requestFault.set(c.world.untilHealed(), func(r request) delivery {
+			s.requestFault.set(c.world.untilHealed(), func(r request, _ *random) delivery {
 				return when(bytes.Contains(r.body, []byte(oracle.RecordPrefix+bad.id)), f)
 			})
 		}

@@ -14,8 +14,7 @@ import (
 // world is a run in progress. One goroutine takes the steps.
 type world struct {
 	*trace
-	// random is for whatever no step decides.
-	random   *random
+	seed     int
 	oracle   *oracle.Oracle
 	consul   *model.Consul
 	network  network
@@ -52,7 +51,8 @@ func Run(scenario Scenario) Outcome {
 }
 
 func newWorld(scenario Scenario) *world {
-	w := &world{trace: &trace{began: time.Now()}, random: newRandom(scenario.Seed, 0), network: network{listeners: map[string]*listener{}}}
+	w := &world{trace: &trace{began: time.Now()}, seed: scenario.Seed}
+	w.network = network{randomFor: w.randomFor, listeners: map[string]*listener{}}
 	w.unhealed, w.endFaults = context.WithCancel(context.Background())
 	w.oracle = oracle.New(reapHold, w.violated)
 	w.consul = model.Start(model.Options{Version: scenario.Consul, Refuse: w.refuse, Observe: func(entry model.Entry) {

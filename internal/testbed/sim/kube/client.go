@@ -18,7 +18,7 @@ import (
 
 // Path lies between a client and the server. It is called for each request and
 // each event of a watch, and may block or fail.
-type Path func(ctx context.Context, verb string) error
+type Path func(ctx context.Context, verb, resource string) error
 
 // Client returns a client. It panics on any call that a watcher does not make.
 func (s *Server) Client(path Path) kubernetes.Interface { return client{link: link{s, path}} }
@@ -55,14 +55,14 @@ func (c core) Services(string) typedcorev1.ServiceInterface {
 	return struct {
 		unusedServices
 		reader[*corev1.Service, *corev1.ServiceList]
-	}{reader: newReader(c.path, &c.server.Services, &corev1.ServiceList{})}
+	}{reader: newReader(c.path, "services", &c.server.Services, &corev1.ServiceList{})}
 }
 
 func (c core) Nodes() typedcorev1.NodeInterface {
 	return struct {
 		unusedNodes
 		reader[*corev1.Node, *corev1.NodeList]
-	}{reader: newReader(c.path, &c.server.Nodes, &corev1.NodeList{})}
+	}{reader: newReader(c.path, "nodes", &c.server.Nodes, &corev1.NodeList{})}
 }
 
 func (c core) Namespaces() typedcorev1.NamespaceInterface { return namespaces{link: c.link} }
@@ -78,7 +78,7 @@ func (d discovery) EndpointSlices(string) typeddiscoveryv1.EndpointSliceInterfac
 	return struct {
 		unusedSlices
 		reader[*discoveryv1.EndpointSlice, *discoveryv1.EndpointSliceList]
-	}{reader: newReader(d.path, &d.server.Slices, &discoveryv1.EndpointSliceList{})}
+	}{reader: newReader(d.path, "endpointslices", &d.server.Slices, &discoveryv1.EndpointSliceList{})}
 }
 
 type namespaces struct {
@@ -87,7 +87,7 @@ type namespaces struct {
 }
 
 func (n namespaces) Get(ctx context.Context, name string, _ metav1.GetOptions) (*corev1.Namespace, error) {
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(n.server.UID)}}, n.path(ctx, "get")
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(n.server.UID)}}, n.path(ctx, "get", "namespaces")
 }
 
 // events discards what it is given.
@@ -101,19 +101,20 @@ func (events) PatchWithEventNamespace(event *corev1.Event, _ []byte) (*corev1.Ev
 
 // reader lists and watches a table across all namespaces.
 type reader[T object, List runtime.Object] struct {
-	path  Path
-	table *Table[T]
-	empty List
+	path     Path
+	resource string
+	table    *Table[T]
+	empty    List
 }
 
-func newReader[T object, List runtime.Object](path Path, table *Table[T], empty List) reader[T, List] {
-	return reader[T, List]{path, table, empty}
+func newReader[T object, List runtime.Object](path Path, resource string, table *Table[T], empty List) reader[T, List] {
+	return reader[T, List]{path, resource, table, empty}
 }
 
 func (r reader[T, List]) List(ctx context.Context, _ metav1.ListOptions) (List, error) {
 	list := r.empty.DeepCopyObject().(List)
 	items, version := r.table.list()
-	if err := r.path(ctx, "list"); err != nil {
+	if err := r.path(ctx, "list", r.resource); err != nil {
 		return list, err
 	}
 	any(list).(metav1.ListInterface).SetResourceVersion(version)
@@ -125,7 +126,7 @@ func (r reader[T, List]) Watch(ctx context.Context, options metav1.ListOptions) 
 	if err != nil {
 		return nil, err
 	}
-	if err := r.path(ctx, "watch"); err != nil {
+	if err := r.path(ctx, "watch", r.resource); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -138,7 +139,7 @@ func (r reader[T, List]) deliver(ctx context.Context, position int, events chan<
 	defer close(events)
 	for ; ; position++ {
 		event, err := r.table.event(ctx, position)
-		if err != nil || r.path(ctx, "event") != nil {
+		if err != nil || r.path(ctx, "event", r.resource) != nil {
 			return
 		}
 		select {

@@ -31,7 +31,7 @@ type leases struct {
 var leaseResource = coordinationv1.Resource("leases")
 
 func (l leases) Get(ctx context.Context, name string, _ metav1.GetOptions) (*coordinationv1.Lease, error) {
-	if err := l.path(ctx, "get"); err != nil {
+	if err := l.path(ctx, "get", leaseResource.Resource); err != nil {
 		return nil, err
 	}
 	l.server.mu.Lock()
@@ -47,7 +47,7 @@ func (l leases) Create(ctx context.Context, lease *coordinationv1.Lease, _ metav
 }
 
 func (l leases) Update(ctx context.Context, lease *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
-	if err := l.path(ctx, "update"); err != nil {
+	if err := l.path(ctx, "update", leaseResource.Resource); err != nil {
 		return nil, err
 	}
 	l.server.mu.Lock()

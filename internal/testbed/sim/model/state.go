@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -87,7 +88,7 @@ type Pair struct {
 	locks int // Consul's LockIndex, which a plain set clears
 }
 
-// ChecksOf returns the checks of an instance.
+// ChecksOf returns the checks of an instance, ordered by ID.
 func (s *State) ChecksOf(instance Key) []Check {
 	var checks []Check
 	for key, check := range s.Checks {
@@ -95,6 +96,7 @@ func (s *State) ChecksOf(instance Key) []Check {
 			checks = append(checks, check)
 		}
 	}
+	slices.SortFunc(checks, func(a, b Check) int { return strings.Compare(a.ID, b.ID) })
 	return checks
 }
 

@@ -5,6 +5,7 @@
 package oracle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -35,6 +36,11 @@ const (
 type Instance struct {
 	Name, Address string
 	Port          int
+}
+
+// Compare orders instances by name, address and port.
+func (i Instance) Compare(other Instance) int {
+	return cmp.Or(cmp.Compare(i.Name, other.Name), cmp.Compare(i.Address, other.Address), cmp.Compare(i.Port, other.Port))
 }
 
 // Look is what can change about an instance.
