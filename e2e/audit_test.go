@@ -60,35 +60,49 @@ var outsideEdits = map[string]func(*world, *api.ServiceEntry){
 	},
 }
 
+// expectRepair fails unless the writer commits a change because of the damage.
+// A catalog that is right afterwards may never have been wrong.
+func (d *daemon) expectRepair(damageAndAwait func()) {
+	d.t.Helper()
+	const changes = "rollcall_writer_changes_total"
+	before := d.metric(changes)
+	damageAndAwait()
+	eventually(d.t, d.counts(changes, before+1))
+}
+
 // This asserts a time bound, so its cases run beside each other but no other test.
 func TestTheAuditRepairsWithinItsInterval(t *testing.T) {
 	const interval = 3 * time.Second
-	synced := func(t *testing.T) (*world, *cluster) {
+	synced := func(t *testing.T) (*world, *cluster, *daemon) {
 		t.Parallel()
 		w := newWorld(t)
 		c, writer := w.cluster("east"), w.writer("--audit-interval="+interval.String())
 		c.deploy("web", "192.0.2.1", "192.0.2.2")
 		c.watcher(writer.Address)
 		writer.awaitSynced("east", time.Time{})
-		return w, c
+		return w, c, writer
 	}
 	for name, edit := range outsideEdits {
 		t.Run(name, func(t *testing.T) {
-			w, _ := synced(t)
+			w, _, writer := synced(t)
 			want := w.catalog()
-			edit(w, w.instances("web")[0])
-			within(t, interval, w.restored(want))
+			writer.expectRepair(func() {
+				edit(w, w.instances("web")[0])
+				within(t, interval, w.restored(want))
+			})
 		})
 	}
 	t.Run("snapshot restored", func(t *testing.T) {
-		w, c := synced(t)
+		w, c, writer := synced(t)
 		snapshot, err := w.consul.SaveSnapshot()
 		check(t, err)
 		c.deploy("web", "192.0.2.2", "192.0.2.3")
 		w.await("web", passing("192.0.2.2", "192.0.2.3")...)
 		want := w.catalog()
-		check(t, w.consul.RestoreSnapshot(snapshot))
-		within(t, interval, w.restored(want))
+		writer.expectRepair(func() {
+			check(t, w.consul.RestoreSnapshot(snapshot))
+			within(t, interval, w.restored(want))
+		})
 	})
 }
 
@@ -99,12 +113,15 @@ func TestARestoreToBeforeTheClusterExistedIsRepaired(t *testing.T) {
 	check(t, err)
 	c := w.cluster("east")
 	c.deploy("web", "192.0.2.1")
-	c.watcher(w.writer("--audit-interval=1s").Address)
+	writer := w.writer("--audit-interval=1s")
+	c.watcher(writer.Address)
 	w.await("web", passing("192.0.2.1")...)
 	want := w.catalog()
 
-	check(t, w.consul.RestoreSnapshot(empty))
-	eventually(t, w.restored(want))
+	writer.expectRepair(func() {
+		check(t, w.consul.RestoreSnapshot(empty))
+		eventually(t, w.restored(want))
+	})
 }
 
 func TestAnInstanceThatKeepsVanishingIsReportedAsAnotherSyncer(t *testing.T) {
@@ -124,11 +141,13 @@ func TestAnInstanceThatKeepsVanishingIsReportedAsAnotherSyncer(t *testing.T) {
 		w.await("web", passing("192.0.2.1")...)
 	}
 
-	if vanish(); contested() {
+	vanish()
+	if contested() {
 		t.Fatal("one deletion was reported as another syncer")
 	}
 	eventually(t, func() error {
-		if vanish(); !contested() {
+		vanish()
+		if !contested() {
 			return errors.New("no other syncer is reported")
 		}
 		return nil

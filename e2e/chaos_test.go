@@ -85,6 +85,11 @@ func TestChaosLeavesNoGapAndEndsExact(t *testing.T) {
 	throughout(t, 2*time.Second, exact)
 	views := observer.stop()
 	t.Logf("seed %d: %d faults, %d pod changes, %d views judged", *chaosSeed, *chaosRounds*len(names), churns[0].changes+churns[1].changes, views)
+	for _, churn := range churns {
+		if churn.changes < len(names) {
+			t.Errorf("%s had only %d pod changes beside %d kinds of fault", churn.cluster.id, churn.changes, len(names))
+		}
+	}
 	if views < 100 {
 		t.Errorf("the observer judged only %d views", views)
 	}

@@ -31,7 +31,8 @@ func (d *daemon) awaitMetrics(want map[string]float64) {
 func TestBothSidesCountTheirWorkAndAreQuietWhenIdle(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	writer, c := w.writer("--log-format", "json", "--audit-interval", "300ms"), w.cluster("a")
+	consul := w.consulGateway()
+	writer, c := w.writerVia(consul.URL, "--log-format", "json", "--audit-interval", "300ms"), w.cluster("a")
 	c.deploy("checkout", "192.0.2.1")
 	watcher := c.watcher(writer.Address, "--log-format", "json", "--resync-interval", "1s")
 	w.await("checkout", "192.0.2.1:8080 passing")
@@ -50,9 +51,10 @@ func TestBothSidesCountTheirWorkAndAreQuietWhenIdle(t *testing.T) {
 		`grpc_client_msg_sent_total grpc_method="Sync"`: -1,
 	})
 
-	// Audits and resyncs fall into this time.
-	logs := writer.Log() + watcher.Log()
-	time.Sleep(2500 * time.Millisecond)
+	logs, audits, start := writer.Log()+watcher.Log(), consul.count(startsAudit), time.Now()
+	writer.awaitResyncs("a", watcher, 2)
+	eventually(t, consul.saw(audits+2, startsAudit))
+	time.Sleep(2500*time.Millisecond - time.Since(start))
 	if now := writer.Log() + watcher.Log(); now != logs {
 		t.Errorf("idle, the logs grew from:\n%s\nto:\n%s", logs, now)
 	}

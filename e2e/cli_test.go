@@ -88,7 +88,8 @@ func TestInstancesAreFilteredAndPaged(t *testing.T) {
 		var paged []string
 		for request := (&rollcallv1.ListInstancesRequest{PageSize: size}); len(paged) == 0 || request.GetPageToken() != ""; {
 			page, err := inspect.ListInstances(t.Context(), request)
-			if check(t, err); len(page.GetInstances()) > int(size) || len(paged) > len(all) {
+			check(t, err)
+			if len(page.GetInstances()) > int(size) || len(paged) > len(all) {
 				t.Fatalf("a page of %d has %v, after %v", size, page, paged)
 			}
 			for _, instance := range page.GetInstances() {

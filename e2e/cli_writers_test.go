@@ -104,7 +104,8 @@ func TestAClustersOwnEventsComeFromWhicheverWriterHasIt(t *testing.T) {
 	events.awaitLog("Watching", far.Address)
 	s.delta(service("web", "192.0.2.1")).awaitAck()
 	events.awaitLog("add", "192.0.2.1:8080")
-	if events.stop(); events.countLog("may be missing") > 0 {
+	events.stop()
+	if events.countLog("may be missing") > 0 {
 		t.Errorf("events printed:\n%s", events.Log())
 	}
 }

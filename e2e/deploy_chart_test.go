@@ -52,7 +52,8 @@ func (i *installation) expectDenied(account string, actions ...authorizationv1.R
 		review, err := i.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + action.Namespace + ":" + account, ResourceAttributes: &action},
 		}, metav1.CreateOptions{})
-		if check(t, err); review.Status.Allowed {
+		check(t, err)
+		if review.Status.Allowed {
 			t.Errorf("%s may %s %s", account, action.Verb, action.Resource)
 		}
 	}

@@ -28,6 +28,9 @@ func dashboardQueries(t *testing.T) (queries []query) {
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
 	}
+	if len(queries) == 0 {
+		t.Fatal("the dashboard's panels have no query")
+	}
 	for _, variable := range dashboard.Templating.List {
 		if parts := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); parts != nil {
 			queries = append(queries, query{Expr: parts[1], LegendFormat: "{{" + parts[2] + "}}"})
@@ -44,7 +47,14 @@ type alert struct {
 func shippedAlerts(t *testing.T) []alert {
 	var file struct{ Groups []struct{ Rules []alert } }
 	check(t, yaml.Unmarshal([]byte(readText(t, "../deploy/monitoring/alerts.yaml")), &file))
-	return file.Groups[0].Rules
+	var alerts []alert
+	for _, group := range file.Groups {
+		alerts = append(alerts, group.Rules...)
+	}
+	if len(alerts) == 0 {
+		t.Fatal("there is no alert")
+	}
+	return alerts
 }
 
 var (

@@ -85,6 +85,9 @@ func TestARefusedConnectionIsNamedOnce(t *testing.T) {
 	check(t, err)
 	noKubernetes, noWriter, noConsul := c.watcher(nowhere, "--kubeconfig", kubeconfig), c.watcher(nowhere), w.writerVia(nowhere)
 
+	eventually(t, noKubernetes.counts("rollcall_watcher_kubernetes_failures_total", 2))
+	eventually(t, noWriter.counts("rollcall_watcher_stream_failures_total", 2))
+	eventually(t, noConsul.counts("rollcall_writer_errors_total", 2))
 	noKubernetes.expectSaidOnce(nowhere, "connection refused", "--kubeconfig")
 	noWriter.expectSaidOnce(nowhere, "connection refused", "--writer")
 	noConsul.expectSaidOnce(nowhere, "connection refused", "CONSUL_HTTP_ADDR")
@@ -149,6 +152,7 @@ func TestATokenThatCannotReadTheNodeGivesAnErrorAndNoEndlessRewrite(t *testing.T
 
 	c.watcher(writer.Address).awaitLog("token", "node", "k8s-sync-east")
 	time.Sleep(2 * time.Second)
+	check(t, gateway.saw(1, anyRequest)())
 	if writes := gateway.count(func(r request) bool { return strings.Contains(r.body, "192.0.2.1") }); writes > 1 {
 		t.Errorf("the instance was written %d times", writes)
 	}

@@ -95,6 +95,9 @@ func TestAStandbyLeavesTheStreamToTheLeaderAndAPausedLeaderYields(t *testing.T) 
 	first := writer.awaitSynced("east", time.Time{})
 	w.observe("web")
 	keepsStream := func(of *rollcallv1.Cluster) func() error {
+		if of.GetTerm() == nil {
+			t.Fatalf("there is no term to compare in %v", of)
+		}
 		return func() error {
 			now, err := writer.describeCluster("east")
 			if err == nil && !proto.Equal(now.GetTerm(), of.GetTerm()) {

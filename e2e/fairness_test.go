@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -41,7 +42,11 @@ func overtaken(consul *gateway, small *stream, change int) int {
 	small.t.Helper()
 	before := consul.count(writesCatalog)
 	small.delta(service("web", kube.PodIP(change))).awaitAck()
-	return slices.IndexFunc(consul.all(writesCatalog)[before:], writesFor("small"))
+	ahead := slices.IndexFunc(consul.all(writesCatalog)[before:], writesFor("small"))
+	if ahead < 0 {
+		small.t.Fatalf("change %d was acked, but the gateway saw no transaction for it", change)
+	}
+	return ahead
 }
 
 func TestFairnessDuringAnotherClustersColdStart(t *testing.T) {
@@ -65,14 +70,26 @@ func TestFairnessDuringAnotherClustersColdStart(t *testing.T) {
 
 	// A transaction holds 63 instances at most.
 	var waits []int
-	for sent := 0; sent < instances/64; sent = consul.count(writesFor("large")) {
-		if wait := overtaken(consul, small, len(waits)); sent > 0 {
-			waits = append(waits, wait)
+	eventually(t, consul.saw(1, writesFor("large")))
+	within(t, time.Duration(instances/5000)*patience, func() error {
+		if consul.count(writesFor("large")) >= instances/64 {
+			return nil
 		}
-		time.Sleep(50 * time.Millisecond)
-	}
+		waits = append(waits, overtaken(consul, small, len(waits)))
+		return errors.New("the cold start does not get on")
+	})
 	consul.intercept(nil)
 	large.awaitAck()
+
+	// Changes that met a backlog have transactions of the large cluster on both sides.
+	all := consul.all(writesCatalog)
+	first, last := slices.IndexFunc(all, writesFor("large")), len(all)-1
+	for !writesFor("large")(all[last]) {
+		last--
+	}
+	if between := len(slices.DeleteFunc(all[first:last], writesFor("large"))); between < 3 {
+		t.Fatalf("only %d changes were committed during the cold start", between)
+	}
 
 	t.Logf("%d changes during a cold start of %d instances waited for at most %d transactions", len(waits), instances, slices.Max(waits))
 	if slices.Max(waits) > fewTransactions {
@@ -98,16 +115,18 @@ func TestFairnessBesideAClusterWhoseWritesAllFail(t *testing.T) {
 			fault(w, consul)
 			before := consul.count(writesFor("failing"))
 			failing.delta(servicesOf100(1000)...)
+			eventually(t, consul.saw(before+1, writesFor("failing")))
 
 			var waits []int
-			for change := 0; len(waits) < 15; change++ {
-				if consul.count(writesFor("failing")) > before {
-					waits = append(waits, overtaken(consul, small, change))
-				}
+			for change := range 15 {
+				waits = append(waits, overtaken(consul, small, change))
 				time.Sleep(50 * time.Millisecond)
 			}
+			// All of the small cluster's changes were written, and none of the other's.
+			check(t, w.spread("k8s-sync-small=16", "k8s-sync-failing=1")())
 			// Failures take no time, so one slow moment of the machine lets many pass.
-			if slices.Sort(waits); waits[len(waits)/2] > fewTransactions {
+			slices.Sort(waits)
+			if waits[len(waits)/2] > fewTransactions {
 				t.Errorf("changes waited for %v transactions", waits)
 			}
 		})
@@ -136,15 +155,20 @@ func TestAWriterHoldsAtMost32ConnectionsToConsul(t *testing.T) {
 	for _, s := range streams {
 		s.awaitAck()
 	}
+	check(t, w.holds(clusters)())
 	for _, entry := range w.instances("web") {
 		outsideEdits["instance deleted"](w, entry)
 	}
 	eventually(t, w.holds(clusters))
+	eventually(t, writer.counts("rollcall_writer_repairs_total", clusters))
 
 	accepted, peak := counter.Connections()
 	t.Logf("%d connections, %d at one time", accepted, peak)
 	if peak > 32 {
 		t.Errorf("the writer held %d connections", peak)
+	}
+	if peak < 8 {
+		t.Errorf("with %d connections at most, the requests never competed for them", peak)
 	}
 }
 
@@ -160,11 +184,13 @@ func TestTheWriterBacksOffFromAConsulInTrouble(t *testing.T) {
 			w.await("web", passing("192.0.2.1")...)
 			w.observe("web")
 
-			every := func(request) bool { return true }
-			for i, refused := range []func(request) bool{writesCatalog, every} {
+			for i, refused := range []func(request) bool{writesCatalog, anyRequest} {
+				eventually(t, consul.answeredAll)
 				consul.refuse(status, refused)
+				start, stored := consul.count(refused), w.catalog()
 				pods := append(podIPs(i*100, 100), "192.0.2.1")
 				c.deploy("web", pods...)
+				eventually(t, consul.saw(start+1, refused))
 				time.Sleep(2 * time.Second)
 				before := consul.count(refused)
 				time.Sleep(2 * time.Second)
@@ -172,6 +198,9 @@ func TestTheWriterBacksOffFromAConsulInTrouble(t *testing.T) {
 				if requests := consul.count(refused) - before; requests > 20 {
 					t.Errorf("round %d: %d requests in the third and fourth second", i, requests)
 				}
+				// A writer that gave up would be as quiet, and so would one whose writes went through.
+				eventually(t, consul.saw(start+3, refused))
+				check(t, w.restored(stored)())
 				consul.intercept(nil)
 				w.await("web", passing(pods...)...)
 			}

@@ -38,10 +38,14 @@ func TestAStreamThatALoadBalancerEndsComesBack(t *testing.T) {
 			before := w.catalog()
 			w.observe("web")
 
+			connections, _ := balancer.Connections()
 			fault(balancer)
 			c.deploy("web", "192.0.2.1", "192.0.2.2")
 			w.await("web", passing("192.0.2.1", "192.0.2.2")...)
 			w.expectUntouched(before)
+			if now, _ := balancer.Connections(); now == connections {
+				t.Error("the change came over the old connection")
+			}
 		})
 	}
 }
@@ -95,6 +99,7 @@ func TestAPausedWriterWritesNothingWhenItWakes(t *testing.T) {
 		t.Errorf("the paused writer's stream ended with %v", end)
 	}
 	sleeper.stop()
+	eventually(t, consul.answeredAll)
 	current.delta(service("search", "192.0.2.3")).awaitAck()
 	w.expectUntouched(before)
 }
@@ -114,6 +119,7 @@ func TestARequestThatTimedOutCannotCommitLater(t *testing.T) {
 	w.await("web", passing("192.0.2.2")...)
 
 	late.open()
+	eventually(t, consul.answeredAll)
 	throughout(t, time.Second, w.has("web", passing("192.0.2.2")...))
 }
 
@@ -125,6 +131,9 @@ func TestACopyOfAClustersValuesIsRefused(t *testing.T) {
 	copied.deploy("cart", "192.0.2.2")
 	watcher := original.watcher(writer.Address, "--lease-ttl=3s")
 	uid := writer.awaitSynced("east", time.Time{}).GetUid()
+	if uid == "" {
+		t.Fatal("the cluster has no UID")
+	}
 	before := w.catalog()
 
 	copied.watcher(writer.Address).awaitLog("east", uid)

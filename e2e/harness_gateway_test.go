@@ -24,6 +24,8 @@ import (
 type gateway struct {
 	*httptest.Server
 	forward *httputil.ReverseProxy
+	// unanswered counts the transactions that are held or on their way.
+	unanswered atomic.Int32
 
 	mu       sync.Mutex
 	requests []request
@@ -111,7 +113,30 @@ func (g *gateway) refuse(status int, matches func(request) bool) {
 	})
 }
 
+// saw is a condition: at least so many requests have matched.
+func (g *gateway) saw(atLeast int, matches func(request) bool) func() error {
+	return func() error {
+		if got := g.count(matches); got < atLeast {
+			return fmt.Errorf("the gateway has seen %d such requests, want %d or more", got, atLeast)
+		}
+		return nil
+	}
+}
+
+// answeredAll is a condition: no transaction is held or on its way to Consul.
+func (g *gateway) answeredAll() error {
+	if count := g.unanswered.Load(); count > 0 {
+		return fmt.Errorf("%d transactions have no answer yet", count)
+	}
+	return nil
+}
+
+func anyRequest(request) bool { return true }
+
 func writesCatalog(r request) bool { return r.catalogOps > 0 }
+
+// startsAudit matches the read with which a writer looks for outside edits.
+func startsAudit(r request) bool { return r.path == "/v1/catalog/services" }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
@@ -120,6 +145,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	seen := describeRequest(r.URL.Path, body)
+	if seen.path == "/v1/txn" {
+		g.unanswered.Add(1)
+		defer g.unanswered.Add(-1)
+	}
 	g.mu.Lock()
 	g.requests = append(g.requests, seen)
 	hook := g.hook

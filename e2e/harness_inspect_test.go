@@ -45,7 +45,18 @@ func (d *daemon) awaitSynced(id string, since time.Time) *rollcallv1.Cluster {
 	})
 }
 
+// awaitResyncs waits until a watcher has sent so many more snapshots, and the writer has acked them.
+func (d *daemon) awaitResyncs(id string, watcher *daemon, count int) {
+	d.t.Helper()
+	const snapshots = "rollcall_watcher_snapshots_total"
+	received := d.awaitSynced(id, time.Time{}).GetStream().GetReceivedSequence()
+	eventually(d.t, watcher.counts(snapshots, watcher.metric(snapshots)+float64(count)))
+	d.awaitCluster(id, "resynced", func(c *rollcallv1.Cluster) bool { return c.GetStream().GetAckedSequence() >= received+uint64(count) })
+}
+
 func (d *daemon) awaitStale(id string) *rollcallv1.Cluster {
 	d.t.Helper()
-	return d.awaitCluster(id, "stale", func(c *rollcallv1.Cluster) bool { return c.GetState() == rollcallv1.LeaseState_LEASE_STATE_STALE })
+	return d.awaitCluster(id, "stale", func(c *rollcallv1.Cluster) bool {
+		return c.GetState() == rollcallv1.LeaseState_LEASE_STATE_STALE && c.GetStaleSince() != nil
+	})
 }

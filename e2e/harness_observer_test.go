@@ -33,16 +33,28 @@ func (w *world) observe(services ...string) *observer {
 	}, services...)
 }
 
-// observeWith fails the test if a service's judge objects to any view of it.
+// observeWith fails the test if a service's judge objects to any view of it. It
+// returns once each service has been seen, so that what follows is observed.
 func (w *world) observeWith(judgeOf func(service string) func([]*api.ServiceEntry) error, services ...string) *observer {
 	w.t.Helper()
 	ctx, cancel := context.WithCancel(w.t.Context())
 	o := &observer{world: w, cancel: cancel}
-	for _, service := range services {
-		judge := judgeOf(service)
-		o.running.Go(func() { o.follow(ctx, service, judge) })
-	}
 	w.t.Cleanup(func() { o.stop() })
+	for _, service := range services {
+		judge, seen := judgeOf(service), make(chan struct{})
+		markSeen := sync.OnceFunc(func() { close(seen) })
+		o.running.Go(func() {
+			o.follow(ctx, service, func(entries []*api.ServiceEntry) error {
+				defer markSeen()
+				return judge(entries)
+			})
+		})
+		select {
+		case <-seen:
+		case <-time.After(patience):
+			w.t.Fatalf("the observer cannot read %s", service)
+		}
+	}
 	return o
 }
 

@@ -190,3 +190,13 @@ func (d *daemon) metric(name string, labels ...string) (sum float64) {
 	}
 	return sum
 }
+
+// counts is a condition: a metric has reached a value.
+func (d *daemon) counts(name string, atLeast float64, labels ...string) func() error {
+	return func() error {
+		if got := d.metric(name, labels...); got < atLeast {
+			return fmt.Errorf("%s%v is %v, want %v or more", name, labels, got, atLeast)
+		}
+		return nil
+	}
+}

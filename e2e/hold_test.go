@@ -32,7 +32,7 @@ func (w *world) holds(want int) func() error {
 
 func (d *daemon) awaitHold(id string) *rollcallv1.Hold {
 	d.t.Helper()
-	return d.awaitCluster(id, "held", func(c *rollcallv1.Cluster) bool { return c.GetHold() != nil }).GetHold()
+	return d.awaitCluster(id, "held", func(c *rollcallv1.Cluster) bool { return c.GetHold().GetSince() != nil }).GetHold()
 }
 
 func TestOnlyMoreThanHalfAndMoreThanTenRemovalsAreHeld(t *testing.T) {
@@ -46,7 +46,9 @@ func TestOnlyMoreThanHalfAndMoreThanTenRemovalsAreHeld(t *testing.T) {
 		{before: 22, after: 10, want: 22},
 	} {
 		s := w.connect(writer.Address, hello(fmt.Sprint("c", i)))
-		s.snapshot(numbered(test.before)...).awaitAck().snapshot(numbered(test.after)...).awaitAck()
+		s.snapshot(numbered(test.before)...).awaitAck()
+		check(t, w.holds(total+test.before)())
+		s.snapshot(numbered(test.after)...).awaitAck()
 		total += test.want
 		if err := w.holds(total)(); err != nil {
 			t.Fatalf("from %d Services to %d: %v", test.before, test.after, err)
@@ -61,7 +63,9 @@ func TestDeltasAreNeverHeld(t *testing.T) {
 	for i := range 12 {
 		removals = append(removals, removal(fmt.Sprint("s", i)))
 	}
-	w.connect(w.writer().Address, hello("east")).snapshot(numbered(12)...).awaitAck().delta(removals...).awaitAck()
+	s := w.connect(w.writer().Address, hello("east")).snapshot(numbered(12)...).awaitAck()
+	check(t, w.holds(12)())
+	s.delta(removals...).awaitAck()
 	check(t, w.holds(0)())
 }
 
@@ -82,13 +86,14 @@ func TestAHoldAppliesTheRestAndEndsWithReap(t *testing.T) {
 	first.stop()
 	c.deploy("web", "192.0.2.3")
 	c.deploy("cart", "192.0.2.4")
-	c.watcher(writer.Address, "--resync-interval=1s")
+	second := c.watcher(writer.Address, "--resync-interval=1s")
 	w.await("web", passing("192.0.2.3")...)
 	w.await("cart", passing("192.0.2.4")...)
 	if hold := writer.awaitHold("east"); hold.GetServiceCount() != 12 {
 		t.Errorf("the hold is %v, want 12 Services", hold)
 	}
 	throughout(t, 1500*time.Millisecond, w.holds(14))
+	writer.awaitResyncs("east", second, 1)
 	w.expectUntouched(held)
 
 	if reap := w.run("reap", "east", "--writer", writer.Address); reap.code != 0 {

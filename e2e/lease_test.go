@@ -136,6 +136,9 @@ func TestTimeSpentStaleSurvivesTheWritersRestart(t *testing.T) {
 	w.await("web", passing("192.0.2.1")...)
 	watcher.Kill()
 	before := writer.awaitStale("east")
+	if before.GetExpiresAt() == nil {
+		t.Fatalf("the stale cluster has no expiry: %v", before)
+	}
 
 	writer.restart()
 	if after := writer.awaitStale("east"); !after.GetExpiresAt().AsTime().Equal(before.GetExpiresAt().AsTime()) {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -276,9 +277,9 @@ func TestAnAdoptionThatFailsInPartGoesOnLaterAndHappensOnce(t *testing.T) {
 
 // namedPorts shows unmarked instances as Consul 1.22 holds those of consul-k8s:
 // with Ports and no Port. An older server cannot store them so.
-type namedPorts struct{}
+type namedPorts struct{ shown atomic.Bool }
 
-func (namedPorts) RoundTrip(request *http.Request) (*http.Response, error) {
+func (n *namedPorts) RoundTrip(request *http.Request) (*http.Response, error) {
 	request.Header.Del("Accept-Encoding")
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil || !strings.Contains(request.URL.Path, "/node-services/") {
@@ -292,6 +293,7 @@ func (namedPorts) RoundTrip(request *http.Request) (*http.Response, error) {
 	for _, s := range node.Services {
 		if s.Meta["rollcall-cluster"] == "" {
 			s.Port, s.Ports = 0, api.ServicePorts{{Name: "admin", Port: 8081}, {Name: "http", Port: s.Port, Default: true}}
+			n.shown.Store(true)
 		}
 	}
 	body, err := json.Marshal(node)
@@ -303,11 +305,15 @@ func (namedPorts) RoundTrip(request *http.Request) (*http.Response, error) {
 func TestAnInstanceWithNamedPortsIsAdopted(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	c, consul := w.cluster("east"), w.gatewayTo(w.consul.URL, namedPorts{})
+	ports := &namedPorts{}
+	c, consul := w.cluster("east"), w.gatewayTo(w.consul.URL, ports)
 	c.deploy("web", "198.18.0.1")
 	c.registerAsConsulK8s("web", "198.18.0.1", "k8s")
 	before := w.catalog()
 	c.syncCatalog("-addresses", consul.URL).awaitLog(inSync)
+	if !ports.shown.Load() {
+		t.Fatal("the writer never read the instance with named ports")
+	}
 	w.expectAdopted(before)
 	check(t, w.has("web", passing("198.18.0.1")...)())
 }

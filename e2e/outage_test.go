@@ -80,6 +80,8 @@ func TestFootprintStaysFlatThroughAnOutage(t *testing.T) {
 				}
 			}
 
+			// The outage was real: none of the churn has reached the catalog.
+			check(t, w.has("web", passing(podIPs(0, pods)...)...)())
 			link.Retarget(target)
 			w.await("web", passing(podIPs(first, pods)...)...)
 		})

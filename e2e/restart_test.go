@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,8 +19,11 @@ import (
 // changes nothing leaves no trace in the catalog's indexes.
 func expectNoCatalogWrite(t *testing.T, consul *gateway, during string, action func()) {
 	t.Helper()
-	before := consul.count(writesCatalog)
+	before, requests := consul.count(writesCatalog), consul.count(anyRequest)
 	action()
+	if consul.count(anyRequest) == requests {
+		t.Fatalf("%s: no request came through the gateway, so it would have shown no write", during)
+	}
 	if writes := consul.count(writesCatalog) - before; writes > 0 {
 		t.Fatalf("%s: %d transactions wrote to the catalog", during, writes)
 	}
@@ -39,6 +43,7 @@ func TestRestartsAndResyncsWriteNothing(t *testing.T) {
 	watcher := c.watcher(writer.Address, "--resync-interval=1s", "--node-capacity=4")
 	writer.awaitSynced("east", time.Time{})
 	check(t, w.spread("k8s-sync-east=4", "k8s-sync-east--2=2")())
+	check(t, consul.saw(1, writesCatalog)())
 	before := w.catalog()
 	w.observe("web", "web-http", "edge")
 
@@ -54,9 +59,7 @@ func TestRestartsAndResyncsWriteNothing(t *testing.T) {
 			writer.awaitSynced("east", since)
 		})
 	}
-	expectNoCatalogWrite(t, consul, "resyncs", func() {
-		writer.awaitCluster("east", "resynced twice", func(c *rollcallv1.Cluster) bool { return c.GetStream().GetAckedSequence() >= 3 })
-	})
+	expectNoCatalogWrite(t, consul, "resyncs", func() { writer.awaitResyncs("east", watcher, 2) })
 	expectNoCatalogWrite(t, consul, "SIGTERM of both", func() { writer.stop(); watcher.stop() })
 	w.expectUntouched(before)
 }
@@ -80,6 +83,8 @@ func TestWhatWasDeletedMeanwhileIsReaped(t *testing.T) {
 		}
 		c.deploy("web", "192.0.2.1")
 		c.delete(kube.Service("cart"))
+		check(t, w.has("web", passing("192.0.2.1", "192.0.2.2")...)())
+		check(t, w.has("cart", passing("192.0.2.3")...)())
 		for _, process := range down {
 			process.restart()
 		}
@@ -94,7 +99,8 @@ func TestASnapshotCutOffReapsNothing(t *testing.T) {
 	w := newWorld(t)
 	writer := w.writer()
 	web, cart := service("web", "192.0.2.1"), service("cart", "192.0.2.2")
-	w.connect(writer.Address, hello("east")).snapshot(web, cart).awaitAck()
+	w.connect(writer.Address, hello("east")).snapshot(web, cart).awaitAck().leave()
+	check(t, w.holds(2)())
 	before := w.catalog()
 
 	for _, cut := range []func(*stream){
@@ -103,8 +109,12 @@ func TestASnapshotCutOffReapsNothing(t *testing.T) {
 		func(*stream) { writer.stop(); writer.restart() },
 	} {
 		s := w.connect(writer.Address, hello("east"))
+		// Nothing answers a part of a snapshot, so only a metric shows that its two messages came.
+		const messages, ofSync = "grpc_server_msg_received_total", `grpc_method="Sync"`
+		received := writer.metric(messages, ofSync)
 		s.beginSnapshot(web)
-		time.Sleep(200 * time.Millisecond) // Nothing answers a part of a snapshot.
+		eventually(t, writer.counts(messages, received+2, ofSync))
+		time.Sleep(200 * time.Millisecond) // for a writer that would act on them
 		cut(s)
 		writer.awaitCluster("east", "disconnected", func(c *rollcallv1.Cluster) bool { return !c.GetConnected() })
 		w.expectUntouched(before)
@@ -120,13 +130,16 @@ func TestAnIdleSystemAddsNoRaftEntry(t *testing.T) {
 	c, consul := w.cluster("east"), w.consulGateway()
 	c.deploy("web", "192.0.2.1", "192.0.2.2")
 	writer := w.writerVia(consul.URL, "--audit-interval=500ms")
-	c.watcher(writer.Address, "--lease-ttl=6s", "--resync-interval=1s")
+	watcher := c.watcher(writer.Address, "--lease-ttl=6s", "--resync-interval=1s")
 	writer.awaitSynced("east", time.Time{})
 
 	// Long enough for audits, resyncs, heartbeats and a renewal of the writer's Consul session.
 	renewal := func(r request) bool { return strings.HasPrefix(r.path, "/v1/session/renew/") }
-	index, renewals := w.raftIndex(), consul.count(renewal)
-	time.Sleep(7 * time.Second)
+	index, renewals, audits, start := w.raftIndex(), consul.count(renewal), consul.count(startsAudit), time.Now()
+	writer.awaitResyncs("east", watcher, 2)
+	eventually(t, consul.saw(audits+2, startsAudit))
+	writer.awaitCluster("east", "renewed", func(c *rollcallv1.Cluster) bool { return c.GetStream().GetRenewedAt().AsTime().After(start) })
+	time.Sleep(7*time.Second - time.Since(start))
 	if added := w.raftIndex() - index; added > 0 {
 		t.Errorf("%d Raft entries were added", added)
 	}
@@ -214,8 +227,22 @@ func TestPodsSwappedInBulkAreBatchedAndAddedFirst(t *testing.T) {
 	c.deploy("web", podIPs(1000, pods)...)
 	w.await("web", passing(podIPs(1000, pods)...)...)
 	// Three operations a pod and 63 a transaction make 22.
-	if transactions := consul.count(writesCatalog) - before; transactions > 40 {
-		t.Errorf("the swap took %d transactions", transactions)
+	swap := consul.all(writesCatalog)[before:]
+	if len(swap) > 40 {
+		t.Errorf("the swap took %d transactions", len(swap))
+	}
+	// The observer may sleep through a gap, but the gateway sees every transaction.
+	firstRemoval, lastAddition := -1, -1
+	for i, txn := range swap {
+		if strings.Contains(txn.body, `"Verb":"delete`) && firstRemoval < 0 {
+			firstRemoval = i
+		}
+		if strings.Contains(txn.body, `"Status":"passing"`) {
+			lastAddition = i
+		}
+	}
+	if lastAddition < 0 || firstRemoval < lastAddition {
+		t.Errorf("of %d transactions, number %d has the first removal and number %d the last addition", len(swap), firstRemoval, lastAddition)
 	}
 }
 
@@ -239,7 +266,15 @@ func TestOneChangeInAServiceOf5000EndpointsIsOneOperation(t *testing.T) {
 	slice.Endpoints[999] = kube.NotReady(kube.PodIP(4999))
 	c.apply(slice)
 	w.await("web", append(passing(podIPs(0, 4999)...), kube.PodIP(4999)+":8080 critical")...)
-	if all := consul.all(writesCatalog)[before:]; len(all) != 1 || all[0].catalogOps != 1 {
-		t.Errorf("the change took %d transactions, the first of %d operations", len(all), all[0].catalogOps)
+	// Until the ack, more transactions could follow.
+	writer.awaitCluster("east", "caught up", func(c *rollcallv1.Cluster) bool {
+		return c.GetStream().GetAckedSequence() > 1 && c.GetStream().GetAckedSequence() == c.GetStream().GetReceivedSequence()
+	})
+	var operations []int
+	for _, txn := range consul.all(writesCatalog)[before:] {
+		operations = append(operations, txn.catalogOps)
+	}
+	if !slices.Equal(operations, []int{1}) {
+		t.Errorf("the change took transactions of %v operations", operations)
 	}
 }

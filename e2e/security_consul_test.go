@@ -163,7 +163,8 @@ func TestATokenThatCannotReadNodesStopsTheCluster(t *testing.T) {
 	target, err := url.Parse(w.consul.URL)
 	check(t, err)
 	proxy := httptest.NewServer(&httputil.ReverseProxy{ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
-		if r.SetURL(target); r.In.Method == http.MethodGet {
+		r.SetURL(target)
+		if r.In.Method == http.MethodGet {
 			r.Out.Header.Set("X-Consul-Token", blind)
 		}
 	}})

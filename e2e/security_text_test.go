@@ -50,6 +50,9 @@ func TestUsersTextStaysText(t *testing.T) {
 	printed := map[string]string{}
 	for _, command := range []string{"status", "status a", "status a -o json", "instances", "instances -o json"} {
 		r := rollcall(strings.Fields(command)...)
+		if r.stdout == "" {
+			t.Errorf("%s printed nothing to judge: %+v", command, r)
+		}
 		printed[command] = r.stdout + r.stderr
 	}
 

@@ -146,7 +146,8 @@ func TestEachRoleMayDoOnlyItsPart(t *testing.T) {
 	events.awaitLog("Watching")
 	w.cli(writer.Address, tlsFlags(admin)...)("purge", "b", "--wait", "30s").exits(t, 0, "1 instance removed")
 	own.delta(service("web", "192.0.2.3")).awaitAck().leave()
-	if events.awaitLog("192.0.2.3"); events.countLog("192.0.2.2") > 0 {
+	events.awaitLog("192.0.2.3")
+	if events.countLog("192.0.2.2") > 0 {
 		t.Errorf("cluster a saw b's change:\n%s", events.Log())
 	}
 	asA("purge", "a", "--wait", "30s").exits(t, 0, "2 instances removed")
@@ -175,7 +176,8 @@ func TestUntrustedCertificatesAreRefused(t *testing.T) {
 				t.Errorf("%s: got %v", reason, err)
 			}
 		}
-		if writer.awaitLog("refused a TLS handshake", reason); writer.countLog(reason) != 1 {
+		writer.awaitLog("refused a TLS handshake", reason)
+		if writer.countLog(reason) != 1 {
 			t.Errorf("%q was logged %d times", reason, writer.countLog(reason))
 		}
 	}
