@@ -2,9 +2,9 @@
 // Consul, under faults, while package oracle checks the promises. It must run
 // inside a testing/synctest bubble, where minutes pass in milliseconds.
 //
-// A seed fixes the deployment, the changes and the faults, and when each begins.
-// It does not fix Go's scheduler or the product's jitter, so a race may need
-// several runs of its seed to show again.
+// A seed fixes the deployment, the changes, the faults and every delay. It cannot
+// fix the order of a map, of a select's ready cases or of timers that fire
+// together, so a race may need several runs of its seed to show again.
 package sim
 
 import (
@@ -36,20 +36,20 @@ type Deployment struct {
 	OnStale                  rollcallv1.StaleAction
 }
 
-// Step is an action and the time that passes after it. It has its own dice, so
+// Step is an action and the time that passes after it. It has its own seed, so
 // that leaving out other steps changes it little.
 type Step struct {
 	Action string
-	Dice   uint64
+	Seed   uint64
 	Wait   time.Duration
 }
 
 func (s Step) String() string { return fmt.Sprintf("%s, then %v", s.Action, s.Wait) }
 
-// Generate returns the scenario of a seed. Odd seeds have the newer Consul.
+// Generate returns the scenario of a seed. Seeds take the versions of Consul in turn.
 func Generate(seed int) Scenario {
 	s := scenarios.Example(seed)
-	s.Seed, s.Consul = seed, model.Version(seed&1)
+	s.Seed, s.Consul = seed, model.Versions[uint(seed)%uint(len(model.Versions))]
 	return s
 }
 
@@ -63,7 +63,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) Scenario {
 	favoured := rapid.SampledFrom(rapid.Permutation(faults.names()).Draw(t, "faults"))
 	change := rapid.SampledFrom(rapid.Permutation(changes.names()).Draw(t, "changes"))
 	add := func(action string) {
-		s.Steps = append(s.Steps, Step{action, rapid.Uint64().Draw(t, "dice") + uint64(len(s.Steps)), oneOf(t, waits...)})
+		s.Steps = append(s.Steps, Step{action, rapid.Uint64().Draw(t, "seed") + uint64(len(s.Steps)), oneOf(t, waits...)})
 	}
 	if oneOf(t, true, true, true, false) {
 		add(settleAction)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -87,7 +88,7 @@ type Pair struct {
 	locks int // Consul's LockIndex, which a plain set clears
 }
 
-// ChecksOf returns the checks of an instance.
+// ChecksOf returns the checks of an instance, ordered by ID.
 func (s *State) ChecksOf(instance Key) []Check {
 	var checks []Check
 	for key, check := range s.Checks {
@@ -95,9 +96,19 @@ func (s *State) ChecksOf(instance Key) []Check {
 			checks = append(checks, check)
 		}
 	}
+	slices.SortFunc(checks, func(a, b Check) int { return strings.Compare(a.ID, b.ID) })
 	return checks
 }
 
 func (s *State) clone() *State {
 	return &State{maps.Clone(s.Nodes), maps.Clone(s.Services), maps.Clone(s.Checks), maps.Clone(s.Pairs), maps.Clone(s.Sessions), s.tables}
+}
+
+// resetNodeIndexes gives every node the index of the last change to any table.
+func (s *State) resetNodeIndexes() {
+	last := max(s.tables.nodes, s.tables.services, s.tables.checks, s.tables.pairs)
+	for name, node := range s.Nodes {
+		node.Indexes = Indexes{last, last}
+		s.Nodes[name] = node
+	}
 }
