@@ -4,12 +4,12 @@ import "github.com/rollcall/rollcall/internal/testbed/sim/oracle"
 
 var mutants = []mutant{
 	{
-		"no fence", "writer/internal/cluster/tenure.go",
-		"plan.Cut(t.fence.Guard(),", `plan.Cut(consul.GuardKey("rollcall/clusters/"+t.id+"/absent", 0),`, oracle.OneAuthor,
+		"no fence", "writer/internal/store/store.go",
+		"plan.Cut(s.fence.Guard(),", `plan.Cut(consul.GuardKey("rollcall/clusters/"+s.Cluster+"/absent", 0),`, oracle.OneAuthor,
 	},
 	{
-		"no new fence after a timeout", "writer/internal/cluster/tenure.go",
-		"t.unsure = true", "t.unsure = rolledBack", oracle.OneAuthor,
+		"no new fence after a timeout", "writer/internal/store/store.go",
+		"case !rolledBack || slices.ContainsFunc(", "case rolledBack && slices.ContainsFunc(", oracle.OneAuthor,
 	},
 	{
 		"no ownership filter", "writer/internal/catalog/reading.go",
@@ -24,11 +24,11 @@ var mutants = []mutant{
 	},
 	{
 		"the watcher sends a snapshot before it has listed", "watcher/internal/mirror/run.go",
-		"for range feeds {", "for range feeds[:0] {", oracle.NoGap,
+		"for range resources {", "for range resources[:0] {", oracle.NoGap,
 	},
 	{
-		"removals do not wait for additions", "writer/internal/cluster/round.go",
-		"case attempt.lacksAdditions(service):", "case false:", oracle.NoGap,
+		"removals do not wait for additions", "writer/internal/plan/plan.go",
+		"case lacksAdditions[service]:", "case false:", oracle.NoGap,
 	},
 	{
 		"no diff", "writer/internal/plan/service.go",
@@ -36,26 +36,26 @@ var mutants = []mutant{
 	},
 	{
 		"a snapshot is acked before it is written", "writer/internal/cluster/loop.go",
-		"l.received = update.Sequence", "l.received = update.Sequence; l.report.ack(l.received, time.Time{})", oracle.AcksAreTrue,
+		"l.Report.setReceived(update)", "l.Report.setReceived(update); l.Report.ack(0, nil)", oracle.AcksAreTrue,
 	},
 	{
-		"a refusal fails the whole batch", "writer/internal/cluster/tenure.go",
+		"a refusal fails the whole batch", "writer/internal/store/store.go",
 		"a.batch.Blame(rollback); fenced {", "a.batch.Blame(rollback); fenced && false {", oracle.ContainsFaults,
 	},
 	{
-		"no audit", "writer/internal/cluster/sweep.go",
-		"if l.want != nil && !unchanged {", "if unchanged && false {", oracle.Converges,
+		"no audit", "writer/internal/cluster/audit.go",
+		"a.next.probe = probe", "", oracle.Converges,
 	},
 	{
 		"a write keeps the node's hash", "writer/internal/catalog/inventory.go",
 		"node.Sum = consul.Sum{}", "", oracle.Converges,
 	},
 	{
-		"a renewal does not stop an expiry", "writer/internal/cluster/lease.go",
-		"(*stop)()", "_ = stop", oracle.Lease,
+		"a renewal does not stop an expiry", "writer/internal/cluster/events.go",
+		"!e.Renewed().After(last)", "true", oracle.Lease,
 	},
 	{
-		"a lost record loses its nodes", "writer/hello.go",
+		"a lost record loses its nodes", "writer/internal/fleet/hello.go",
 		"if entry.Index != 0 {", "if true {", oracle.AcksAreTrue,
 	},
 	{
