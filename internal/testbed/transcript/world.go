@@ -41,7 +41,7 @@ type world struct {
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, output: &output{}, writers: map[string]*writerProcess{}, watchers: map[string]*watcher{}}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.consul = newDatacenter(model.New, w.output)
+	w.consul = newDatacenter(model.V2, w.output)
 	return w
 }
 
