@@ -434,7 +434,17 @@ type Cluster struct {
 	// Set only by the writer that has the stream.
 	Stream *StreamStatus `protobuf:"bytes,17,opt,name=stream,proto3" json:"stream,omitempty"`
 	// Why part of this answer is missing, such as a record in a newer format.
-	Error         string `protobuf:"bytes,18,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,18,opt,name=error,proto3" json:"error,omitempty"`
+	// The settings of the last Hello. Empty if that had none.
+	Settings map[string]string `protobuf:"bytes,19,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Other IDs with this cluster's UID that are stale. Their instances stay
+	// beside this one's until they expire or are purged.
+	StaleTwins []string `protobuf:"bytes,20,rep,name=stale_twins,json=staleTwins,proto3" json:"stale_twins,omitempty"`
+	// Other clusters that this writer has lately refused for using this ID.
+	RefusedClusters []*RefusedCluster `protobuf:"bytes,21,rep,name=refused_clusters,json=refusedClusters,proto3" json:"refused_clusters,omitempty"`
+	// Why the catalog may have been wrong for longer than the lease's TTL, though
+	// the cluster is not stale, with the cure. Empty when all is well.
+	Stuck         string `protobuf:"bytes,22,opt,name=stuck,proto3" json:"stuck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,6 +605,96 @@ func (x *Cluster) GetError() string {
 	return ""
 }
 
+func (x *Cluster) GetSettings() map[string]string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Cluster) GetStaleTwins() []string {
+	if x != nil {
+		return x.StaleTwins
+	}
+	return nil
+}
+
+func (x *Cluster) GetRefusedClusters() []*RefusedCluster {
+	if x != nil {
+		return x.RefusedClusters
+	}
+	return nil
+}
+
+func (x *Cluster) GetStuck() string {
+	if x != nil {
+		return x.Stuck
+	}
+	return ""
+}
+
+// RefusedCluster is a cluster whose Hello had the ID of another.
+type RefusedCluster struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Uid     string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Watcher string                 `protobuf:"bytes,2,opt,name=watcher,proto3" json:"watcher,omitempty"`
+	// When it was last refused.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefusedCluster) Reset() {
+	*x = RefusedCluster{}
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefusedCluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefusedCluster) ProtoMessage() {}
+
+func (x *RefusedCluster) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefusedCluster.ProtoReflect.Descriptor instead.
+func (*RefusedCluster) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RefusedCluster) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *RefusedCluster) GetWatcher() string {
+	if x != nil {
+		return x.Watcher
+	}
+	return ""
+}
+
+func (x *RefusedCluster) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Hold describes a mass removal that is waiting for Reap or for its time.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -611,7 +711,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +723,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +736,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Hold) GetSince() *timestamppb.Timestamp {
@@ -694,7 +794,7 @@ type StreamStatus struct {
 
 func (x *StreamStatus) Reset() {
 	*x = StreamStatus{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +806,7 @@ func (x *StreamStatus) String() string {
 func (*StreamStatus) ProtoMessage() {}
 
 func (x *StreamStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +819,7 @@ func (x *StreamStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStatus.ProtoReflect.Descriptor instead.
 func (*StreamStatus) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{5}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StreamStatus) GetConnectedAt() *timestamppb.Timestamp {
@@ -796,7 +896,7 @@ type ListInstancesRequest struct {
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +908,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +921,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{6}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListInstancesRequest) GetClusterId() string {
@@ -878,7 +978,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +990,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1003,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{7}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListInstancesResponse) GetInstances() []*Instance {
@@ -944,7 +1044,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1056,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1069,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{8}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Instance) GetClusterId() string {
@@ -1076,7 +1176,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1188,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1201,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Change) GetKind() ChangeKind {
@@ -1137,7 +1237,7 @@ type WatchChangesRequest struct {
 
 func (x *WatchChangesRequest) Reset() {
 	*x = WatchChangesRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1249,7 @@ func (x *WatchChangesRequest) String() string {
 func (*WatchChangesRequest) ProtoMessage() {}
 
 func (x *WatchChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1262,7 @@ func (x *WatchChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangesRequest.ProtoReflect.Descriptor instead.
 func (*WatchChangesRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchChangesRequest) GetClusterId() string {
@@ -1192,7 +1292,7 @@ type WatchChangesResponse struct {
 
 func (x *WatchChangesResponse) Reset() {
 	*x = WatchChangesResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1304,7 @@ func (x *WatchChangesResponse) String() string {
 func (*WatchChangesResponse) ProtoMessage() {}
 
 func (x *WatchChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1317,7 @@ func (x *WatchChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangesResponse.ProtoReflect.Descriptor instead.
 func (*WatchChangesResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchChangesResponse) GetTime() *timestamppb.Timestamp {
@@ -1257,7 +1357,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1269,7 +1369,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1282,7 +1382,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{12}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PlanRequest) GetMessage() isPlanRequest_Message {
@@ -1372,7 +1472,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1484,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1497,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{13}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PlanResponse) GetChanges() []*Change {
@@ -1454,7 +1554,7 @@ type PlanSummary struct {
 
 func (x *PlanSummary) Reset() {
 	*x = PlanSummary{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1566,7 @@ func (x *PlanSummary) String() string {
 func (*PlanSummary) ProtoMessage() {}
 
 func (x *PlanSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1579,7 @@ func (x *PlanSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanSummary.ProtoReflect.Descriptor instead.
 func (*PlanSummary) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{14}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PlanSummary) GetKept() uint32 {
@@ -1542,7 +1642,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\"H\n" +
 	"\x14ListClustersResponse\x120\n" +
-	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\"\x87\x05\n" +
+	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\"\x83\a\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12-\n" +
@@ -1564,7 +1664,19 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\tleftovers\x18\x0f \x03(\tR\tleftovers\x12%\n" +
 	"\x0eleftover_count\x18\x10 \x01(\rR\rleftoverCount\x121\n" +
 	"\x06stream\x18\x11 \x01(\v2\x19.rollcall.v1.StreamStatusR\x06stream\x12\x14\n" +
-	"\x05error\x18\x12 \x01(\tR\x05error\"\xd2\x01\n" +
+	"\x05error\x18\x12 \x01(\tR\x05error\x12>\n" +
+	"\bsettings\x18\x13 \x03(\v2\".rollcall.v1.Cluster.SettingsEntryR\bsettings\x12\x1f\n" +
+	"\vstale_twins\x18\x14 \x03(\tR\n" +
+	"staleTwins\x12F\n" +
+	"\x10refused_clusters\x18\x15 \x03(\v2\x1b.rollcall.v1.RefusedClusterR\x0frefusedClusters\x12\x14\n" +
+	"\x05stuck\x18\x16 \x01(\tR\x05stuck\x1a;\n" +
+	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
+	"\x0eRefusedCluster\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
+	"\awatcher\x18\x02 \x01(\tR\awatcher\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xd2\x01\n" +
 	"\x04Hold\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1a\n" +
@@ -1698,7 +1810,7 @@ func file_rollcall_v1_inspect_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_inspect_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_rollcall_v1_inspect_proto_goTypes = []any{
 	(LeaseState)(0),               // 0: rollcall.v1.LeaseState
 	(Health)(0),                   // 1: rollcall.v1.Health
@@ -1708,72 +1820,77 @@ var file_rollcall_v1_inspect_proto_goTypes = []any{
 	(*ListClustersRequest)(nil),   // 5: rollcall.v1.ListClustersRequest
 	(*ListClustersResponse)(nil),  // 6: rollcall.v1.ListClustersResponse
 	(*Cluster)(nil),               // 7: rollcall.v1.Cluster
-	(*Hold)(nil),                  // 8: rollcall.v1.Hold
-	(*StreamStatus)(nil),          // 9: rollcall.v1.StreamStatus
-	(*ListInstancesRequest)(nil),  // 10: rollcall.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil), // 11: rollcall.v1.ListInstancesResponse
-	(*Instance)(nil),              // 12: rollcall.v1.Instance
-	(*Change)(nil),                // 13: rollcall.v1.Change
-	(*WatchChangesRequest)(nil),   // 14: rollcall.v1.WatchChangesRequest
-	(*WatchChangesResponse)(nil),  // 15: rollcall.v1.WatchChangesResponse
-	(*PlanRequest)(nil),           // 16: rollcall.v1.PlanRequest
-	(*PlanResponse)(nil),          // 17: rollcall.v1.PlanResponse
-	(*PlanSummary)(nil),           // 18: rollcall.v1.PlanSummary
-	nil,                           // 19: rollcall.v1.Instance.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*LeasePolicy)(nil),           // 21: rollcall.v1.LeasePolicy
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*Rejection)(nil),             // 23: rollcall.v1.Rejection
-	(*Hello)(nil),                 // 24: rollcall.v1.Hello
-	(*SnapshotBegin)(nil),         // 25: rollcall.v1.SnapshotBegin
-	(*SnapshotChunk)(nil),         // 26: rollcall.v1.SnapshotChunk
-	(*SnapshotEnd)(nil),           // 27: rollcall.v1.SnapshotEnd
+	(*RefusedCluster)(nil),        // 8: rollcall.v1.RefusedCluster
+	(*Hold)(nil),                  // 9: rollcall.v1.Hold
+	(*StreamStatus)(nil),          // 10: rollcall.v1.StreamStatus
+	(*ListInstancesRequest)(nil),  // 11: rollcall.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil), // 12: rollcall.v1.ListInstancesResponse
+	(*Instance)(nil),              // 13: rollcall.v1.Instance
+	(*Change)(nil),                // 14: rollcall.v1.Change
+	(*WatchChangesRequest)(nil),   // 15: rollcall.v1.WatchChangesRequest
+	(*WatchChangesResponse)(nil),  // 16: rollcall.v1.WatchChangesResponse
+	(*PlanRequest)(nil),           // 17: rollcall.v1.PlanRequest
+	(*PlanResponse)(nil),          // 18: rollcall.v1.PlanResponse
+	(*PlanSummary)(nil),           // 19: rollcall.v1.PlanSummary
+	nil,                           // 20: rollcall.v1.Cluster.SettingsEntry
+	nil,                           // 21: rollcall.v1.Instance.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*LeasePolicy)(nil),           // 23: rollcall.v1.LeasePolicy
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*Rejection)(nil),             // 25: rollcall.v1.Rejection
+	(*Hello)(nil),                 // 26: rollcall.v1.Hello
+	(*SnapshotBegin)(nil),         // 27: rollcall.v1.SnapshotBegin
+	(*SnapshotChunk)(nil),         // 28: rollcall.v1.SnapshotChunk
+	(*SnapshotEnd)(nil),           // 29: rollcall.v1.SnapshotEnd
 }
 var file_rollcall_v1_inspect_proto_depIdxs = []int32{
 	7,  // 0: rollcall.v1.ListClustersResponse.clusters:type_name -> rollcall.v1.Cluster
 	0,  // 1: rollcall.v1.Cluster.state:type_name -> rollcall.v1.LeaseState
-	20, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
-	21, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
-	20, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
-	20, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
-	8,  // 6: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
-	9,  // 7: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
-	20, // 8: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
-	20, // 9: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
-	20, // 10: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
-	20, // 11: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
-	22, // 12: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
-	23, // 13: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
-	1,  // 14: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
-	12, // 15: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
-	1,  // 16: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
-	19, // 17: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
-	2,  // 18: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
-	3,  // 19: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
-	12, // 20: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
-	20, // 21: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
-	13, // 22: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
-	24, // 23: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
-	25, // 24: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
-	26, // 25: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
-	27, // 26: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
-	13, // 27: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
-	23, // 28: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
-	12, // 29: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
-	18, // 30: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
-	5,  // 31: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
-	10, // 32: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
-	14, // 33: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
-	16, // 34: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
-	6,  // 35: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
-	11, // 36: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
-	15, // 37: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
-	17, // 38: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
-	35, // [35:39] is the sub-list for method output_type
-	31, // [31:35] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	22, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
+	23, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
+	22, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
+	22, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
+	9,  // 6: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
+	10, // 7: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
+	20, // 8: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
+	8,  // 9: rollcall.v1.Cluster.refused_clusters:type_name -> rollcall.v1.RefusedCluster
+	22, // 10: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
+	22, // 11: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	22, // 12: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
+	22, // 13: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
+	22, // 14: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
+	24, // 15: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
+	25, // 16: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
+	1,  // 17: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
+	13, // 18: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
+	1,  // 19: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
+	21, // 20: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
+	2,  // 21: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
+	3,  // 22: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
+	13, // 23: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
+	22, // 24: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
+	14, // 25: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
+	26, // 26: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
+	27, // 27: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
+	28, // 28: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
+	29, // 29: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
+	14, // 30: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
+	25, // 31: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
+	13, // 32: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
+	19, // 33: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
+	5,  // 34: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
+	11, // 35: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
+	15, // 36: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
+	17, // 37: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
+	6,  // 38: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
+	12, // 39: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
+	16, // 40: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
+	18, // 41: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
+	38, // [38:42] is the sub-list for method output_type
+	34, // [34:38] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_inspect_proto_init() }
@@ -1782,7 +1899,7 @@ func file_rollcall_v1_inspect_proto_init() {
 		return
 	}
 	file_rollcall_v1_sync_proto_init()
-	file_rollcall_v1_inspect_proto_msgTypes[12].OneofWrappers = []any{
+	file_rollcall_v1_inspect_proto_msgTypes[13].OneofWrappers = []any{
 		(*PlanRequest_Hello)(nil),
 		(*PlanRequest_SnapshotBegin)(nil),
 		(*PlanRequest_SnapshotChunk)(nil),
@@ -1794,7 +1911,7 @@ func file_rollcall_v1_inspect_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_inspect_proto_rawDesc), len(file_rollcall_v1_inspect_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -153,6 +153,10 @@ const (
 	RejectionReason_REJECTION_REASON_CONSUL RejectionReason = 4
 	// Something else keeps removing the Service's instances.
 	RejectionReason_REJECTION_REASON_CONTESTED RejectionReason = 5
+	// The cluster is at its limit of instances. The Service keeps as many as it has.
+	RejectionReason_REJECTION_REASON_LIMIT RejectionReason = 6
+	// The address is unknown, and the instance stays for the address grace.
+	RejectionReason_REJECTION_REASON_ADDRESS_UNKNOWN RejectionReason = 7
 )
 
 // Enum value maps for RejectionReason.
@@ -164,14 +168,18 @@ var (
 		3: "REJECTION_REASON_POLICY",
 		4: "REJECTION_REASON_CONSUL",
 		5: "REJECTION_REASON_CONTESTED",
+		6: "REJECTION_REASON_LIMIT",
+		7: "REJECTION_REASON_ADDRESS_UNKNOWN",
 	}
 	RejectionReason_value = map[string]int32{
-		"REJECTION_REASON_UNSPECIFIED":  0,
-		"REJECTION_REASON_REFUSED":      1,
-		"REJECTION_REASON_PART_OMITTED": 2,
-		"REJECTION_REASON_POLICY":       3,
-		"REJECTION_REASON_CONSUL":       4,
-		"REJECTION_REASON_CONTESTED":    5,
+		"REJECTION_REASON_UNSPECIFIED":     0,
+		"REJECTION_REASON_REFUSED":         1,
+		"REJECTION_REASON_PART_OMITTED":    2,
+		"REJECTION_REASON_POLICY":          3,
+		"REJECTION_REASON_CONSUL":          4,
+		"REJECTION_REASON_CONTESTED":       5,
+		"REJECTION_REASON_LIMIT":           6,
+		"REJECTION_REASON_ADDRESS_UNKNOWN": 7,
 	}
 )
 
@@ -482,7 +490,8 @@ func (*SyncResponse_SnapshotRequest) isSyncResponse_Message() {}
 func (*SyncResponse_Heartbeat) isSyncResponse_Message() {}
 
 // Hello opens a stream. It takes the cluster from any earlier stream, on any
-// writer, and renews the lease.
+// writer, and renews the lease. After a snapshot or delta has been refused,
+// nothing renews the lease until a snapshot is accepted.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Must be 1.
@@ -513,7 +522,16 @@ type Hello struct {
 	// the cluster is slow.
 	HeartbeatInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=heartbeat_interval,json=heartbeatInterval,proto3" json:"heartbeat_interval,omitempty"`
 	// Names this watcher to operators, for instance by its pod. At most 256 bytes.
-	Watcher       string `protobuf:"bytes,11,opt,name=watcher,proto3" json:"watcher,omitempty"`
+	Watcher string `protobuf:"bytes,11,opt,name=watcher,proto3" json:"watcher,omitempty"`
+	// If set, a writer of another Consul datacenter refuses the Hello with
+	// FAILED_PRECONDITION, and writes nothing.
+	Datacenter string `protobuf:"bytes,12,opt,name=datacenter,proto3" json:"datacenter,omitempty"`
+	// The watcher's flags that select Services and name their instances, for
+	// inspection: the name without dashes, and the value. At most 16 KiB in all.
+	Settings map[string]string `protobuf:"bytes,13,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How long an instance stays after its address has gone blank: see
+	// Endpoint.address_unknown. Unset or 0 is not at all.
+	AddressGrace  *durationpb.Duration `protobuf:"bytes,14,opt,name=address_grace,json=addressGrace,proto3" json:"address_grace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,6 +641,27 @@ func (x *Hello) GetWatcher() string {
 		return x.Watcher
 	}
 	return ""
+}
+
+func (x *Hello) GetDatacenter() string {
+	if x != nil {
+		return x.Datacenter
+	}
+	return ""
+}
+
+func (x *Hello) GetSettings() map[string]string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Hello) GetAddressGrace() *durationpb.Duration {
+	if x != nil {
+		return x.AddressGrace
+	}
+	return nil
 }
 
 // LeasePolicy says what becomes of a cluster whose watcher stops renewing.
@@ -1265,7 +1304,16 @@ type Endpoint struct {
 	// The kind of the object behind the endpoint: meta external-k8s-ref-kind.
 	RefKind string `protobuf:"bytes,8,opt,name=ref_kind,json=refKind,proto3" json:"ref_kind,omitempty"`
 	// That object's name: meta external-k8s-ref-name.
-	RefName       string `protobuf:"bytes,9,opt,name=ref_name,json=refName,proto3" json:"ref_name,omitempty"`
+	RefName string `protobuf:"bytes,9,opt,name=ref_name,json=refName,proto3" json:"ref_name,omitempty"`
+	// The load balancer, Ingress or node has no address at present, so address is
+	// empty. A stored instance of this kind, port and port name (for a node port:
+	// of this node) stays for the Hello's address_grace, and its check follows
+	// ready. Nothing is added for it. Needs the capability "unknown-addresses".
+	AddressUnknown bool `protobuf:"varint,10,opt,name=address_unknown,json=addressUnknown,proto3" json:"address_unknown,omitempty"`
+	// The address is a second choice: a node's internal one in place of an
+	// external one, or a pod's in place of an Ingress's. It is used once no
+	// instance with the first choice is left in its grace.
+	Fallback      bool `protobuf:"varint,11,opt,name=fallback,proto3" json:"fallback,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1363,11 +1411,26 @@ func (x *Endpoint) GetRefName() string {
 	return ""
 }
 
+func (x *Endpoint) GetAddressUnknown() bool {
+	if x != nil {
+		return x.AddressUnknown
+	}
+	return false
+}
+
+func (x *Endpoint) GetFallback() bool {
+	if x != nil {
+		return x.Fallback
+	}
+	return false
+}
+
 // WatcherHeartbeat shows that the watcher is alive. Send three or more per TTL.
 type WatcherHeartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether the watcher's view of its cluster is current. Only this and a Hello
-	// renew the lease.
+	// renew the lease. The checks of a cluster that was stale improve only with
+	// its next snapshot, for which the writer asks.
 	Renew         bool `protobuf:"varint,1,opt,name=renew,proto3" json:"renew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1417,8 +1480,14 @@ type Welcome struct {
 	Writer string `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
 	// The cluster's first node.
 	NodeName string `protobuf:"bytes,2,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
-	// The most endpoints, and the most Services, that the cluster may have.
-	MaxInstances  uint32 `protobuf:"varint,3,opt,name=max_instances,json=maxInstances,proto3" json:"max_instances,omitempty"`
+	// The most instances that the cluster may have. Past it, Services that grow
+	// are rejected. Twice as many endpoints or Services end the stream.
+	MaxInstances uint32 `protobuf:"varint,3,opt,name=max_instances,json=maxInstances,proto3" json:"max_instances,omitempty"`
+	// The writer's Consul datacenter. Empty if the writer does not say.
+	Datacenter string `protobuf:"bytes,4,opt,name=datacenter,proto3" json:"datacenter,omitempty"`
+	// What the writer understands beyond the first release's protocol. A watcher
+	// sends nothing that needs a capability that is not listed.
+	Capabilities  []string `protobuf:"bytes,5,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1472,6 +1541,20 @@ func (x *Welcome) GetMaxInstances() uint32 {
 		return x.MaxInstances
 	}
 	return 0
+}
+
+func (x *Welcome) GetDatacenter() string {
+	if x != nil {
+		return x.Datacenter
+	}
+	return ""
+}
+
+func (x *Welcome) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
 }
 
 // Ack says that every change up to a sequence number is committed, superseded,
@@ -1584,7 +1667,8 @@ func (x *Rejection) GetMessage() string {
 	return ""
 }
 
-// SnapshotRequest asks the watcher for a snapshot as soon as it can give one.
+// SnapshotRequest asks the watcher to check its view against its cluster, and to
+// send a snapshot as soon as it has. A hold's time runs out only with that snapshot.
 type SnapshotRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1695,7 +1779,7 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\trejection\x18\x03 \x01(\v2\x16.rollcall.v1.RejectionH\x00R\trejection\x12I\n" +
 	"\x10snapshot_request\x18\x04 \x01(\v2\x1c.rollcall.v1.SnapshotRequestH\x00R\x0fsnapshotRequest\x12<\n" +
 	"\theartbeat\x18\x05 \x01(\v2\x1c.rollcall.v1.WriterHeartbeatH\x00R\theartbeatB\t\n" +
-	"\amessage\"\xc5\x03\n" +
+	"\amessage\"\xa0\x05\n" +
 	"\x05Hello\x12)\n" +
 	"\x10protocol_version\x18\x01 \x01(\rR\x0fprotocolVersion\x12\x1d\n" +
 	"\n" +
@@ -1710,7 +1794,15 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\badoption\x18\t \x01(\v2\x15.rollcall.v1.AdoptionR\badoption\x12H\n" +
 	"\x12heartbeat_interval\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12\x18\n" +
-	"\awatcher\x18\v \x01(\tR\awatcher\"\xad\x01\n" +
+	"\awatcher\x18\v \x01(\tR\awatcher\x12\x1e\n" +
+	"\n" +
+	"datacenter\x18\f \x01(\tR\n" +
+	"datacenter\x12<\n" +
+	"\bsettings\x18\r \x03(\v2 .rollcall.v1.Hello.SettingsEntryR\bsettings\x12>\n" +
+	"\raddress_grace\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\faddressGrace\x1a;\n" +
+	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x01\n" +
 	"\vLeasePolicy\x12+\n" +
 	"\x03ttl\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x123\n" +
 	"\bon_stale\x18\x02 \x01(\x0e2\x18.rollcall.v1.StaleActionR\aonStale\x12<\n" +
@@ -1750,7 +1842,7 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"!\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\t\n" +
-	"\aRemoval\"\x81\x02\n" +
+	"\aRemoval\"\xc6\x02\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x14\n" +
@@ -1760,13 +1852,20 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\tnode_name\x18\x06 \x01(\tR\bnodeName\x12\x12\n" +
 	"\x04zone\x18\a \x01(\tR\x04zone\x12\x19\n" +
 	"\bref_kind\x18\b \x01(\tR\arefKind\x12\x19\n" +
-	"\bref_name\x18\t \x01(\tR\arefName\"(\n" +
+	"\bref_name\x18\t \x01(\tR\arefName\x12'\n" +
+	"\x0faddress_unknown\x18\n" +
+	" \x01(\bR\x0eaddressUnknown\x12\x1a\n" +
+	"\bfallback\x18\v \x01(\bR\bfallback\"(\n" +
 	"\x10WatcherHeartbeat\x12\x14\n" +
-	"\x05renew\x18\x01 \x01(\bR\x05renew\"c\n" +
+	"\x05renew\x18\x01 \x01(\bR\x05renew\"\xa7\x01\n" +
 	"\aWelcome\x12\x16\n" +
 	"\x06writer\x18\x01 \x01(\tR\x06writer\x12\x1b\n" +
 	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x12#\n" +
-	"\rmax_instances\x18\x03 \x01(\rR\fmaxInstances\"!\n" +
+	"\rmax_instances\x18\x03 \x01(\rR\fmaxInstances\x12\x1e\n" +
+	"\n" +
+	"datacenter\x18\x04 \x01(\tR\n" +
+	"datacenter\x12\"\n" +
+	"\fcapabilities\x18\x05 \x03(\tR\fcapabilities\"!\n" +
 	"\x03Ack\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\"u\n" +
 	"\tRejection\x12\x18\n" +
@@ -1788,14 +1887,16 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\x1bENDPOINT_KIND_LOAD_BALANCER\x10\x02\x12\x1d\n" +
 	"\x19ENDPOINT_KIND_EXTERNAL_IP\x10\x03\x12\x19\n" +
 	"\x15ENDPOINT_KIND_INGRESS\x10\x04\x12\x1f\n" +
-	"\x1bENDPOINT_KIND_EXTERNAL_NAME\x10\x05*\xce\x01\n" +
+	"\x1bENDPOINT_KIND_EXTERNAL_NAME\x10\x05*\x90\x02\n" +
 	"\x0fRejectionReason\x12 \n" +
 	"\x1cREJECTION_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18REJECTION_REASON_REFUSED\x10\x01\x12!\n" +
 	"\x1dREJECTION_REASON_PART_OMITTED\x10\x02\x12\x1b\n" +
 	"\x17REJECTION_REASON_POLICY\x10\x03\x12\x1b\n" +
 	"\x17REJECTION_REASON_CONSUL\x10\x04\x12\x1e\n" +
-	"\x1aREJECTION_REASON_CONTESTED\x10\x052N\n" +
+	"\x1aREJECTION_REASON_CONTESTED\x10\x05\x12\x1a\n" +
+	"\x16REJECTION_REASON_LIMIT\x10\x06\x12$\n" +
+	" REJECTION_REASON_ADDRESS_UNKNOWN\x10\a2N\n" +
 	"\vSyncService\x12?\n" +
 	"\x04Sync\x12\x18.rollcall.v1.SyncRequest\x1a\x19.rollcall.v1.SyncResponse(\x010\x01B>Z<github.com/rollcall/rollcall/gen/rollcall/v1;rollcallv1b\x06proto3"
 
@@ -1812,7 +1913,7 @@ func file_rollcall_v1_sync_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_sync_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_rollcall_v1_sync_proto_goTypes = []any{
 	(StaleAction)(0),              // 0: rollcall.v1.StaleAction
 	(EndpointKind)(0),             // 1: rollcall.v1.EndpointKind
@@ -1837,9 +1938,10 @@ var file_rollcall_v1_sync_proto_goTypes = []any{
 	(*Rejection)(nil),             // 20: rollcall.v1.Rejection
 	(*SnapshotRequest)(nil),       // 21: rollcall.v1.SnapshotRequest
 	(*WriterHeartbeat)(nil),       // 22: rollcall.v1.WriterHeartbeat
-	nil,                           // 23: rollcall.v1.Definition.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	nil,                           // 23: rollcall.v1.Hello.SettingsEntry
+	nil,                           // 24: rollcall.v1.Definition.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
 }
 var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	5,  // 0: rollcall.v1.SyncRequest.hello:type_name -> rollcall.v1.Hello
@@ -1853,30 +1955,32 @@ var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	20, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
 	21, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
 	22, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
-	24, // 11: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
+	25, // 11: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
 	6,  // 12: rollcall.v1.Hello.lease:type_name -> rollcall.v1.LeasePolicy
 	7,  // 13: rollcall.v1.Hello.adoption:type_name -> rollcall.v1.Adoption
-	25, // 14: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
-	25, // 15: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
-	0,  // 16: rollcall.v1.LeasePolicy.on_stale:type_name -> rollcall.v1.StaleAction
-	25, // 17: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
-	12, // 18: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
-	12, // 19: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
-	13, // 20: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
-	14, // 21: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
-	15, // 22: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
-	16, // 23: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
-	16, // 24: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
-	23, // 25: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
-	1,  // 26: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
-	2,  // 27: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
-	3,  // 28: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
-	4,  // 29: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
-	29, // [29:30] is the sub-list for method output_type
-	28, // [28:29] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	26, // 14: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
+	23, // 15: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
+	26, // 16: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
+	26, // 17: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
+	0,  // 18: rollcall.v1.LeasePolicy.on_stale:type_name -> rollcall.v1.StaleAction
+	26, // 19: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
+	12, // 20: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
+	12, // 21: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
+	13, // 22: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
+	14, // 23: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
+	15, // 24: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
+	16, // 25: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
+	16, // 26: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
+	24, // 27: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
+	1,  // 28: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
+	2,  // 29: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
+	3,  // 30: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
+	4,  // 31: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
+	31, // [31:32] is the sub-list for method output_type
+	30, // [30:31] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_sync_proto_init() }
@@ -1910,7 +2014,7 @@ func file_rollcall_v1_sync_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_sync_proto_rawDesc), len(file_rollcall_v1_sync_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

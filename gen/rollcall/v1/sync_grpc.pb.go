@@ -45,10 +45,11 @@ type SyncServiceClient interface {
 	//	INVALID_ARGUMENT     a malformed field, an unknown enum value, a wrong
 	//	                     count or a wrong sequence number
 	//	FAILED_PRECONDITION  a message out of order, an unknown protocol version,
-	//	                     a record in a newer format, a Consul agent's node, or
-	//	                     a right that the writer's Consul token lacks
-	//	RESOURCE_EXHAUSTED   a message over 4 MiB, or too many instances, Services
-	//	                     or streams
+	//	                     a record in a newer format, a Consul agent's node,
+	//	                     another datacenter, or a right that the writer's
+	//	                     Consul token lacks
+	//	RESOURCE_EXHAUSTED   a message over 4 MiB, twice the limit of instances or
+	//	                     Services, or too many streams
 	//	ALREADY_EXISTS       the cluster ID is in use with another UID
 	//	PERMISSION_DENIED    the certificate or the policy does not allow it
 	//
@@ -105,10 +106,11 @@ type SyncServiceServer interface {
 	//	INVALID_ARGUMENT     a malformed field, an unknown enum value, a wrong
 	//	                     count or a wrong sequence number
 	//	FAILED_PRECONDITION  a message out of order, an unknown protocol version,
-	//	                     a record in a newer format, a Consul agent's node, or
-	//	                     a right that the writer's Consul token lacks
-	//	RESOURCE_EXHAUSTED   a message over 4 MiB, or too many instances, Services
-	//	                     or streams
+	//	                     a record in a newer format, a Consul agent's node,
+	//	                     another datacenter, or a right that the writer's
+	//	                     Consul token lacks
+	//	RESOURCE_EXHAUSTED   a message over 4 MiB, twice the limit of instances or
+	//	                     Services, or too many streams
 	//	ALREADY_EXISTS       the cluster ID is in use with another UID
 	//	PERMISSION_DENIED    the certificate or the policy does not allow it
 	//

@@ -1,0 +1,7 @@
+package rules
+
+// UnknownAddresses is the capability of a writer that understands Endpoint.address_unknown.
+const UnknownAddresses = "unknown-addresses"
+
+// MaxSettingsBytes bounds the keys and values of a hello's settings, in all.
+const MaxSettingsBytes = 16 << 10
