@@ -6,6 +6,8 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 )
 
 // Binary is the path of a rollcall executable.
@@ -19,17 +21,28 @@ func Build(ctx context.Context) (Binary, error) {
 	if err != nil {
 		return "", err
 	}
-	binary, args := filepath.Join(root, ".tools", "plain", "rollcall"), []string{"build"}
+	mode := "plain"
 	if RaceDetector {
-		binary, args = filepath.Join(root, ".tools", "race", "rollcall"), []string{"build", "-race"}
+		mode = "race"
 	}
-	cmd := exec.CommandContext(ctx, "go", append(args, "-o", binary, "./cmd/rollcall")...)
+	return BuildFrom(ctx, root, filepath.Join(root, ".tools", mode, "rollcall"))
+}
+
+// BuildFrom builds rollcall from the source tree at root, with more flags for
+// go build. The output path must be absolute.
+func BuildFrom(ctx context.Context, root, output string, flags ...string) (Binary, error) {
+	args := slices.Concat([]string{"build", RaceFlag(), "-o", output}, flags, []string{"./cmd/rollcall"})
+	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = root
 	if _, err := Output(cmd); err != nil {
 		return "", err
 	}
-	return Binary(binary), visitSources(root)
+	return Binary(output), visitSources(root)
 }
+
+// RaceFlag gives the go command this program's own -race setting, so that it
+// reuses the packages that were compiled for this program.
+func RaceFlag() string { return "-race=" + strconv.FormatBool(RaceDetector) }
 
 // visitSources ties go test's cache, which follows the files that a test opens,
 // to the binary's sources.
