@@ -18,11 +18,11 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${path%/*}:$$PATH; done; cd examples/$(1) &&
 
 .NOTPARALLEL:
-.PHONY: help build test test-unit test-e2e soak soak-sim mutants fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
+.PHONY: help build test test-unit test-e2e test-release soak soak-sim mutants fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
 .PHONY: dist test-dist manifests typescript python verify-deploy verify-examples
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/rollcall
 	go build -o bin/rollcall ./cmd/rollcall
@@ -36,13 +36,16 @@ demo: ## Sync two local clusters into a local Consul
 	@exec .tools/demo
 
 # One after the other, because some end-to-end tests assert time bounds.
-test: test-unit test-e2e ## Run all tests with the race detector
+test: test-unit test-e2e test-release ## Run all tests with the race detector
 
-test-unit: ## Run all but the end-to-end tests
-	go test -race -vet off $$(go list ./... | grep -v '/e2e$$')
+test-unit: ## Run all but the end-to-end and release tests
+	go test -race -vet off $$(go list ./... | grep -v -e '/e2e$$' -e '/e2e/release$$')
 
 test-e2e: ## Run the end-to-end tests
 	go test -race -vet off -timeout 20m ./e2e
+
+test-release: ## Check that this tree keeps what earlier releases offer, and works beside them
+	go test -race -vet off ./e2e/release
 
 soak-sim: ## Simulate SEEDS scenarios, from SEED on
 	go test -count 1 -timeout 0 -run Simulation ./internal/testbed/sim -seed $(SEED) -seeds $(SEEDS)

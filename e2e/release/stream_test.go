@@ -1,0 +1,49 @@
+package release
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
+)
+
+func TestAWatcherAndCLIWorkWithTheOtherVersionsWriter(t *testing.T) {
+	bothWays(t, func(t *testing.T, client, server *version) {
+		s := newSite(t, client, server)
+		mix := s.applyMix("east")
+		expect := func(others ...string) {
+			t.Helper()
+			s.awaitInstances("east", slices.Concat(mix, others)...)
+		}
+		s.apply("east", kube.Slice("cart", kube.Ready("192.0.2.11"), kube.Ready("192.0.2.12")), kube.Service("cart"))
+		s.startWriter(server)
+		watcher := s.startWatcher(client, "east", mixFlags...)
+		expect("cart 192.0.2.11:8080 passing", "cart 192.0.2.12:8080 passing")
+
+		// One endpoint turns unready, one goes and one comes.
+		s.apply("east", kube.Slice("cart", kube.NotReady("192.0.2.11"), kube.Ready("192.0.2.13")))
+		expect("cart 192.0.2.11:8080 critical", "cart 192.0.2.13:8080 passing")
+		s.apply("east", kube.Service("cart", kube.Annotation("consul.hashicorp.com/service-name", "basket")))
+		expect("basket 192.0.2.11:8080 critical", "basket 192.0.2.13:8080 passing")
+		s.delete("east", kube.Service("cart"))
+		expect()
+
+		// A stream that broke at each delta would converge too, through snapshots.
+		if snapshots := scrape(t, watcher)["rollcall_watcher_snapshots_total"].GetMetric()[0].GetCounter().GetValue(); snapshots != 1 {
+			t.Errorf("the watcher sent %v snapshots, want 1 and then deltas", snapshots)
+		}
+
+		s.awaitStatus(client, "east", "live with all its instances", func(c *rollcallv1.Cluster) bool {
+			return isSynced(c) && c.GetState() == rollcallv1.LeaseState_LEASE_STATE_LIVE && int(c.GetInstances()) == len(mix)
+		})
+		for command, want := range map[string]string{"status": "east", "instances": "lb.example.com"} {
+			if output := s.command(client, command); !strings.Contains(output, want) {
+				t.Errorf("%s does not show %s:\n%s", command, want, output)
+			}
+		}
+		s.command(client, "resync", "east")
+		expect()
+	})
+}
