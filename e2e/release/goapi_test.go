@@ -16,13 +16,14 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
+// apidiff is built without the race detector, under which it takes ten times as long.
 var apidiff = sync.OnceValues(func() (string, error) {
 	root, err := stack.Root()
 	if err != nil {
 		return "", err
 	}
 	path := filepath.Join(sharedDir, "apidiff")
-	_, err = outputIn(filepath.Join(root, "tools"), "go", "build", stack.RaceFlag(), "-o", path, "golang.org/x/exp/cmd/apidiff")
+	_, err = outputIn(filepath.Join(root, "tools"), "go", "build", "-o", path, "golang.org/x/exp/cmd/apidiff")
 	return path, err
 })
 
