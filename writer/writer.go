@@ -46,14 +46,15 @@ type Config struct {
 	AuditInterval time.Duration
 	// ReapHold is how long a mass removal waits.
 	ReapHold time.Duration
-	// MaxInstances bounds each cluster.
+	// MaxInstances bounds each cluster. Past it, Services that grow are rejected.
 	MaxInstances int
 	// MaxStreams bounds the streaming calls that are open at once.
 	MaxStreams int
 	// Admit decides whether a cluster may sync, and within what limits. The hello
 	// is valid and its lease is filled in. Nil admits all.
 	Admit func(*rollcallv1.Hello) (Grant, error)
-	// OnlyCluster, if set, is the only cluster that this writer marks or expires.
+	// OnlyCluster, if set, is the only cluster that this writer marks or expires,
+	// under that ID and under any other that has the same UID.
 	OnlyCluster string
 
 	Logger     *slog.Logger

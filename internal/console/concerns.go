@@ -22,7 +22,17 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 	case stream == nil && cluster.GetError() == "":
 		note("lag and rejections are unknown: the writer at %s does not have the stream; it has just restarted, or another has the same --advertise-address", cluster.GetWriter())
 	}
-	if stream.GetTrouble() != "" {
+	for _, refused := range cluster.GetRefusedClusters() {
+		note("watcher %q, of another cluster with UID %q, was refused at %s for using this ID, and nothing of that cluster is in Consul; "+
+			"this row is the cluster with UID %q. Give the other one a --cluster-id of its own",
+			refused.GetWatcher(), refused.GetUid(), timestamp(refused.GetTime()), cluster.GetUid())
+	}
+	for _, twin := range cluster.GetStaleTwins() {
+		note("%s is a stale record of the same cluster, and its instances stay beside these; if the cluster's ID has changed, run `rollcall purge %s`", twin, twin)
+	}
+	if cluster.GetStuck() != "" {
+		note("stuck: %s", cluster.GetStuck())
+	} else if stream.GetTrouble() != "" {
 		note("the writer cannot commit: %s", stream.GetTrouble())
 	}
 	if hold := cluster.GetHold(); hold != nil {
@@ -45,6 +55,9 @@ func expiry(cluster *rollcallv1.Cluster) string {
 }
 
 func cureForStale(cluster *rollcallv1.Cluster) string {
+	if cluster.GetStuck() != "" {
+		return "see why it is stuck"
+	}
 	if cluster.GetConnected() {
 		return "the watcher is not renewing, so check its contact with the API server"
 	}

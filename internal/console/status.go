@@ -67,6 +67,9 @@ func (c Console) addStreamDetails(ctx context.Context, clusterID string, cluster
 				if err != nil {
 					clusters[i].Error = "lag and rejections are unknown: " + err.Error()
 				} else if detail := details[clusters[i].GetId()]; detail != nil {
+					if len(detail.GetRefusedClusters()) == 0 { // Only the writer that refused a cluster knows of it.
+						detail.RefusedClusters = clusters[i].GetRefusedClusters()
+					}
 					clusters[i] = detail
 				}
 			}

@@ -91,6 +91,11 @@ func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
 
 func (w *Wanted) Name() string { return rules.PerPortName(w.Shared.Name, w.Endpoint.GetPortName()) }
 
+// Unsure reports whether the endpoint's proper address is blank: it has none, or a node's second choice.
+func (w *Wanted) Unsure() bool {
+	return w.Endpoint.GetAddressUnknown() || w.Endpoint.GetFallback() && w.Endpoint.GetKind() == rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT
+}
+
 // NewID returns the ID for an instance that does not exist yet. It holds the
 // name because newer servers do not let an ID change its name.
 func (w *Wanted) NewID() string { return strings.ToLower(w.Name()) + "-" + w.Key.String() }

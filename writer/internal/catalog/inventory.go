@@ -65,8 +65,6 @@ func (inv *Inventory) Of(service string) []*Stored {
 	return slices.AppendSeq(make([]*Stored, 0, len(own)), maps.Keys(own))
 }
 
-func (inv *Inventory) Count(service string) int { return len(inv.byService[service]) }
-
 func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), inv.size }
 
 // Has reports whether any instance on the node, own or not, has a folded ID.

@@ -28,6 +28,8 @@ type Stored struct {
 	CreateIndex, ModifyIndex uint64
 	// Unmarked is set on an instance of consul-k8s that has not been adopted yet.
 	Unmarked bool
+	// Targeted is set if its meta names a node or an object, as that of a pod or a node port does.
+	Targeted bool
 }
 
 // Owns reports whether an instance carries a cluster's mark. This is the one
@@ -116,6 +118,7 @@ func storedOf(node, service string, instance *consul.Service) *Stored {
 		Address:     instance.Address,
 		Port:        instance.DefaultPort(),
 		Digest:      DigestOf(instance),
+		Targeted:    instance.Meta[metaNodeName] != "" || instance.Meta[metaRefName] != "",
 		CreateIndex: instance.CreateIndex,
 		ModifyIndex: instance.ModifyIndex,
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
@@ -31,7 +32,9 @@ type audit struct {
 	results  chan readResult
 	queue    []string
 	inFlight int
-	err      error // of the last read
+	// err is that of a read that this pass has had to repeat, and failingSince the first such.
+	err          error
+	failingSince time.Time
 
 	current, next pass
 	// audited is the probe that the last pass began with.
@@ -81,7 +84,7 @@ func (a *audit) finishedSnapshot() bool { return a.idle() && a.current.snapshot 
 func (a *audit) advance(ctx context.Context) {
 	inventory := a.store.Inventory
 	if a.idle() {
-		a.current, a.next = a.next, pass{}
+		a.current, a.next, a.err, a.failingSince = a.next, pass{}, nil, time.Time{}
 		a.audited = cmp.Or(a.current.probe, a.audited)
 		if a.current != (pass{}) {
 			for _, node := range inventory.Nodes() {
@@ -96,7 +99,11 @@ func (a *audit) advance(ctx context.Context) {
 		read := inventory.BeginRead(a.queue[0])
 		a.inFlight++
 		a.readers.Go(func() {
-			reading, err := a.store.Fetch(ctx, read)
+			var reading *catalog.Reading
+			err := contain.Run(func() (err error) {
+				reading, err = a.store.Fetch(ctx, read)
+				return err
+			})
 			if err != nil {
 				backoff.Sleep(ctx, rereadWait)
 			}
@@ -108,9 +115,11 @@ func (a *audit) advance(ctx context.Context) {
 // merge takes in a read, and returns the outside edits that it shows.
 func (a *audit) merge(result readResult) []catalog.Difference {
 	a.inFlight--
-	a.err = result.err
 	switch {
 	case result.err != nil:
+		if !contain.Panicked(a.err) {
+			a.err, a.failingSince = result.err, cmp.Or(a.failingSince, time.Now())
+		}
 		a.queue = append(a.queue, result.read.Name)
 	case result.reading == nil:
 		result.read.Drop()

@@ -9,6 +9,7 @@ import (
 // Events is how other goroutines tell a loop of anything but snapshots and deltas.
 // None of its methods blocks: of each kind of event, the loop gets the latest.
 type Events struct {
+	doubted  atomic.Pointer[time.Time]
 	renewed  atomic.Pointer[time.Time]
 	renewals chan struct{}
 	listed   chan uint64
@@ -18,6 +19,7 @@ type Events struct {
 
 func newEvents() *Events {
 	e := &Events{renewals: make(chan struct{}, 1), listed: make(chan uint64, 1), probes: make(chan Probe, 1), orders: make(chan func(context.Context))}
+	e.doubted.Store(&time.Time{})
 	e.Renew() // as the hello does
 	return e
 }
@@ -28,6 +30,9 @@ func (e *Events) Renew() {
 }
 
 func (e *Events) Renewed() time.Time { return *e.renewed.Load() }
+
+// Doubt says that the watcher's view of its cluster is not current.
+func (e *Events) Doubt() { e.doubted.Store(new(time.Now())) }
 
 // Listed says at which index a listing showed the cluster's record; 0 if it was missing.
 func (e *Events) Listed(index uint64) { offer(e.listed, index) }

@@ -10,6 +10,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
@@ -44,12 +45,15 @@ type Loop struct {
 
 // NewLoop returns the loop for a stream that has just taken the fence.
 func NewLoop(env *Env, fence *record.Fence, hello *rollcallv1.Hello, limits desired.Limits, report *Report) *Loop {
-	p := newSyncPlanner(env, hello, fence.Record)
+	p := newSyncPlanner(env, hello, fence.Record, limits)
 	l := &Loop{Inbox: desired.NewInbox(limits), Events: newEvents(), Report: report, env: env, planner: p}
 	l.store = store.New(env.Env, fence, p.Scope)
 	l.audit = &audit{store: l.store, results: make(chan readResult, auditReadsAtOnce)}
 	p.Stored, p.log, p.target = l.store.Inventory, l.store.Log, l.store
-	p.leaseTimes = func() (renewed, watched time.Time) { return l.Events.Renewed(), env.Watched() }
+	p.setTimes = func(in *plan.Input) {
+		in.Renewed = l.Events.Renewed() // first, so that no doubt before this renewal is missed
+		in.Doubted, in.Watched = *l.Events.doubted.Load(), env.Watched()
+	}
 	p.read = func(ctx context.Context, in *plan.Input) error {
 		in.Reread()
 		defer in.Reread()
@@ -59,10 +63,13 @@ func NewLoop(env *Env, fence *record.Fence, hello *rollcallv1.Hello, limits desi
 }
 
 // newSyncPlanner returns a planner with the input that a hello gives.
-func newSyncPlanner(env *Env, hello *rollcallv1.Hello, rec record.Record) *planner {
+func newSyncPlanner(env *Env, hello *rollcallv1.Hello, rec record.Record, limits desired.Limits) *planner {
 	layout := LayoutOf(hello)
-	state := plan.NewState(plan.AdoptionOf(hello.GetAdoption().GetSyncTag(), layout, rec.Adopted))
-	return &planner{Input: plan.Input{State: state, Cluster: hello.GetClusterId(), Layout: layout, ReapHold: env.ReapHold}}
+	state := plan.NewState(plan.AdoptionOf(hello.GetAdoption().GetSyncTag(), layout, rec.Adopted), rec)
+	return &planner{Input: plan.Input{
+		State: state, Cluster: hello.GetClusterId(), Layout: layout,
+		MaxInstances: limits.MaxInstances, ReapHold: env.ReapHold, AddressGrace: hello.GetAddressGrace().AsDuration(),
+	}}
 }
 
 func LayoutOf(hello *rollcallv1.Hello) plan.Layout {
@@ -78,21 +85,28 @@ func (l *Loop) Run(ctx context.Context) error {
 	defer l.audit.readers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	var failingSince time.Time
 	for failures := 0; ctx.Err() == nil; {
 		deadline, err := l.step(ctx)
 		if end, ok := errors.AsType[fatal](err); ok {
 			return end.error
 		}
+		if bug, ok := errors.AsType[contain.Panic](errors.Join(err, l.audit.err)); ok {
+			return bug
+		}
 		if err == nil {
-			failures = 0
-			l.Report.setTrouble(l.audit.err)
+			failures, failingSince = 0, time.Time{}
+			l.Report.setTrouble(l.audit.err, l.audit.failingSince)
 			l.wait(ctx, deadline)
 			continue
 		}
 		// A single failure is usually a lost race or connection, which the next step mends.
 		failures++
+		if !failingSince.After(l.store.LastCommit()) {
+			failingSince = time.Now()
+		}
 		if failures > 1 && ctx.Err() == nil {
-			l.Report.setTrouble(err)
+			l.Report.setTrouble(err, failingSince)
 		}
 		backoff.Sleep(ctx, stepBackoff.Delay(failures))
 	}
@@ -107,17 +121,21 @@ func (l *Loop) step(ctx context.Context) (deadline time.Time, err error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	failures, err := l.commit(ctx, p)
-	if err != nil {
+	if err := l.commit(ctx, p); err != nil {
 		return time.Time{}, err
 	}
-	// Only a new plan knows when the failures are due, and records an adoption that is now complete.
-	if len(failures) > 0 || len(p.Services) > 0 && l.planner.Adopting() {
+	// Only a new plan knows when failures are due and what fits the limit now, and records
+	// an adoption that is complete. Changes that it finds wait for the next step.
+	if len(p.Services) > 0 && l.planner.Unsettled() {
 		p, err = l.plan(ctx)
 		if err != nil {
 			return time.Time{}, err
 		}
+		if len(p.Services) > 0 {
+			p.Deadline = time.Now()
+		}
 	}
+	l.Report.setAsked(l.planner.Asked())
 	return p.Deadline, l.ack(ctx)
 }
 
@@ -172,7 +190,7 @@ func (l *Loop) ack(ctx context.Context) error {
 	}
 	if l.audit.finishedSnapshot() {
 		for _, node := range l.planner.UnusedNodes() {
-			if err := l.store.Close(ctx, node); l.store.State() == store.Unfenced {
+			if err := l.store.Close(ctx, node); l.store.State() == store.Unfenced || contain.Panicked(err) {
 				return err
 			} else if err != nil {
 				l.store.Log.Warn("cannot give up a node that is no longer used", "node", node, "error", err)

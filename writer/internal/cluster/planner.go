@@ -19,8 +19,8 @@ type planner struct {
 	target target
 	// read fills Input.Stored afresh.
 	read func(context.Context, *plan.Input) error
-	// leaseTimes gives Input.Renewed and Input.Watched. Only GoalSync needs it.
-	leaseTimes func() (renewed, watched time.Time)
+	// setTimes, unless nil, brings Input.Renewed, Watched and Doubted up to date.
+	setTimes func(*plan.Input)
 }
 
 // target takes the writes that a plan needs before it has changes: a store.Store, or a dry run.
@@ -33,8 +33,8 @@ type target interface {
 // decide returns a plan that needs nothing, or else one that needs the cluster's expiry.
 func (p *planner) decide(ctx context.Context) (plan.Plan, error) {
 	for {
-		if p.Goal == plan.GoalSync {
-			p.Renewed, p.Watched = p.leaseTimes()
+		if p.setTimes != nil {
+			p.setTimes(&p.Input)
 		}
 		p.Now, p.Record = time.Now(), p.target.Record()
 		next, err := plan.Decide(p.Input)
@@ -100,10 +100,11 @@ func (p *planner) logRecord(next plan.Plan) {
 			"ttl", policy.TTL, "on_stale", policy.OnStale, "expire_after", policy.ExpireAfter)
 	case p.Record.Stale() && !after.Record.Stale():
 		p.log.Info("cluster is live again")
-	case after.Record.Holding() && !p.Record.Holding():
-		held, _ := after.Held()
-		p.log.Warn("holding a mass removal; if it is intended, run rollcall reap", "services", len(held), "for", p.ReapHold)
-	case p.Record.Holding() && !after.Record.Holding():
+	case after.BeganHold():
+		held, instances := after.Held()
+		p.log.Warn("holding a mass removal; check the watcher's selection and naming flags, and if it is intended, run rollcall reap",
+			"services", len(held), "instances", instances, "for", p.ReapHold)
+	case p.Record.Holding() && !after.Record.HeldSince.Equal(p.Record.HeldSince):
 		p.log.Info("the hold has ended", "services_to_remove", len(after.Reaped()))
 	}
 	if adopted := after.Record.Adopted; adopted != p.Record.Adopted && adopted.Index != 0 {

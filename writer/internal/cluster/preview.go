@@ -23,11 +23,11 @@ type Preview struct {
 
 // PreviewSnapshot plans as a new stream's loop would, and writes nothing. rec is
 // the record that the stream's hello would store.
-func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *rollcallv1.Hello, snapshot desired.Update) (*Preview, error) {
-	p := newSyncPlanner(env, hello, rec)
+func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *rollcallv1.Hello, limits desired.Limits, snapshot desired.Update) (*Preview, error) {
+	p := newSyncPlanner(env, hello, rec, limits)
 	reader := store.NewReader(env.Env, p.Cluster, p.Scope)
 	p.Stored = reader.Inventory
-	p.leaseTimes = func() (renewed, watched time.Time) { return time.Now(), time.Now() }
+	p.setTimes = func(in *plan.Input) { in.Renewed = time.Now() }
 	p.read = func(ctx context.Context, in *plan.Input) error {
 		defer in.Reread()
 		return reader.ReadAll(ctx, rec, in.Layout)
@@ -38,6 +38,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 	if err != nil {
 		return nil, err
 	}
+	p.Committed(planned, plan.Stage{}, nil, time.Now())
 	problems := map[string][]desired.Problem{}
 	for service := range planned.Services {
 		problems[service] = p.Problems(service)
@@ -60,6 +61,8 @@ type Summary struct {
 	// Held lists the Services whose removal is held, in no order.
 	Held          []string
 	HeldInstances int
+	// InGrace counts the instances that stay although their address is blank.
+	InGrace int
 	// Leftovers are named NODE/ID.
 	Leftovers []string
 }
@@ -70,7 +73,7 @@ func Summarize(ctx context.Context, env *Env, entry record.Entry) (*Summary, err
 	if err := reader.Read(ctx, entry.Nodes, nil); err != nil {
 		return &Summary{}, err
 	}
-	return summaryOf(&plan.Input{State: plan.NewState(plan.Adoption{Scope: entry.Adopted}), Stored: reader.Inventory}), nil
+	return summaryOf(&plan.Input{State: plan.NewState(plan.Adoption{Scope: entry.Adopted}, record.Record{}), Stored: reader.Inventory}), nil
 }
 
 // summaryOf costs as much as the hold and the leftovers are large, and otherwise nothing.
@@ -78,6 +81,7 @@ func summaryOf(in *plan.Input) *Summary {
 	var summary Summary
 	summary.Services, summary.Instances = in.Stored.Size()
 	summary.Held, summary.HeldInstances = in.Held()
+	summary.InGrace = in.InGrace()
 	if !in.Adopting() {
 		for _, stored := range in.Leftovers() {
 			summary.Leftovers = append(summary.Leftovers, stored.Node+"/"+stored.ID)

@@ -26,7 +26,7 @@ type Report struct {
 	status   Status
 	received uint64
 	problems map[string][]desired.Problem
-	troubles logonce.Causes
+	logged   struct{ trouble, stuck logonce.Causes }
 
 	unsent  map[string][]desired.Problem
 	sentAck uint64
@@ -40,8 +40,13 @@ type Status struct {
 	Acked   uint64
 	// Waiting is when the oldest change arrived that the loop has taken and not acked.
 	Waiting time.Time
-	// Trouble is why the loop cannot commit at present.
-	Trouble string
+	// Trouble is why the loop cannot commit at present. It has got nowhere since TroubleSince.
+	Trouble      string
+	TroubleSince time.Time
+	// Asked is since when a snapshot has been wanted of the watcher, or zero.
+	Asked time.Time
+	// Stuck is why the catalog may have been wrong for too long, with the cure.
+	Stuck string
 	// Rejected counts the Services that have problems.
 	Rejected int
 }
@@ -176,19 +181,50 @@ func (r *Report) ack(unread uint64, summary *Summary) {
 	}
 }
 
-// setTrouble logs when trouble starts and when it ends, not each time between.
-func (r *Report) setTrouble(err error) {
+// RequestSnapshot asks the watcher for a snapshot.
+func (r *Report) RequestSnapshot(reason string) {
+	request := &rollcallv1.SnapshotRequest{Reason: reason}
+	r.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_SnapshotRequest{SnapshotRequest: request}})
+}
+
+// setAsked sends one request for each time that a plan asks for a snapshot.
+func (r *Report) setAsked(asked time.Time) {
+	r.mu.Lock()
+	isNew := !asked.IsZero() && !asked.Equal(r.status.Asked)
+	r.status.Asked = asked
+	r.mu.Unlock()
+	if isNew {
+		r.RequestSnapshot("a hold, an address grace or the return from stale waits for a current snapshot")
+	}
+}
+
+func (r *Report) setStuck(cause, reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.status.Stuck = reason
+	switch {
+	case reason != "" && r.logged.stuck.First(cause):
+		r.log.Error("the cluster is stuck, and the catalog may be wrong", "cause", reason)
+	case reason == "" && r.logged.stuck.Any():
+		r.logged.stuck.Reset()
+		r.log.Info("the cluster is no longer stuck")
+	}
+}
+
+// setTrouble logs when trouble starts and when it ends, not each time between.
+func (r *Report) setTrouble(err error, since time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.TroubleSince = since
 	switch {
 	case err != nil:
 		r.status.Trouble = err.Error()
-		if r.troubles.First("sync") {
+		if r.logged.trouble.First("sync") {
 			r.log.Warn("cannot sync to Consul; retrying", "error", err)
 		}
-	case r.troubles.Any():
+	case r.logged.trouble.Any():
 		r.status.Trouble = ""
-		r.troubles.Reset()
+		r.logged.trouble.Reset()
 		r.log.Info("syncing to Consul again")
 	}
 }

@@ -14,23 +14,23 @@ import (
 
 // commit carries out a plan, as one round: all writes first, then the removals.
 // Whatever arrives meanwhile waits in the inbox and makes up the next round.
-func (l *Loop) commit(ctx context.Context, p plan.Plan) (failures []plan.Failure, err error) {
+func (l *Loop) commit(ctx context.Context, p plan.Plan) error {
 	if len(p.Services) == 0 {
-		return nil, nil
+		return nil
 	}
 	opened, differences, err := l.planner.open(ctx, p.Nodes)
 	defer func() { l.planner.found(differences) }() // after Committed, which clears what is dirty
 	if err != nil && !lasting(err) {
-		return nil, err
+		return err
 	}
-	failures, err = l.commitStage(ctx, p.Writes, p.Nodes[opened:], err)
+	failures, err := l.commitStage(ctx, p.Writes, p.Nodes[opened:], err)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	removals := p.Removals(failures)
 	failedRemovals, err := l.commitStage(ctx, removals, nil, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	failures = append(failures, failedRemovals...)
 	for _, service := range l.planner.Committed(p, removals, failures, time.Now()) {
@@ -42,7 +42,7 @@ func (l *Loop) commit(ctx context.Context, p plan.Plan) (failures []plan.Failure
 	if err != nil {
 		l.store.Distrust()
 	}
-	return failures, err
+	return err
 }
 
 // commitStage fails the additions to the unusable nodes, for the given reason, and commits the rest.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/store"
@@ -141,7 +142,7 @@ func (f firstSync) otherSyncers(ctx context.Context, client *consul.Client, tags
 		if !slices.Contains(catalogTags[name], tag) {
 			continue
 		}
-		group.Go(func() error {
+		contain.Go(group, func() error {
 			instances, err := client.InstancesOf(ctx, name)
 			mu.Lock()
 			defer mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rollcall/rollcall/writer/connect"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 )
 
 // agentCheck is on the node of every Consul agent.
@@ -151,11 +152,11 @@ func (c *Client) ReadNode(ctx context.Context, name, filter string, known Sum) (
 	}
 	var services, checks connect.Answer
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
+	contain.Go(group, func() (err error) {
 		services, err = c.get(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, narrowed)
 		return err
 	})
-	group.Go(func() (err error) {
+	contain.Go(group, func() (err error) {
 		checks, err = c.get(ctx, c.nodeReads, "/v1/health/node/"+name, nil)
 		return err
 	})

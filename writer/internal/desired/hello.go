@@ -44,6 +44,8 @@ func Hello(hello *rollcallv1.Hello) (*rollcallv1.Hello, error) {
 	err := errors.Join(
 		checkIdentity(hello),
 		checkPlacement(hello),
+		checkSettings(hello),
+		fill(&hello.AddressGrace, "address_grace", 0, 0, maxLeaseTime),
 		fill(&lease.Ttl, "lease.ttl", rules.DefaultLeaseTTL, rules.MinLeaseTTL, maxLeaseTime),
 		fill(&lease.ExpireAfter, "lease.expire_after", rules.DefaultExpireAfter, 0, maxLeaseTime),
 	)
@@ -79,6 +81,17 @@ func checkPlacement(hello *rollcallv1.Hello) error {
 		return nil
 	}
 	return rules.NodeName(hello.GetNodeName())
+}
+
+func checkSettings(hello *rollcallv1.Hello) error {
+	size := 0
+	for key, value := range hello.GetSettings() {
+		size += max(len(key), 1) + len(value)
+	}
+	if size > rules.MaxSettingsBytes {
+		return fmt.Errorf("settings must have at most %d bytes", rules.MaxSettingsBytes)
+	}
+	return nil
 }
 
 // fill gives an unset duration its default, and checks one that is set.

@@ -28,7 +28,10 @@ type Inbox struct {
 	mu       sync.Mutex
 	state    *state // nil before the first snapshot, and after a bad delta
 	sequence uint64
-	replaced uint64 // the first snapshot since the last drain
+	replaced uint64    // the first snapshot since the last drain
+	taken    time.Time // when the latest snapshot began to arrive
+	heard    time.Time // when the latest message did
+	refusal  error
 	touched  map[string]struct{}
 	since    time.Time
 	awaited  chan struct{} // closed at the next snapshot's end
@@ -40,6 +43,8 @@ type Update struct {
 	Sequence uint64
 	// Snapshot is the sequence number of the first included snapshot, or 0.
 	Snapshot uint64
+	// Taken is when the latest snapshot began to arrive.
+	Taken time.Time
 	// Services is the whole cluster if there was a snapshot. Otherwise it holds
 	// those that changed, with nil for one that is gone.
 	Services map[string]*Service
@@ -58,6 +63,21 @@ func NewInbox(limits Limits) *Inbox {
 // Receive takes a part of a snapshot or of a delta. After an error nothing of
 // that snapshot or delta is ever drained, and the stream must end.
 func (in *Inbox) Receive(request *rollcallv1.SyncRequest) error {
+	err := in.receive(request)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.heard, in.refusal = time.Now(), err
+	return err
+}
+
+// Last returns when a message last arrived, and the error if that was refused.
+func (in *Inbox) Last() (heard time.Time, refusal error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.heard, in.refusal
+}
+
+func (in *Inbox) receive(request *rollcallv1.SyncRequest) error {
 	switch message := request.GetMessage().(type) {
 	case *rollcallv1.SyncRequest_SnapshotBegin:
 		return in.begin(message.SnapshotBegin)
@@ -91,7 +111,7 @@ func (in *Inbox) begin(begin *rollcallv1.SnapshotBegin) error {
 	if err := cmp.Or(in.Unfinished(), in.expect(begin.GetSequence())); err != nil {
 		return err
 	}
-	in.snapshot = &snapshot{state: newState(in.limits)}
+	in.snapshot = &snapshot{state: newState(in.limits), began: time.Now()}
 	return nil
 }
 
@@ -105,7 +125,7 @@ func (in *Inbox) end(end *rollcallv1.SnapshotEnd) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	maps.DeleteFunc(in.touched, func(name string, _ struct{}) bool { return !in.state.drafts[name].service().Emptied() })
-	in.state, in.snapshot = in.snapshot.state, nil
+	in.state, in.taken, in.snapshot = in.snapshot.state, in.snapshot.began, nil
 	in.advance()
 	in.replaced = cmp.Or(in.replaced, in.sequence)
 	close(in.awaited)
@@ -204,7 +224,7 @@ func (in *Inbox) Drain() (Update, bool) {
 	if in.since.IsZero() || in.state == nil {
 		return Update{}, false
 	}
-	update := Update{Sequence: in.sequence, Snapshot: in.replaced, Services: map[string]*Service{}, Touched: in.touched, Since: in.since}
+	update := Update{Sequence: in.sequence, Snapshot: in.replaced, Taken: in.taken, Services: map[string]*Service{}, Touched: in.touched, Since: in.since}
 	if update.Snapshot != 0 {
 		for name, d := range in.state.drafts {
 			update.Services[name] = d.service()

@@ -27,13 +27,40 @@ type Service struct {
 	Wanted []*catalog.Wanted
 	// Spared holds the keys of endpoints that were left out. An error removes
 	// nothing, so an instance with such a key stays as it is.
-	Spared   []catalog.Key
+	Spared []catalog.Key
+	// Blank holds the endpoints whose address is unknown. Nothing is added for them.
+	Blank    []*catalog.Wanted
 	Problems []Problem
 }
 
 // Emptied reports whether the Service, which may be nil, leaves no instance in Consul.
 func (s *Service) Emptied() bool {
 	return s == nil || s.Shared != nil && len(s.Wanted)+len(s.Spared) == 0
+}
+
+// Spares reports whether the Service, which may be nil, leaves instances as they are for a fault.
+func (s *Service) Spares() bool { return s != nil && (s.Shared == nil || len(s.Spared) > 0) }
+
+// Names returns the Consul names of the wanted instances, folded. The Service may be nil.
+func (s *Service) Names() map[string]bool {
+	names := map[string]bool{}
+	for _, wanted := range cmp.Or(s, &Service{}).Wanted {
+		names[catalog.Fold(wanted.Name())] = true
+	}
+	return names
+}
+
+// Unsure returns the endpoints whose proper address is blank. The Service may be nil.
+func (s *Service) Unsure() (unsure []*catalog.Wanted) {
+	if s == nil {
+		return nil
+	}
+	for _, wanted := range s.Wanted {
+		if wanted.Unsure() {
+			unsure = append(unsure, wanted)
+		}
+	}
+	return append(unsure, s.Blank...)
 }
 
 // Problem is why a Service, or a part of it, is not synced.
@@ -134,16 +161,21 @@ func (d *draft) service() *Service {
 	switch {
 	case d == nil:
 		return nil
+	case d.refused && d.shared != nil && len(d.endpoints) == 0 && d.problems[0].Reason == rollcallv1.RejectionReason_REJECTION_REASON_POLICY:
+		return &Service{Shared: d.shared} // It registers nothing, so there is nothing to forbid.
 	case d.refused:
 		return &Service{Problems: d.problems[:1]}
 	}
 	service := &Service{Shared: d.shared, Wanted: make([]*catalog.Wanted, 0, len(d.endpoints))}
 	var faults []Problem
 	for identity, wanted := range d.endpoints {
-		if fault, faulty := d.faults[identity]; faulty {
+		switch fault, faulty := d.faults[identity]; {
+		case faulty:
 			faults = append(faults, fault)
 			service.Spared = append(service.Spared, wanted.Key)
-		} else {
+		case wanted.Endpoint.GetAddressUnknown():
+			service.Blank = append(service.Blank, wanted)
+		default:
 			service.Wanted = append(service.Wanted, wanted)
 		}
 	}
@@ -181,10 +213,12 @@ func (l Limits) endpointProblem(wanted *catalog.Wanted) (Problem, bool) {
 }
 
 func checkEndpoint(e *rollcallv1.Endpoint) error {
-	if err := rules.Address(e.GetAddress()); err != nil {
+	if err := rules.Address(e.GetAddress()); err != nil && !e.GetAddressUnknown() {
 		return fmt.Errorf("an endpoint's %w", err)
 	}
 	switch {
+	case e.GetAddressUnknown() && e.GetAddress() != "":
+		return fmt.Errorf("endpoint %.80q has both an address and address_unknown", e.GetAddress())
 	case e.GetPort() > math.MaxUint16:
 		return fmt.Errorf("endpoint %s has port %d, which is above %d", e.GetAddress(), e.GetPort(), math.MaxUint16)
 	case e.GetKind() == rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT && e.GetNodeName() == "":

@@ -1,6 +1,8 @@
 package desired
 
 import (
+	"time"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -13,7 +15,7 @@ const maxBytes = 512 << 20
 
 type Limits struct {
 	Cluster string
-	// MaxInstances bounds the endpoints, and also the Services.
+	// MaxInstances is for the plan to keep. A stream may describe twice as many endpoints, and as many Services.
 	MaxInstances int
 	// AllowsName may be nil.
 	AllowsName func(consulName string) bool
@@ -27,10 +29,10 @@ func (u usage) plus(v usage, sign int) usage {
 
 func (l Limits) admit(u usage) error {
 	switch {
-	case u.endpoints > l.MaxInstances:
-		return status.Errorf(codes.ResourceExhausted, "cluster %q has more than the %d instances that the writer allows it", l.Cluster, l.MaxInstances)
-	case u.services > l.MaxInstances:
-		return status.Errorf(codes.ResourceExhausted, "cluster %q has more than the %d Services that the writer allows it", l.Cluster, l.MaxInstances)
+	case (u.endpoints+1)/2 > l.MaxInstances:
+		return status.Errorf(codes.ResourceExhausted, "cluster %q has more than twice the %d instances that the writer allows it", l.Cluster, l.MaxInstances)
+	case (u.services+1)/2 > l.MaxInstances:
+		return status.Errorf(codes.ResourceExhausted, "cluster %q has more than twice the %d Services that the writer allows it", l.Cluster, l.MaxInstances)
 	case u.bytes > maxBytes:
 		return status.Errorf(codes.ResourceExhausted, "cluster %q takes more than %d MiB to describe", l.Cluster, maxBytes>>20)
 	}
@@ -106,6 +108,7 @@ func checkUpdate(update *rollcallv1.ServiceUpdate) error {
 type snapshot struct {
 	*state
 	endpoints int // as sent, repeats included
+	began     time.Time
 }
 
 func (s *snapshot) add(chunk *rollcallv1.SnapshotChunk) error {

@@ -41,6 +41,9 @@ func (f *Fleet) takeForStream(ctx context.Context, hello *rollcallv1.Hello, hold
 	}
 	return f.take(ctx, hello.GetClusterId(), holder, func(entry record.Entry) (record.Record, error) {
 		if err := mayReplace(entry, hello); err != nil {
+			if status.Code(err) == codes.AlreadyExists {
+				f.noteRefused(hello)
+			}
 			return record.Record{}, err
 		}
 		return f.recordAfter(ctx, entry, hello, holder)
@@ -48,7 +51,7 @@ func (f *Fleet) takeForStream(ctx context.Context, hello *rollcallv1.Hello, hold
 }
 
 // PreviewSnapshot returns what a stream with this hello and snapshot would do.
-func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, snapshot desired.Update) (*cluster.Preview, error) {
+func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, snapshot desired.Update) (*cluster.Preview, error) {
 	entry, err := f.Read(ctx, hello.GetClusterId())
 	if err != nil {
 		return nil, err
@@ -61,7 +64,7 @@ func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, sn
 	if err != nil {
 		return nil, err
 	}
-	return cluster.PreviewSnapshot(ctx, f.Env, rec, hello, snapshot)
+	return cluster.PreviewSnapshot(ctx, f.Env, rec, hello, limits, snapshot)
 }
 
 // recordAfter returns the record that a hello makes of the stored one.
@@ -79,7 +82,16 @@ func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *roll
 		},
 		Nodes:     entry.Nodes,
 		HeldSince: entry.HeldSince,
+		Held:      entry.Held,
+		Blank:     entry.Blank,
 		Adopted:   entry.Adopted,
+		Settings:  hello.GetSettings(),
+	}
+	switch {
+	case entry.Refusal != "": // This hello renews nothing.
+		rec.Unsynced, rec.Refusal, rec.StaleSince, rec.StaleMarked = entry.Unsynced, entry.Refusal, entry.StaleSince, entry.StaleMarked
+	case !entry.Stale():
+		rec.Unsynced = entry.Unsynced
 	}
 	if entry.Index != 0 {
 		return rec, nil

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/record"
@@ -28,7 +30,9 @@ type Stream struct {
 
 	holder string
 	// takenAt is the Raft index of the hello, which orders the streams of one cluster.
-	takenAt uint64
+	takenAt     uint64
+	ttl         time.Duration
+	loggedTwins logonce.Causes
 }
 
 // Attend has a cluster from its hello to the end of its stream, and returns why
@@ -40,7 +44,7 @@ func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desi
 	if err != nil {
 		return err
 	}
-	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index}
+	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index, ttl: fence.Lease.TTL}
 	s.Loop = cluster.NewLoop(f.Env, fence, hello, limits, report)
 	s.Context, s.End = context.WithCancelCause(ctx)
 	defer s.End(nil)
@@ -48,25 +52,44 @@ func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desi
 	f.add(s)
 	defer f.remove(s)
 	f.Env.Log.Info("cluster connected", "cluster", s.Cluster, "watcher", hello.GetWatcher())
+	if cause := unsynced(fence.Record); cause != "" {
+		f.Env.Log.Warn("the cluster is stuck, and the catalog may be wrong", "cluster", s.Cluster, "cause", cause)
+	}
 	err = s.Run(s.Context)
 
 	f.Env.Log.Info("cluster disconnected; its instances stay", "cluster", s.Cluster, "cause", status.Convert(err).Message())
-	if err := f.unlock(ctx, fence, s.Events); err != nil && !errors.Is(err, record.ErrLost) {
+	if err := f.unlock(ctx, fence, s); err != nil && !errors.Is(err, record.ErrLost) {
 		f.Env.Log.Debug("the record stays locked for now", "cluster", s.Cluster, "error", err)
 	}
 	return err
 }
 
 // unlock leaves a cluster unattended, for any writer to time the rest of its lease.
-func (f *Fleet) unlock(ctx context.Context, fence *record.Fence, events *cluster.Events) error {
+func (f *Fleet) unlock(ctx context.Context, fence *record.Fence, s *Stream) error {
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
-	unrenewed := min(time.Since(events.Renewed()), time.Since(f.session.watched()))
+	renewed := s.Events.Renewed()
+	unrenewed := min(time.Since(renewed), time.Since(f.session.watched()))
+	accepted, _ := s.Inbox.Received()
+	_, refusal := s.Inbox.Last()
 	return fence.Unlock(ctx, func(rec *record.Record) {
-		rec.Unrenewed = max(unrenewed, 0)
-		if events.Renewed().After(rec.StaleSince) { // The loop may have ended before it could record that.
+		// The loop may have ended before it could record a snapshot or a renewal.
+		if accepted > 0 {
+			rec.Unsynced, rec.Refusal = time.Time{}, ""
+		}
+		if rec.Refusal == "" && renewed.After(rec.StaleSince) {
 			rec.StaleSince, rec.StaleMarked = time.Time{}, false
 		}
+		switch {
+		case refusal != nil:
+			if rec.Refusal == "" {
+				rec.Unsynced = renewed
+			}
+			rec.Refusal = fmt.Sprintf("%.300s", status.Convert(refusal).Message())
+		case accepted == 0:
+			rec.Unsynced = cmp.Or(rec.Unsynced, s.Since)
+		}
+		rec.Unrenewed = max(unrenewed, 0)
 	})
 }
 

@@ -9,15 +9,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
-	"github.com/rollcall/rollcall/writer/internal/metrics"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -54,7 +53,7 @@ func Clusters(ctx context.Context, f *fleet.Fleet, clusterID string, named bool)
 	var group errgroup.Group
 	group.SetLimit(describeAtOnce)
 	for i, entry := range entries {
-		group.Go(func() error {
+		contain.Go(&group, func() error {
 			clusters[i] = Cluster(ctx, f, entry)
 			return ctx.Err()
 		})
@@ -101,6 +100,11 @@ func describeRecord(f *fleet.Fleet, entry record.Entry) *rollcallv1.Cluster {
 		Lease:      &rollcallv1.LeasePolicy{Ttl: durationpb.New(entry.Lease.TTL), ExpireAfter: durationpb.New(entry.Lease.ExpireAfter)},
 		StaleSince: timestamp(entry.StaleSince),
 		Nodes:      entry.Nodes,
+		Settings:   entry.Settings,
+
+		Stuck:           f.Stuck(entry),
+		StaleTwins:      f.StaleTwins(entry),
+		RefusedClusters: f.Refused(entry),
 	}
 	for wire, action := range fleet.StaleActions {
 		if action == entry.Lease.OnStale {
@@ -125,7 +129,7 @@ func describeStream(s *fleet.Stream, status cluster.Status) *rollcallv1.StreamSt
 		RenewedAt:     timestamp(s.Events.Renewed()),
 		AckedSequence: status.Acked,
 		Lag:           durationpb.New(lag(s, status)),
-		Trouble:       status.Trouble,
+		Trouble:       cmp.Or(status.Trouble, status.Stuck),
 	}
 	described.ReceivedSequence, _ = s.Inbox.Received()
 	described.Rejections, described.RejectionCount = head(s.Report.Rejections())
@@ -153,54 +157,4 @@ func timestamp(t time.Time) *timestamppb.Timestamp {
 		return nil
 	}
 	return timestamppb.New(t)
-}
-
-func gauge(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(metrics.Prefix+name, help, labels, nil)
-}
-
-var (
-	consulUp    = gauge("consul_up", "1 while the writer is in contact with Consul.")
-	openStreams = gauge("streams", "Clusters whose stream this writer has.")
-
-	clusterConnected = gauge("cluster_connected", "1 while any writer has the cluster's stream. Every writer reports every cluster.", "cluster")
-	clusterStale     = gauge("cluster_stale", "1 while the cluster's lease is stale. Every writer reports every cluster.", "cluster")
-
-	clusterInstances = gauge("cluster_instances", "The cluster's instances in Consul, from the writer that has its stream.", "cluster")
-	clusterHeld      = gauge("cluster_held_instances", "Instances whose removal is held, from the writer that has the stream.", "cluster")
-	clusterRejected  = gauge("cluster_rejected_services", "Services that are not fully synced, from the writer that has the stream.", "cluster")
-	clusterLag       = gauge("cluster_lag_seconds", "Age of the oldest change without an ack, from the writer that has the stream.", "cluster")
-)
-
-// Collector reads gauges when they are scraped, so a cluster's series go when it does.
-type Collector struct{ Fleet *fleet.Fleet }
-
-func (Collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{consulUp, openStreams, clusterConnected, clusterStale, clusterInstances, clusterHeld, clusterRejected, clusterLag} {
-		out <- desc
-	}
-}
-
-func (c Collector) Collect(out chan<- prometheus.Metric) {
-	report := func(desc *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-	}
-	flag := map[bool]float64{true: 1}
-	streams := c.Fleet.Streams()
-	report(consulUp, flag[c.Fleet.Ready() == nil])
-	report(openStreams, float64(len(streams)))
-	for _, entry := range c.Fleet.Listing() {
-		report(clusterConnected, flag[entry.Connected()], entry.Cluster)
-		report(clusterStale, flag[entry.Stale()], entry.Cluster)
-	}
-	for _, s := range streams {
-		status, held := s.Report.Status(), 0
-		if status.Summary != nil {
-			held = status.Summary.HeldInstances
-			report(clusterInstances, float64(status.Summary.Instances), s.Cluster)
-		}
-		report(clusterHeld, float64(held), s.Cluster)
-		report(clusterRejected, float64(status.Rejected), s.Cluster)
-		report(clusterLag, lag(s, status).Seconds(), s.Cluster)
-	}
 }

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -15,7 +16,7 @@ import (
 )
 
 // ErrNotCurrent refuses a reap while the writer may not know what the cluster wants.
-var ErrNotCurrent = errors.New("the watcher has sent no complete snapshot, or is not renewing its lease")
+var ErrNotCurrent = errors.New("the watcher is not renewing its lease, or has sent no complete snapshot since its view was last in doubt")
 
 // Goal is what a plan is for. Each but Sync is also the reason for its changes.
 type Goal Reason
@@ -32,13 +33,17 @@ const (
 // Input is all that a decision depends on.
 type Input struct {
 	State
-	Goal     Goal
-	Cluster  string
-	Layout   Layout
-	ReapHold time.Duration
+	Goal    Goal
+	Cluster string
+	Layout  Layout
+	// MaxInstances is 0 for no limit.
+	MaxInstances           int
+	ReapHold, AddressGrace time.Duration
 
 	// Renewed and Watched are as for Lease.
 	Now, Renewed, Watched time.Time
+	// Doubted is when the watcher last said that its view is not current.
+	Doubted time.Time
 
 	Record record.Record
 	// Stored holds only own instances and those to adopt, so no plan touches
@@ -80,7 +85,12 @@ func Decide(in Input) (Plan, error) {
 }
 
 func (in *Input) sync() (Plan, error) {
+	if in.Described() && !in.Record.Unsynced.IsZero() {
+		in.Record.Unsynced, in.Record.Refusal = time.Time{}, ""
+		return in.need(NeedRecord), nil
+	}
 	// The lease comes first, so that it moves on even if no node can be read.
+	in.staleAt = cmp.Or(in.Record.StaleSince, in.staleAt)
 	state, leaseDeadline := Lease(in.Record, in.Renewed, in.Watched, in.Now)
 	switch {
 	case state == Expired:
@@ -91,12 +101,10 @@ func (in *Input) sync() (Plan, error) {
 		in.Record.StaleSince, in.Record.StaleMarked = time.Time{}, false
 		return in.need(NeedRecord), nil
 	}
-	if action := staleAction(in.Record); action != in.onStale {
-		in.onStale = action
-		in.markAll(byLease)
-	}
+	in.tendMarks()
+	var waitDeadline time.Time
 	switch {
-	case !in.Described() && !in.Dirty() && state == Live:
+	case !in.Described() && state == Live && !in.Dirty():
 		return Plan{State: in.State, Deadline: leaseDeadline}, nil
 	case !in.Trusted:
 		return in.need(NeedRead), nil
@@ -104,13 +112,14 @@ func (in *Input) sync() (Plan, error) {
 		if p, err := in.prepare(); err != nil || p.Need != NeedNothing {
 			return p, err
 		}
+		waitDeadline = in.tendRequest()
 	}
 	p := in.changes(in.dueServices(), in.retries)
-	p.Deadline = earliest(leaseDeadline, in.holdDeadline(), in.retries.nextDue())
+	p.Deadline = earliest(leaseDeadline, waitDeadline, in.retries.nextDue())
 	return p, nil
 }
 
-// prepare settles what a cluster's changes depend on: its nodes, adoption and the hold.
+// prepare settles what a cluster's changes depend on: its nodes, adoption, the graces and the hold.
 func (in *Input) prepare() (Plan, error) {
 	if first := in.Stored.Node(in.Layout.First); first != nil && first.HasAgent {
 		return Plan{}, catalog.AgentNodeError(first.Name)
@@ -120,8 +129,14 @@ func (in *Input) prepare() (Plan, error) {
 	}
 	before := in.Record
 	in.tendAdoption()
-	in.tendHold()
-	if in.Record.Adopted != before.Adopted || !in.Record.HeldSince.Equal(before.HeldSince) {
+	in.tendGraces()
+	if in.newSnapshot {
+		in.judgeSnapshot()
+	}
+	if in.waitsChanged {
+		in.recordWaits()
+	}
+	if !sameDecisions(before, in.Record) {
 		return in.need(NeedRecord), nil
 	}
 	return Plan{}, nil
@@ -129,13 +144,19 @@ func (in *Input) prepare() (Plan, error) {
 
 func (in *Input) reap() (Plan, error) {
 	switch {
-	case !in.Described() || in.Record.Stale():
+	case !in.Described() || in.Record.Stale() || in.outdated():
 		return Plan{}, ErrNotCurrent
 	case len(in.held) > 0:
-		in.endHold()
+		for service := range in.held {
+			in.mark(service, byReap)
+		}
+		in.held = nil
+		in.recordWaits()
 		return in.need(NeedRecord), nil
 	}
+	// A reap only removes. An addition that is still missing keeps what it replaces.
 	p := in.changes(in.Reaped(), nil)
+	p.Writes, p.Nodes = Stage{Waiting: p.Writes.Fresh}, nil
 	if !in.Adopting() {
 		p.alsoRemove(in.Leftovers(), byReap)
 	}
@@ -152,7 +173,7 @@ func (in *Input) markStale() Plan {
 	case !in.Trusted:
 		return in.need(NeedRead)
 	}
-	in.markAll(byLease)
+	in.tendMarks()
 	return in.changes(in.dirty, nil)
 }
 

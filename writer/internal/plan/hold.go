@@ -5,73 +5,186 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 )
 
-// holdFloor is how many Services a snapshot may always remove.
+// holdFloor is how many Services, or Consul names, a snapshot may always remove.
 const holdFloor = 10
 
-// Hold returns the Services whose removal by a snapshot must wait, or nil.
-//
-// present lists the Services that have instances. One is removed if the snapshot
-// leaves it none, unless a delta did so explicitly. A hold that has
-// begun goes on whatever the share, or the snapshot's own additions would end it.
-func Hold(present []string, want map[string]*desired.Service, explicit map[string]bool, holding bool) map[string]bool {
-	removed := map[string]bool{}
-	for _, name := range present {
-		if want[name].Emptied() && !explicit[name] {
-			removed[name] = true
+// hold is what a snapshot has lost and Consul keeps for now: by Service, the Consul names.
+type hold map[string]map[string]heldName
+
+// heldName stands for the instances that one Service has under one Consul name.
+type heldName struct {
+	since time.Time
+	// renamed is set once the Service has been described under another name. From
+	// then on no delta releases the old one: the flag that made it may have been lost.
+	renamed bool
+	// gone is set while a delta has left a renamed Service without endpoints.
+	gone bool
+}
+
+// isMassRemoval reports whether to lose so many of a cluster's Services or names must
+// wait. During a hold any share counts, or the snapshot's own additions would end it.
+func isMassRemoval(lost, of int, holding bool) bool {
+	return lost > holdFloor && (holding || 2*lost > of)
+}
+
+// follow takes in a delta that names a Service, and reports whether that releases anything.
+func (h hold) follow(service string, want *desired.Service) (released bool) {
+	for name, held := range h[service] {
+		if want.Names()[name] || want.Emptied() && !held.renamed {
+			delete(h[service], name)
+			released = true
+			continue
+		}
+		h[service][name] = heldName{since: held.since, renamed: true, gone: want.Emptied()}
+	}
+	if len(h[service]) == 0 {
+		delete(h, service)
+	}
+	return released
+}
+
+// judgeSnapshot decides what of a new snapshot's removals is held. Each name waits
+// from the snapshot that first lost it, and only a later snapshot ends the wait.
+func (in *Input) judgeSnapshot() {
+	unwanted, mass := in.losses()
+	next := hold{}
+	for _, loss := range unwanted {
+		held, wasHeld := in.held[loss.service][loss.name]
+		if !wasHeld {
+			held.since, wasHeld = in.inheritedHold[waitKey(loss.service, loss.name)]
+		}
+		switch {
+		case wasHeld && !in.snapshotAt.Before(held.since.Add(in.ReapHold)):
+			in.dirty[loss.service] = byReap
+			continue
+		case !wasHeld && (!mass || !loss.counts):
+			continue
+		case !wasHeld:
+			held.since = in.Now
+		}
+		emptied := in.want[loss.service].Emptied()
+		held.renamed, held.gone = held.renamed || !emptied, held.gone && emptied
+		if next[loss.service] == nil {
+			next[loss.service] = map[string]heldName{}
+		}
+		next[loss.service][loss.name] = held
+	}
+	in.held, in.inheritedHold, in.newSnapshot, in.waitsChanged = next, nil, false, true
+}
+
+// loss is a Consul name under which a Service has instances, and wants none.
+type loss struct {
+	service, name string
+	// counts is false if a delta asked for the removal, or if the Service has only
+	// moved off a name that another keeps.
+	counts bool
+}
+
+// losses returns what the wanted state would take from Consul, and whether that is too much.
+func (in *Input) losses() (unwanted []loss, mass bool) {
+	present, kept := map[string]bool{}, map[string]bool{}
+	for _, want := range in.want {
+		maps.Copy(kept, want.Names())
+	}
+	services := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(in.Stored.Services()), maps.Keys(in.Matched)))))
+	emptied := map[string]bool{}
+	for _, service := range services {
+		stored := in.storedOf(service)
+		want := in.withGrace(service, stored)
+		wanted, names := want.Names(), map[string]bool{}
+		for _, old := range stored {
+			names[catalog.Fold(old.Name)] = true
+		}
+		for name := range names {
+			present[name] = true
+			if wanted[name] || want.Spares() {
+				kept[name] = true
+			} else {
+				unwanted = append(unwanted, loss{service: service, name: name})
+			}
+		}
+		if want.Emptied() && !in.emptied[service] {
+			emptied[service] = true
 		}
 	}
-	if len(removed) > holdFloor && (holding || 2*len(removed) > len(present)) {
-		return removed
+	lostNames := map[string]bool{}
+	for i, loss := range unwanted {
+		nameIsLost := !kept[loss.name] && !in.emptied[loss.service]
+		unwanted[i].counts = nameIsLost || emptied[loss.service]
+		if nameIsLost {
+			lostNames[loss.name] = true
+		}
 	}
-	return nil
-}
-
-// tendHold begins a hold at a snapshot, and ends one that is empty or whose time has come.
-func (in *Input) tendHold() {
 	holding := in.Record.Holding()
-	if in.newSnapshot {
-		present := slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(in.Stored.Services()), maps.Keys(in.Matched))))
-		in.held, in.newSnapshot = Hold(slices.Compact(present), in.want, in.emptied, holding), false
+	return unwanted, isMassRemoval(len(emptied), len(services), holding) || isMassRemoval(len(lostNames), len(present), holding)
+}
+
+// divideHeld splits a Service's instances into those that are held and the rest.
+func (in *Input) divideHeld(service string, stored []*catalog.Stored) (held, rest []*catalog.Stored) {
+	names := in.held[service]
+	if len(names) == 0 {
+		return nil, stored
 	}
-	switch deadline := in.holdDeadline(); {
-	case len(in.held) > 0 && !holding:
-		in.Record.HeldSince = in.Now
-	case len(in.held) == 0 && holding, !deadline.IsZero() && !in.Now.Before(deadline):
-		in.endHold()
+	for _, old := range stored {
+		if _, isHeld := names[catalog.Fold(old.Name)]; isHeld {
+			held = append(held, old)
+		} else {
+			rest = append(rest, old)
+		}
+	}
+	return held, rest
+}
+
+// heldReadiness says what is known of a held instance's endpoint. That a snapshot
+// lacks the Service says nothing, as that snapshot is what is in doubt.
+func (in *Input) heldReadiness(service string) func(*catalog.Stored) readiness {
+	want := in.want[service]
+	isReady := readyAddresses(want)
+	described := !want.Emptied() && !want.Spares() && len(want.Blank) == 0
+	return func(old *catalog.Stored) readiness {
+		if in.held[service][catalog.Fold(old.Name)].gone || described && !isReady[hostPort{old.Address, old.Port}] {
+			return notReady
+		}
+		return unknown
 	}
 }
 
-// holdDeadline is zero if there is no hold. It is also zero while the cluster is
-// stale, because the end of a hold needs a current view of the cluster.
+// holdDeadline returns when the first held name has waited long enough, or zero.
 func (in *Input) holdDeadline() time.Time {
-	if len(in.held) == 0 || !in.Record.Holding() || in.Record.Stale() {
+	if !in.Record.Holding() {
 		return time.Time{}
 	}
 	return in.Record.HeldSince.Add(in.ReapHold)
 }
 
-func (in *Input) endHold() {
-	for service := range in.held {
-		in.mark(service, byReap)
+// BeganHold reports whether the plan at Now has begun to hold anything.
+func (in *Input) BeganHold() bool {
+	for _, names := range in.held {
+		for _, held := range names {
+			if held.since.Equal(in.Now) {
+				return true
+			}
+		}
 	}
-	in.held, in.Record.HeldSince = nil, time.Time{}
+	return false
 }
 
 // Reaped returns the Services whose hold has ended, and whose removal is still to be committed.
 func (s *State) Reaped() map[string]Reason {
 	reaped := maps.Clone(s.dirty)
-	maps.DeleteFunc(reaped, func(service string, reason Reason) bool { return reason != byReap || !s.want[service].Emptied() })
+	maps.DeleteFunc(reaped, func(_ string, reason Reason) bool { return reason != byReap })
 	return reaped
 }
 
-// Held returns the Services whose removal is held, in no order, and counts their instances.
+// Held returns the Services with a removal that is held, in no order, and counts those instances.
 func (in *Input) Held() (services []string, instances int) {
 	for service := range in.held {
-		services = append(services, service)
-		instances += in.Stored.Count(service) + len(in.Matched[service])
+		held, _ := in.divideHeld(service, in.storedOf(service))
+		services, instances = append(services, service), instances+len(held)
 	}
 	return services, instances
 }

@@ -24,6 +24,9 @@ const (
 // moves on before the watcher has had a TTL and time to reconnect since watched: the
 // time from which the writer has been running and in contact with Consul without a break.
 func Lease(rec record.Record, renewed, watched, now time.Time) (LeaseState, time.Time) {
+	if rec.Refusal != "" {
+		renewed = rec.Unsynced // A watcher whose snapshots are refused keeps nothing up to date.
+	}
 	lapse := renewed.Add(rec.Lease.TTL)
 	grace := watched.Add(rec.Lease.TTL + rules.MaxReconnectDelay)
 	expiry := slices.MaxFunc([]time.Time{rec.StaleSince.Add(rec.Lease.ExpireAfter), grace}, time.Time.Compare)

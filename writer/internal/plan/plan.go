@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -28,40 +29,61 @@ type Plan struct {
 	// Kept counts the instances that are already right. Held ones are not among them.
 	Kept int
 
-	removals [][]Change // each of one Service
-	planner  Planner
-	retries  retries
-	now      time.Time
+	removals  []removals
+	overLimit map[string]int
+	planner   Planner
+	retries   retries
+	now       time.Time
 }
 
+// removals are those of one Service, with what it wants in their place.
+type removals struct {
+	want    *desired.Service
+	changes []Change
+}
+
+// changes plans the given Services.
 func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 	p := Plan{State: in.State, Services: services, retries: failed, now: in.Now}
 	if len(services) == 0 {
 		return p
 	}
-	p.planner = Planner{OnStale: staleAction(in.Record), Homes: in.Layout.Homes(in.Stored.Nodes())}
+	p.planner = Planner{OnStale: in.onStale, Homes: in.Layout.Homes(in.Stored.Nodes())}
 	var writes []Change
+	sizings := make([]sizing, 0, len(services))
 	for _, service := range slices.Sorted(maps.Keys(services)) {
-		stored := append(in.Stored.Of(service), in.Matched[service]...)
-		if in.held[service] || !in.Described() {
-			writes = append(writes, because(services[service], p.planner.Spare(stored).Writes)...)
-			continue
+		held, stored := in.divideHeld(service, in.storedOf(service))
+		if len(held) > 0 {
+			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service)).Writes)...)
 		}
-		one := p.planner.Service(in.want[service], stored)
-		writes = append(writes, because(services[service], one.Writes)...)
+		want := in.withGrace(service, stored)
+		if !in.Described() {
+			want = &desired.Service{} // as if refused: the instances stay
+		}
+		sizings = append(sizings, sizingOf(service, want, stored))
+	}
+	p.overLimit = in.applyLimit(sizings)
+	for _, s := range sizings {
+		one := p.planner.Service(s.want, s.stored)
+		writes = append(writes, because(services[s.service], one.Writes)...)
 		if len(one.Removals) > 0 {
-			p.removals = append(p.removals, because(services[service], one.Removals))
+			p.removals = append(p.removals, removals{s.want, because(services[s.service], one.Removals)})
 		}
 		p.Kept += one.Kept
 	}
-	p.Writes = failed.divide(writes, in.Now)
+	p.Writes = failed.divide(writes, nil, in.Now)
 	p.Nodes = in.Layout.place(in.Stored, p.Writes.Fresh, p.Writes.Retried)
 	return p
 }
 
+// storedOf returns a Service's own instances, and those that it is about to adopt.
+func (in *Input) storedOf(service string) []*catalog.Stored {
+	return append(in.Stored.Of(service), in.Matched[service]...)
+}
+
 func (p *Plan) alsoRemove(instances []*catalog.Stored, reason Reason) {
 	for _, stored := range instances {
-		p.removals = append(p.removals, []Change{{Kind: Remove, Reason: reason, Old: stored}})
+		p.removals = append(p.removals, removals{changes: []Change{{Kind: Remove, Reason: reason, Old: stored}}})
 	}
 }
 
@@ -80,16 +102,16 @@ func (p Plan) Removals(failures []Failure) Stage {
 		outdated[service] = outdated[service] || p.retries.after(failure, p.now).firstConflict()
 	}
 	var changes []Change
-	for _, removals := range p.removals {
-		switch service := removals[0].Old.Service; {
+	for _, r := range p.removals {
+		switch service := r.changes[0].Old.Service; {
 		case outdated[service]: // It is planned again at once.
 		case lacksAdditions[service]:
-			changes = append(changes, because(p.Services[service], p.planner.Postpone(p.State.want[service], removals))...)
+			changes = append(changes, because(p.Services[service], p.planner.Postpone(r.want, r.changes))...)
 		default:
-			changes = append(changes, removals...)
+			changes = append(changes, r.changes...)
 		}
 	}
-	return p.retries.divide(changes, p.now)
+	return p.retries.divide(changes, failures, p.now)
 }
 
 // Changes returns what the plan does if nothing fails or has failed, by Service.

@@ -25,6 +25,8 @@ type Stage struct {
 	Retried []Change
 	// Waiting have failed before and are not to be tried yet.
 	Waiting []Change
+
+	probed map[denial]bool
 }
 
 // retries remembers, by Service, the changes that Consul has refused. It is no
@@ -61,6 +63,18 @@ type retry struct {
 // So the node is read again, and the Service planned again, without a pause.
 func (r retry) firstConflict() bool { return r.failures == 1 && errors.Is(r.err, consul.ErrConflict) }
 
+// denial is an ACL rule that one Service lacks. All changes that need the rule fail
+// alike, so one of them is retried for all.
+type denial struct{ service, rule string }
+
+// denialOf returns the zero denial for any other error.
+func denialOf(change Change, err error) denial {
+	if !errors.Is(err, consul.ErrDenied) {
+		return denial{}
+	}
+	return denial{change.Subject().Service, err.Error()}
+}
+
 // of returns the zero retry for a change that has not failed.
 func (r retries) of(change Change) retry {
 	if aside := r[change.Subject().Service]; aside != nil {
@@ -84,15 +98,19 @@ func (r retries) put(change Change, next retry) {
 	r[service].due = earliest(r[service].due, next.due)
 }
 
-// divide reuses the memory of changes.
-func (r retries) divide(changes []Change, now time.Time) Stage {
-	stage := Stage{Fresh: changes[:0]}
+// divide reuses the memory of changes. It probes no denial that the round has already met.
+func (r retries) divide(changes []Change, met []Failure, now time.Time) Stage {
+	stage := Stage{Fresh: changes[:0], probed: map[denial]bool{}}
+	for _, failure := range met {
+		stage.probed[denialOf(failure.Change, failure.Err)] = true
+	}
 	for _, change := range changes {
-		switch past := r.of(change); {
+		past := r.of(change)
+		switch denied := denialOf(change, past.err); {
 		case past.failures == 0 || past.firstConflict():
 			stage.Fresh = append(stage.Fresh, change)
-		case len(stage.Retried) < retriesPerStage && !past.due.After(now):
-			stage.Retried = append(stage.Retried, change)
+		case len(stage.Retried) < retriesPerStage && !past.due.After(now) && (denied == denial{} || !stage.probed[denied]):
+			stage.Retried, stage.probed[denied] = append(stage.Retried, change), true
 		default:
 			stage.Waiting = append(stage.Waiting, change)
 		}
@@ -100,8 +118,45 @@ func (r retries) divide(changes []Change, now time.Time) Stage {
 	return stage
 }
 
-// dueServices returns the dirty Services, and enough with retries that are due to
-// fill a stage. Those that have waited longest go first.
+// next returns what is set aside after a round, and the Services to plan again at once:
+// those that met a first conflict, and those whose denial a probe has shown to be over.
+func (r retries) next(stages []Stage, failures []Failure, now time.Time) (left retries, again []string) {
+	denials := map[denial]int{} // the most failures among each one's changes
+	for _, failure := range failures {
+		denied := denialOf(failure.Change, failure.Err)
+		denials[denied] = max(denials[denied], r.of(failure.Change).failures+1)
+	}
+	left = retries{}
+	for _, stage := range stages {
+		for _, change := range stage.Waiting {
+			past := r.of(change)
+			switch denied := denialOf(change, past.err); {
+			case denied == denial{}:
+			case denials[denied] > 0:
+				past.failures = max(past.failures, denials[denied])
+				past.due, denials[denied] = retryBackoff.Due(now, past.failures), past.failures
+			case slices.ContainsFunc(stages, func(s Stage) bool { return s.probed[denied] }):
+				again = append(again, denied.service)
+				continue
+			}
+			left.put(change, past)
+		}
+	}
+	for _, failure := range failures {
+		next := r.after(failure, now)
+		if denied := denialOf(failure.Change, failure.Err); denied != (denial{}) {
+			next.failures, next.due = denials[denied], retryBackoff.Due(now, denials[denied])
+		}
+		left.put(failure.Change, next)
+		if next.firstConflict() {
+			again = append(again, failure.Subject().Service)
+		}
+	}
+	return left, again
+}
+
+// dueServices returns the dirty Services, those that fit the limit again, and enough with
+// retries that are due to fill a stage. Of those, the ones that have waited longest go first.
 func (in *Input) dueServices() map[string]Reason {
 	var due []string
 	for service, aside := range in.retries {
@@ -115,6 +170,9 @@ func (in *Input) dueServices() map[string]Reason {
 	for i, room := 0, retriesPerStage; i < len(due) && room > 0; i++ {
 		services.mark(due[i], byRetry)
 		room -= len(in.retries[due[i]].changes)
+	}
+	for _, service := range in.nowFitting() {
+		services.mark(service, byRetry)
 	}
 	return services.dirty
 }

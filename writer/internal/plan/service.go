@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
@@ -11,7 +12,7 @@ import (
 
 // Planner plans the Services of one cluster.
 type Planner struct {
-	// OnStale is what happens to passing checks. It is empty while the lease is live.
+	// OnStale is what happens to passing checks. It is empty unless the cluster is stale, or was and has sent no snapshot since.
 	OnStale record.StaleAction
 	// Homes are the nodes on which instances may stay, by folded name. An instance
 	// elsewhere is replaced.
@@ -30,7 +31,7 @@ func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Servic
 	if want == nil {
 		want = &desired.Service{}
 	} else if want.Shared == nil {
-		return p.Spare(stored)
+		return p.Spare(stored, func(*catalog.Stored) readiness { return unknown })
 	}
 	var plan ServicePlan
 	best, surplus := p.index(stored)
@@ -47,7 +48,7 @@ func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Servic
 	for _, key := range want.Spared {
 		if old := best[key]; old != nil {
 			delete(best, key)
-			plan.note(p.spare(old))
+			plan.note(p.spare(old, unknown))
 		}
 	}
 	for _, old := range best {
@@ -61,12 +62,12 @@ func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) Servic
 	return plan
 }
 
-// Spare plans instances that must stay as they are, because their Service is
-// refused, held or not described yet. They still follow the lease.
-func (p Planner) Spare(stored []*catalog.Stored) ServicePlan {
+// Spare plans instances that must stay, because their Service is refused, held or
+// not described yet. Their checks can only get worse.
+func (p Planner) Spare(stored []*catalog.Stored, endpoint func(*catalog.Stored) readiness) ServicePlan {
 	var plan ServicePlan
 	for _, old := range stored {
-		plan.note(p.spare(old))
+		plan.note(p.spare(old, endpoint(old)))
 	}
 	Sort(plan.Writes)
 	return plan
@@ -76,17 +77,35 @@ func (p Planner) Spare(stored []*catalog.Stored) ServicePlan {
 // instances stay, but each passes only if its address is still that of a ready
 // endpoint, as after a rename.
 func (p Planner) Postpone(want *desired.Service, removals []Change) []Change {
-	isReady := map[hostPort]bool{}
-	for _, wanted := range want.Wanted {
-		at := hostPortOf(wanted)
-		isReady[at] = isReady[at] || wanted.Endpoint.GetReady()
-	}
+	isReady := readyAddresses(want)
 	var plan ServicePlan
 	for _, change := range removals {
 		old := change.Old
 		plan.note(setHealth(old, p.status(readinessOf(isReady[hostPort{old.Address, old.Port}]), old.Check.Health)))
 	}
 	return plan.Writes
+}
+
+// readyAddresses returns where a Service, which may be nil, has a ready endpoint.
+func readyAddresses(want *desired.Service) map[hostPort]bool {
+	isReady := map[hostPort]bool{}
+	for _, wanted := range cmp.Or(want, &desired.Service{}).Wanted {
+		at := hostPortOf(wanted)
+		isReady[at] = isReady[at] || wanted.Endpoint.GetReady()
+	}
+	return isReady
+}
+
+// spared returns the stored instances of the endpoints that were left out for a fault.
+func spared(want *desired.Service, stored []*catalog.Stored) []*catalog.Stored {
+	if len(want.Spared) == 0 {
+		return nil
+	}
+	keys := slices.Sorted(slices.Values(want.Spared))
+	return slices.DeleteFunc(slices.Clone(stored), func(old *catalog.Stored) bool {
+		_, isSpared := slices.BinarySearch(keys, old.Key)
+		return !isSpared
+	})
 }
 
 type hostPort struct {
@@ -168,11 +187,11 @@ func (p Planner) update(wanted *catalog.Wanted, old *catalog.Stored) (Change, bo
 	return change, true
 }
 
-func (p Planner) spare(old *catalog.Stored) (Change, bool) {
+func (p Planner) spare(old *catalog.Stored, endpoint readiness) (Change, bool) {
 	if old.Unmarked {
 		return Change{}, false
 	}
-	return setHealth(old, p.status(unknown, old.Check.Health))
+	return setHealth(old, p.status(endpoint, old.Check.Health))
 }
 
 func (p Planner) check(wanted *catalog.Wanted, id string, stored catalog.Check) catalog.Check {
@@ -203,5 +222,6 @@ func asStored(wanted *catalog.Wanted, node, id string, check catalog.Check) *cat
 	return &catalog.Stored{
 		Node: node, ID: id, Name: wanted.Name(), Service: wanted.Shared.Service, Key: wanted.Key,
 		Address: at.address, Port: at.port, Digest: wanted.Digest, Check: check,
+		Targeted: wanted.Endpoint.GetNodeName() != "" || wanted.Endpoint.GetRefName() != "",
 	}
 }

@@ -17,22 +17,41 @@ type State struct {
 
 	// want is nil until the first complete snapshot. Nothing is removed before.
 	want map[string]*desired.Service
-	// newSnapshot is set until the hold has judged the latest snapshot.
+	// snapshotAt is when the latest snapshot began to arrive, and newSnapshot is set
+	// until the hold has judged it.
+	snapshotAt  time.Time
 	newSnapshot bool
+	// staleAt is when the cluster last went stale, and askedAt when a snapshot was last asked for.
+	staleAt, askedAt time.Time
+	// onStale is the staleAction that the checks show.
+	onStale record.StaleAction
+
 	// dirty holds the Services that need planning, each with the reason.
 	dirty map[string]Reason
 	// emptied holds the Services that a delta left without instances, until that is written.
 	emptied map[string]bool
-	held    map[string]bool
-	// onStale is the staleAction for which the checks were last planned.
-	onStale  record.StaleAction
-	retries  retries
-	vanished vanishings
+	// wentBlank holds, by Service, the endpoints that may begin a grace at the next plan.
+	wentBlank map[string]map[catalog.Key]bool
+
+	held   hold
+	graces graces
+	// The inherited waits are those of earlier streams, until the first snapshot is judged.
+	inheritedHold, inheritedGraces waits
+	// waitsChanged is set while the record may differ from held and graces.
+	waitsChanged bool
+
+	// overLimit says by how many instances each Service is cut short.
+	overLimit map[string]int
+	retries   retries
+	vanished  vanishings
 }
 
-// NewState returns the state of a stream that has said only hello.
-func NewState(adoption Adoption) State {
-	return State{Adoption: adoption, emptied: map[string]bool{}, retries: retries{}, vanished: vanishings{}}
+// NewState returns the state of a stream that has said only hello, and so stored rec.
+func NewState(adoption Adoption, rec record.Record) State {
+	return State{
+		Adoption: adoption, inheritedHold: waitsOf(rec.Held), inheritedGraces: waitsOf(rec.Blank),
+		emptied: map[string]bool{}, overLimit: map[string]int{}, retries: retries{}, vanished: vanishings{},
+	}
 }
 
 // Described reports whether a complete snapshot has come.
@@ -41,20 +60,27 @@ func (s *State) Described() bool { return s.want != nil }
 // Dirty reports whether any Service waits to be planned.
 func (s *State) Dirty() bool { return len(s.dirty) > 0 }
 
-// Receive takes in snapshots and deltas. A delta is explicit, so it is never held.
+// Unsettled reports whether a committed plan may have left something for the next to decide.
+func (s *State) Unsettled() bool { return s.Adopting() || len(s.retries)+len(s.overLimit) > 0 }
+
+// Receive takes in snapshots and deltas. A delta is explicit, so it begins no hold.
 func (in *Input) Receive(update desired.Update) {
 	for service := range update.Touched {
 		delete(in.dirty, service)
 		in.mark(service, byDelta)
-		delete(in.held, service)
+		released := in.held.follow(service, update.Services[service])
+		in.waitsChanged = in.waitsChanged || released
 		delete(in.emptied, service)
 		if update.Services[service].Emptied() {
 			in.emptied[service] = true
 		}
 	}
+	for service, want := range update.Services {
+		in.noteBlanks(service, newlyBlank(in.want[service], want))
+	}
 	if update.Snapshot != 0 {
 		in.markAll(bySnapshot) // Those that the snapshot lacks may have rejections to end.
-		in.want, in.newSnapshot = update.Services, true
+		in.want, in.snapshotAt, in.newSnapshot = update.Services, update.Taken, true
 		in.markAll(bySnapshot)
 		return
 	}
@@ -66,8 +92,21 @@ func (in *Input) Receive(update desired.Update) {
 	}
 }
 
+func (s *State) noteBlanks(service string, keys []catalog.Key) {
+	for _, key := range keys {
+		if s.wentBlank == nil {
+			s.wentBlank = map[string]map[catalog.Key]bool{}
+		}
+		if s.wentBlank[service] == nil {
+			s.wentBlank[service] = map[catalog.Key]bool{}
+		}
+		s.wentBlank[service][key] = true
+	}
+}
+
 // Reread must be called before and after all nodes are read afresh.
 func (in *Input) Reread() {
+	in.waitsChanged = true // A restore of Consul may have taken the record back too.
 	if in.newSnapshot {
 		in.markAll(bySnapshot)
 	} else {
@@ -99,37 +138,32 @@ func (s *State) Age(now time.Time) {
 // Committed takes in the outcome of a plan's two stages. It returns the Services
 // that are done: right in Consul, or with their failing changes set aside.
 func (s *State) Committed(p Plan, removals Stage, failures []Failure, now time.Time) (done []string) {
-	left := retries{}
-	for _, change := range slices.Concat(p.Writes.Waiting, removals.Waiting) {
-		left.put(change, s.retries.of(change))
-	}
+	left, again := s.retries.next([]Stage{p.Writes, removals}, failures, now)
 	s.dirty = nil
-	for _, failure := range failures {
-		next := s.retries.after(failure, now)
-		left.put(failure.Change, next)
-		if service := failure.Subject().Service; next.firstConflict() {
-			s.mark(service, p.Services[service])
-		}
+	for _, service := range again {
+		s.mark(service, p.Services[service])
 	}
 	for service := range p.Services {
 		delete(s.retries, service)
+		delete(s.overLimit, service)
 		if _, again := s.dirty[service]; !again {
 			delete(s.emptied, service)
 			done = append(done, service)
 		}
 	}
 	maps.Copy(s.retries, left)
+	maps.Copy(s.overLimit, p.overLimit)
 	slices.Sort(done)
 	return done
 }
 
 // Problems returns why a Service is not fully synced.
-func (s *State) Problems(service string) []desired.Problem {
+func (in *Input) Problems(service string) []desired.Problem {
 	var described []desired.Problem
-	if want := s.want[service]; want != nil {
+	if want := in.want[service]; want != nil {
 		described = want.Problems
 	}
-	return slices.Concat(described, s.retries.problems(service), s.vanished.problems(service))
+	return slices.Concat(described, in.graceProblems(service), in.limitProblems(service), in.retries.problems(service), in.vanished.problems(service))
 }
 
 // mark keeps the first reason that a Service was given.

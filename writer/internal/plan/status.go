@@ -21,17 +21,20 @@ func readinessOf(isReady bool) readiness {
 	return notReady
 }
 
-// status is the one place that gives a check's status.
+// status is the one place that gives a check's status. It only improves on
+// current knowledge of the endpoint.
 func (p Planner) status(endpoint readiness, stored catalog.Health) catalog.Health {
+	health := catalog.Ready
 	switch {
-	case endpoint == unknown && !stored.WasReady():
-		return stored
 	case endpoint == notReady:
 		return catalog.NotReady
 	case p.OnStale == record.Warning:
-		return catalog.StaleWarning
+		health = catalog.StaleWarning
 	case p.OnStale == record.Critical:
-		return catalog.StaleCritical
+		health = catalog.StaleCritical
 	}
-	return catalog.Ready
+	if endpoint == unknown && (!stored.WasReady() || health.Proto() < stored.Proto()) {
+		return stored
+	}
+	return health
 }

@@ -54,9 +54,28 @@ type Record struct {
 	// StaleMarked is set once the policy's action has been carried out.
 	StaleMarked bool `json:"stale_marked,omitempty"`
 
+	// Unsynced is set while streams end without an accepted snapshot, and says since when.
+	Unsynced time.Time `json:"unsynced_since,omitzero"`
+	// Refusal is why the writer ended the last such stream, if it did. The lease then
+	// counts as last renewed at Unsynced.
+	Refusal string `json:"refusal,omitempty"`
+
+	// HeldSince is the first of Held's times.
 	HeldSince time.Time `json:"held_since,omitzero"`
+	// Held has the Consul names that are held, and Blank the instances in their address
+	// grace. If they are lost, those only wait longer.
+	Held  []Waiting `json:"held,omitempty"`
+	Blank []Waiting `json:"blank,omitempty"`
+	// Settings are the hello's, for inspection.
+	Settings map[string]string `json:"settings,omitempty"`
 	// Adopted is zero until adoption is complete.
 	Adopted Adoption `json:"adopted,omitzero"`
+}
+
+// Waiting is a group of things that began to wait together, each known by a hash.
+type Waiting struct {
+	Since time.Time `json:"since"`
+	Keys  []uint64  `json:"keys"`
 }
 
 // LeasePolicy is what a cluster asked for in its hello.

@@ -31,8 +31,7 @@ func (h adminService) Resync(ctx context.Context, request *rollcallv1.ResyncRequ
 	response := &rollcallv1.ResyncResponse{}
 	err := h.withStream(ctx, request.GetClusterId(), func(ctx context.Context, s *fleet.Stream) error {
 		snapshot := s.Inbox.NextSnapshot()
-		ask := &rollcallv1.SnapshotRequest{Reason: "an operator asked for a resync"}
-		s.Report.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_SnapshotRequest{SnapshotRequest: ask}})
+		s.Report.RequestSnapshot("an operator asked for a resync")
 		select {
 		case <-snapshot:
 		case <-ctx.Done():

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall/rollcall/internal/trust"
-	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 )
 
 // callsPerCaller keeps one cluster or viewer from using up the writer's limit.
@@ -84,7 +84,7 @@ func (c *calls) work(do func() error) <-chan error {
 	if c.closed.Err() != nil {
 		done <- errStopping
 	} else {
-		c.working.Go(func() { done <- cluster.Contain(do) })
+		c.working.Go(func() { done <- contain.Run(do) })
 	}
 	return done
 }

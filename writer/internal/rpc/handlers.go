@@ -21,6 +21,7 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
 	"github.com/rollcall/rollcall/writer/internal/inspect"
@@ -78,9 +79,10 @@ func receiveInTime(ctx context.Context, receive receiver) (*rollcallv1.SyncReque
 	var message *rollcallv1.SyncRequest
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		message, err = receive()
-		done <- err
+		done <- contain.Run(func() (err error) {
+			message, err = receive()
+			return err
+		})
 	}()
 	select {
 	case err := <-done:
@@ -113,8 +115,8 @@ func (h *Handlers) statusOf(ctx context.Context, err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
 	}
-	if bug, ok := errors.AsType[cluster.Panic](err); ok {
-		h.fleet.Env.Log.Error("recovered from a bug; please report it", "error", bug)
+	if contain.Panicked(err) {
+		h.fleet.Env.Log.Error("recovered from a bug; please report it", "error", err)
 		return status.Error(codes.Internal, "the writer ran into a bug; see its log")
 	}
 	code := codes.Unavailable

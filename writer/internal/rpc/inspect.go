@@ -100,7 +100,7 @@ func (h inspectService) Plan(call rollcallv1.InspectService_PlanServer) error {
 		if err != nil {
 			return err
 		}
-		preview, err := h.fleet.PreviewSnapshot(ctx, hello, snapshot)
+		preview, err := h.fleet.PreviewSnapshot(ctx, hello, limits, snapshot)
 		if err != nil {
 			return err
 		}

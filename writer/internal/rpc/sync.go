@@ -11,8 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
 	"github.com/rollcall/rollcall/writer/internal/inspect"
 )
@@ -35,10 +37,11 @@ func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
 		}
 		report := cluster.NewReport(h.fleet.Env, hello.GetClusterId())
 		welcome := &rollcallv1.Welcome{Writer: h.fleet.Address, NodeName: cluster.LayoutOf(hello).First, MaxInstances: inspect.Count(limits.MaxInstances)}
+		welcome.Capabilities = []string{rules.UnknownAddresses}
 		taken := func(s *fleet.Stream) {
 			report.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Welcome{Welcome: welcome}})
 			go func() {
-				s.End(cluster.Contain(func() error { return receive(s, call, hello.GetLease().GetTtl().AsDuration()) }))
+				s.End(contain.Run(func() error { return receive(s, call, hello.GetLease().GetTtl().AsDuration()) }))
 			}()
 		}
 		done := h.calls.work(func() error { return h.fleet.Attend(ctx, hello, limits, report, taken) })
@@ -69,6 +72,8 @@ func receive(s *fleet.Stream, call rollcallv1.SyncService_SyncServer, ttl time.D
 			}
 		} else if heartbeat.GetRenew() {
 			s.Events.Renew()
+		} else {
+			s.Events.Doubt()
 		}
 	}
 	return context.Cause(s.Context)
@@ -101,7 +106,8 @@ func send(call rollcallv1.SyncService_SyncServer, report *cluster.Report, heartb
 		case <-news:
 		case ended = <-done:
 		case <-heartbeats.C:
-			heartbeat := &rollcallv1.WriterHeartbeat{Trouble: report.Status().Trouble}
+			now := report.Status()
+			heartbeat := &rollcallv1.WriterHeartbeat{Trouble: cmp.Or(now.Trouble, now.Stuck)}
 			if err := call.Send(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Heartbeat{Heartbeat: heartbeat}}); err != nil {
 				return err
 			}

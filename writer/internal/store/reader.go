@@ -1,15 +1,19 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
@@ -23,8 +27,9 @@ type Reader struct {
 	Inventory *catalog.Inventory
 	Log       *slog.Logger
 
-	env      *Env
-	adoption record.Adoption
+	env          *Env
+	adoption     record.Adoption
+	lastProgress atomic.Pointer[time.Time]
 }
 
 // NewReader returns a reader that knows no node yet. On the node that adoption
@@ -33,6 +38,10 @@ func NewReader(env *Env, cluster string, adoption record.Adoption) *Reader {
 	return &Reader{Cluster: cluster, Inventory: catalog.NewInventory(), Log: env.Log.With("cluster", cluster), env: env, adoption: adoption}
 }
 
+// LastProgress returns when a node was last read or a batch committed, or zero.
+// It may be called from any goroutine.
+func (r *Reader) LastProgress() time.Time { return *cmp.Or(r.lastProgress.Load(), &time.Time{}) }
+
 // Read brings nodes up to date. each, unless nil, hears of one node at a time,
 // also if another then fails.
 func (r *Reader) Read(ctx context.Context, nodes []string, each func(node string, contents *consul.Contents, edits []catalog.Difference)) error {
@@ -40,10 +49,10 @@ func (r *Reader) Read(ctx context.Context, nodes []string, each func(node string
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(ReadsAtOnce)
 	for _, node := range nodes {
-		group.Go(func() error {
-			mu.Lock()
-			read := r.Inventory.BeginRead(node)
-			mu.Unlock()
+		mu.Lock()
+		read := r.Inventory.BeginRead(node)
+		mu.Unlock()
+		contain.Go(group, func() error {
 			contents, reading, err := r.fetch(ctx, read.Name, consul.Sum{})
 			if err != nil {
 				return err
@@ -104,6 +113,7 @@ func (r *Reader) fetch(ctx context.Context, node string, known consul.Sum) (*con
 		r.env.Metrics.CountError(err)
 		return nil, nil, err
 	}
+	r.lastProgress.Store(new(time.Now()))
 	syncTag := ""
 	if strings.EqualFold(node, r.adoption.Node) {
 		syncTag = r.adoption.Tag

@@ -1,0 +1,118 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+// listingPause keeps a storm of reconnections from causing a listing each.
+const listingPause = 100 * time.Millisecond
+
+// listing is all clusters' records, ordered by ID.
+type listing struct {
+	entries []record.Entry
+	// stale holds the IDs of the stale clusters, by UID.
+	stale map[string][]string
+}
+
+func listingOf(entries []record.Entry) *listing {
+	l := &listing{entries: entries, stale: map[string][]string{}}
+	for _, entry := range entries {
+		if entry.Err == nil && entry.Stale() {
+			l.stale[entry.UID] = append(l.stale[entry.UID], entry.Cluster)
+		}
+	}
+	return l
+}
+
+// Read returns a cluster's entry from Consul. It is empty if the cluster has no record.
+func (f *Fleet) Read(ctx context.Context, clusterID string) (record.Entry, error) {
+	return record.Read(ctx, f.Env.Consul, clusterID)
+}
+
+// Listing returns the latest listing of all clusters. It may be out of date, which
+// is harmless: whatever is decided from it is guarded by the record's index.
+func (f *Fleet) Listing() []record.Entry { return f.listing.Load().entries }
+
+// listed is Read from the latest listing.
+func (f *Fleet) listed(clusterID string) record.Entry {
+	entries := f.Listing()
+	i, found := slices.BinarySearchFunc(entries, clusterID, func(e record.Entry, id string) int { return strings.Compare(e.Cluster, id) })
+	if !found {
+		return record.Entry{Cluster: clusterID}
+	}
+	return entries[i]
+}
+
+// watchRecords follows all records over one connection. It tells each stream what
+// has become of its own, so that even an idle one learns that it was replaced.
+func (f *Fleet) watchRecords(ctx context.Context) {
+	var index uint64
+	for pause := time.Duration(0); backoff.Sleep(ctx, pause); {
+		// A restore sends indexes backwards and so ends no wait; the time limit does.
+		entries, next, err := record.List(ctx, f.Env.Consul, index, f.auditPeriod())
+		if err != nil {
+			f.Env.Metrics.CountError(err)
+			index, pause = 0, renewEvery
+			continue
+		}
+		index, pause = next, listingPause
+		f.listing.Store(listingOf(entries))
+		for _, s := range f.Streams() {
+			// A replaced stream ends without waiting for its loop, which a slow request
+			// may hold up. Meanwhile its watcher's renewals would reach nobody.
+			entry := f.listed(s.Cluster)
+			if entry.Err == nil && entry.Index > s.takenAt && entry.Holder != s.holder {
+				s.End(entry.Lost())
+			}
+			s.Events.Listed(entry.Index)
+		}
+	}
+}
+
+// abandoned reports a record that this writer has locked for a holder that is
+// gone, because the unlocking failed or a hello was committed after its timeout.
+func (f *Fleet) abandoned(entry record.Entry) bool {
+	_, active := f.holders.Load(entry.Holder)
+	return entry.Session != "" && entry.Session == f.session.id() && !active
+}
+
+// Connected reports whether any writer has a stream for the cluster.
+func (f *Fleet) Connected(entry record.Entry) bool { return entry.Connected() && !f.abandoned(entry) }
+
+// elsewhere reports whether another writer has the cluster's stream.
+func (f *Fleet) elsewhere(entry record.Entry) bool {
+	return entry.Connected() && entry.Session != f.session.id() && entry.Writer != f.Address
+}
+
+// Redirect fails if another writer has a cluster's stream. Unless fresh is set,
+// it asks Consul only if the listing says so.
+func (f *Fleet) Redirect(ctx context.Context, clusterID string, fresh bool) error {
+	if clusterID == "" || !fresh && !f.elsewhere(f.listed(clusterID)) {
+		return nil
+	}
+	entry, err := f.Read(ctx, clusterID)
+	if err == nil && f.elsewhere(entry) {
+		return redirect(entry)
+	}
+	return err
+}
+
+func redirect(entry record.Entry) error {
+	plain := status.Newf(codes.FailedPrecondition, "the stream of cluster %q is on writer %q; ask that one", entry.Cluster, entry.Writer)
+	detailed, _ := plain.WithDetails(&rollcallv1.Redirect{Writer: entry.Writer}) // Text from JSON always encodes.
+	return detailed.Err()
+}
+
+func NoRecord(clusterID string) error {
+	return status.Errorf(codes.NotFound, "cluster %q has no record in Consul; rollcall status lists those that have", clusterID)
+}

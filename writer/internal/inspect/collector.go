@@ -1,0 +1,69 @@
+package inspect
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/metrics"
+)
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(metrics.Prefix+name, help, labels, nil)
+}
+
+var (
+	consulUp    = gauge("consul_up", "1 while the writer is in contact with Consul.")
+	openStreams = gauge("streams", "Clusters whose stream this writer has.")
+
+	clusterConnected = gauge("cluster_connected", "1 while any writer has the cluster's stream. Every writer reports every cluster.", "cluster")
+	clusterStale     = gauge("cluster_stale", "1 while the cluster's lease is stale. Every writer reports every cluster.", "cluster")
+	clusterTwins     = gauge("cluster_stale_twins", "Stale records of the same cluster under other IDs. Every writer reports every cluster.", "cluster")
+	clusterStuck     = gauge("cluster_stuck", "1 while the catalog may have been wrong for longer than the lease's TTL. Take the maximum over the writers.", "cluster")
+	clusterCopied    = gauge("cluster_id_copied", "1 while this writer refuses another cluster that uses the ID.", "cluster")
+
+	clusterInGrace   = gauge("cluster_instances_in_grace", "Instances that stay although their address is blank, from the writer that has the stream.", "cluster")
+	clusterInstances = gauge("cluster_instances", "The cluster's instances in Consul, from the writer that has its stream.", "cluster")
+	clusterHeld      = gauge("cluster_held_instances", "Instances whose removal is held, from the writer that has the stream.", "cluster")
+	clusterRejected  = gauge("cluster_rejected_services", "Services that are not fully synced, from the writer that has the stream.", "cluster")
+	clusterLag       = gauge("cluster_lag_seconds", "Age of the oldest change without an ack, from the writer that has the stream.", "cluster")
+)
+
+// Collector reads gauges when they are scraped, so a cluster's series go when it does.
+type Collector struct{ Fleet *fleet.Fleet }
+
+func (Collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		consulUp, openStreams, clusterConnected, clusterStale, clusterTwins, clusterStuck, clusterCopied,
+		clusterInstances, clusterInGrace, clusterHeld, clusterRejected, clusterLag,
+	} {
+		out <- desc
+	}
+}
+
+func (c Collector) Collect(out chan<- prometheus.Metric) {
+	report := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	flag := map[bool]float64{true: 1}
+	streams := c.Fleet.Streams()
+	report(consulUp, flag[c.Fleet.Ready() == nil])
+	report(openStreams, float64(len(streams)))
+	for _, entry := range c.Fleet.Listing() {
+		report(clusterConnected, flag[entry.Connected()], entry.Cluster)
+		report(clusterStale, flag[entry.Stale()], entry.Cluster)
+		report(clusterTwins, float64(len(c.Fleet.StaleTwins(entry))), entry.Cluster)
+		report(clusterStuck, flag[c.Fleet.Stuck(entry) != ""], entry.Cluster)
+		report(clusterCopied, flag[len(c.Fleet.Refused(entry)) > 0], entry.Cluster)
+	}
+	for _, s := range streams {
+		status, held := s.Report.Status(), 0
+		if status.Summary != nil {
+			held = status.Summary.HeldInstances
+			report(clusterInGrace, float64(status.Summary.InGrace), s.Cluster)
+			report(clusterInstances, float64(status.Summary.Instances), s.Cluster)
+		}
+		report(clusterHeld, float64(held), s.Cluster)
+		report(clusterRejected, float64(status.Rejected), s.Cluster)
+		report(clusterLag, lag(s, status).Seconds(), s.Cluster)
+	}
+}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+)
+
+// batchesInFlight is enough to keep Consul busy, and few enough that another
+// cluster's change does not wait long behind them.
+const batchesInFlight = 4
+
+var errNotStored = errors.New("the write was accepted, but Consul does not hold what was sent")
+
+// Progress hears of long work: of the changes just committed, and of how many
+// are left. It must not block.
+type Progress func(changes []plan.Change, left int)
+
+type answer struct {
+	batch   plan.Batch
+	results []consul.Result
+	err     error
+}
+
+// outcome sorts a batch's changes by what became of them.
+type outcome struct {
+	committed []plan.Change
+	failed    []plan.Failure
+	resend    [][]plan.Change
+	err       error
+}
+
+// Commit writes changes, no two of which may concern one instance. Those that
+// Consul refuses are returned, and the rest are committed. After an error an
+// unknown part is. Either way no request of the call is still open.
+func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Progress) (failures []plan.Failure, err error) {
+	var (
+		answers  = make(chan answer)
+		inFlight = 0
+		left     = len(changes)
+		stack    = [][]plan.Change{changes} // a batch never spans two of these
+	)
+	for {
+		for err == nil && inFlight < batchesInFlight && len(stack) > 0 {
+			next := stack[len(stack)-1]
+			stack = stack[:len(stack)-1]
+			if len(next) > 0 {
+				batch, rest := plan.Cut(s.fence.Guard(), next, s.env.Consul.Limits())
+				stack = append(stack, rest)
+				inFlight++
+				go func() { answers <- s.send(ctx, batch) }()
+			}
+		}
+		if inFlight == 0 {
+			return failures, err
+		}
+		got := s.outcomeOf(<-answers)
+		inFlight--
+		failures, stack = append(failures, got.failed...), append(stack, got.resend...)
+		left -= len(got.committed) + len(got.failed)
+		if progress != nil && len(got.committed) > 0 {
+			progress(got.committed, left)
+		}
+		if err == nil || contain.Panicked(got.err) {
+			err = got.err
+		}
+	}
+}
+
+func (s *Store) send(ctx context.Context, batch plan.Batch) answer {
+	start := time.Now()
+	var results []consul.Result
+	err := contain.Run(func() (err error) {
+		results, err = s.env.Consul.Commit(ctx, batch.Txn)
+		return err
+	})
+	s.env.Metrics.TxnDuration.Observe(time.Since(start).Seconds())
+	return answer{batch, results, err}
+}
+
+func (s *Store) outcomeOf(a answer) outcome {
+	if err := s.noteOutcome(a.err); err == nil {
+		return s.enter(a)
+	}
+	if rollback, ok := errors.AsType[consul.Rollback](a.err); ok {
+		if failed, rest, fenced := a.batch.Blame(rollback); fenced {
+			return outcome{failed: failed, resend: [][]plan.Change{rest}}
+		}
+	}
+	changes := a.batch.Changes
+	switch {
+	case !errors.Is(a.err, consul.ErrUnacceptable):
+		return outcome{err: a.err}
+	case len(changes) == 1:
+		return outcome{failed: []plan.Failure{{Change: changes[0], Err: a.err}}}
+	}
+	// Consul named no operation. Halving finds the one at fault, if there is one.
+	return outcome{resend: [][]plan.Change{changes[:len(changes)/2], changes[len(changes)/2:]}}
+}
+
+// enter puts a committed batch in the inventory. Some servers answer 200 to a
+// write that they dropped, so what they return is compared with what was sent.
+func (s *Store) enter(a answer) (got outcome) {
+	s.lastCommit = time.Now()
+	s.lastProgress.Store(new(s.lastCommit))
+	s.env.Metrics.BatchSize.Observe(float64(a.batch.Txn.Len()))
+	results := a.results
+	for _, change := range a.batch.Changes {
+		var stored bool
+		results, stored = change.Confirm(results)
+		switch {
+		case !stored:
+			got.failed = append(got.failed, plan.Failure{Change: change, Err: errNotStored})
+			continue
+		case change.New == nil:
+			s.Inventory.Delete(change.Old)
+		default:
+			s.Inventory.Put(change.New)
+		}
+		s.env.Metrics.Changed(change.Kind, change.Reason)
+		got.committed = append(got.committed, change)
+	}
+	s.env.Committed(s.Cluster, got.committed)
+	return got
+}
