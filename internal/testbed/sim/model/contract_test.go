@@ -28,7 +28,7 @@ func TestContract(t *testing.T) {
 		for name, clause := range map[string]func(*testing.T, *subject, string){
 			"limits": limits, "rollback": rollback, "fence": fence, "instance-cas": instanceCAS, "silent-failure": silentFailure,
 			"names": names, "check-needs-name": checkNeedsName, "named-ports": namedPorts, "lookups": lookups,
-			"blocking": blocking, "restore": restore, "identical-key": identicalKey,
+			"blocking": blocking, "restore": restore, "identical-key": identicalKey, "misspelled-instance": misspelledInstance,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				s.commit(t, nodeOp("cas", model.Node{Name: name, Address: "127.0.0.1"}))
@@ -161,6 +161,18 @@ func checkNeedsName(t *testing.T, s *subject, node string) {
 	check.ServiceName = ""
 	got := s.try(t, serviceOp("cas", node, web), checkOp("set", check))
 	expect(t, "committed", got.Status == http.StatusOK, since(s, model.V2, false, true))
+}
+
+func misspelledInstance(t *testing.T, s *subject, node string) {
+	check := webCheck(node)
+	check.ServiceID = strings.ToUpper(check.ServiceID)
+	s.commit(t, serviceOp("set", node, web), checkOp("set", check))
+	got := s.try(t, kvOp(model.KVOp{Verb: "set", Key: node}), serviceOp("delete", node, web))
+	expect(t, "a delete fails, as the first operation", got.failed(), since(s, model.V1_16, []int{0}, nil))
+
+	s.commit(t, checkOp("delete", check))
+	s.commit(t, serviceOp("delete", node, web))
+	expect(t, "instances after a delete without the check", len(s.read(t, node).Services), 0)
 }
 
 func namedPorts(t *testing.T, s *subject, node string) {

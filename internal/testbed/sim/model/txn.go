@@ -84,6 +84,11 @@ func (c *Consul) transact(entry Entry) (results []Result, failures []api.TxnErro
 			results = append(results, result)
 		}
 	}
+	if failures == nil && c.rules.publishesEvents {
+		if err := d.publishEvents(c.state); err != nil {
+			failures = []api.TxnError{{OpIndex: 0, What: err.Error()}} // whichever operation caused it
+		}
+	}
 	if failures != nil {
 		c.record(entry, c.state)
 		return nil, failures

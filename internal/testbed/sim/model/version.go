@@ -8,8 +8,8 @@ const (
 	V1_7 Version = iota
 	// V1_16 has the rules of 1.16.4, which they check when STACK_CONSUL names it.
 	V1_16
-	// V2 has the rules of 1.22 and 2.x. They were read from Consul's source, and
-	// have not been checked against a server.
+	// V2 has the rules of 1.16.4, with the changes that were read from the source
+	// of 1.22 and 2.x. It has not been checked against a server.
 	V2
 )
 
@@ -43,6 +43,8 @@ type rules struct {
 	misreportsKeptIndex bool
 	// restoreResetsNodeIndexes holds where snapshots lack the indexes of nodes.
 	restoreResetsNodeIndexes bool
+	// publishesEvents adds a step to a commit, which can fail.
+	publishesEvents bool
 	// acceptsNamedPorts drops an instance's named ports. Otherwise they are an unknown field.
 	acceptsNamedPorts bool
 	// checksStoredNames refuses an operation whose service name differs from the
@@ -57,8 +59,11 @@ var rulesByVersion = map[Version]rules{
 		release: "1.7.3", maxOps: 64, hidesServiceErrors: true, misreportsKeptIndex: true, restoreResetsNodeIndexes: true,
 		namelessService: "Must provide service name with ID",
 	},
-	V1_16: {release: "1.16.4", maxOps: 128, namelessService: serviceNameRequired},
-	V2:    {release: "2.x", maxOps: 128, acceptsNamedPorts: true, checksStoredNames: true, namelessService: serviceNameRequired},
+	V1_16: {release: "1.16.4", maxOps: 128, publishesEvents: true, namelessService: serviceNameRequired},
+	V2: {
+		release: "2.x", maxOps: 128, publishesEvents: true, acceptsNamedPorts: true, checksStoredNames: true,
+		namelessService: serviceNameRequired,
+	},
 }
 
 const serviceNameRequired = "Must provide service name (Service.Service) when service ID is provided"
