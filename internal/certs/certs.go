@@ -41,7 +41,8 @@ type Request struct {
 	template x509.Certificate
 }
 
-// ForAuthority describes a CA. Its name has the date, to tell it from its successor.
+// ForAuthority describes a CA. Its name includes the time, so that the old and the
+// new CA differ during a rotation.
 func ForAuthority() Request {
 	return Request{file: "ca", template: x509.Certificate{
 		Subject: pkix.Name{CommonName: "rollcall CA " + time.Now().UTC().Format("20060102T150405.000")},
@@ -124,7 +125,8 @@ func (s Store) Issue(request Request, validFor time.Duration) (Issued, error) {
 	template.NotBefore, template.NotAfter = time.Now().Add(-clockSkew), time.Now().Add(validFor)
 	signer := tls.Certificate{Leaf: template, PrivateKey: key}
 	if !template.IsCA {
-		if signer, err = s.authority(); err != nil {
+		signer, err = s.authority()
+		if err != nil {
 			return Issued{}, err
 		}
 	}

@@ -25,8 +25,8 @@ func AlsoFrom(flags *pflag.FlagSet, name string, variables ...string) {
 	_ = flags.SetAnnotation(name, otherVariables, append(known, variables...)) // Fails only for an unknown flag.
 }
 
-// RatherFrom is like AlsoFrom, but the variable wins over those given before.
-func RatherFrom(flags *pflag.FlagSet, name, variable string) {
+// PreferFrom is like AlsoFrom, but the variable wins over those given before.
+func PreferFrom(flags *pflag.FlagSet, name, variable string) {
 	known := flags.Lookup(name).Annotations[otherVariables]
 	_ = flags.SetAnnotation(name, otherVariables, append([]string{variable}, known...)) // Fails only for an unknown flag.
 }
@@ -85,7 +85,8 @@ func set(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 }
 
 func boolean(value string) string {
-	switch value = strings.ToLower(value); value {
+	value = strings.ToLower(value)
+	switch value {
 	case "yes", "y", "on":
 		return "true"
 	case "no", "n", "off":
@@ -99,7 +100,8 @@ func boolean(value string) string {
 func List(values ...string) []string {
 	var items []string
 	for item := range strings.FieldsFuncSeq(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

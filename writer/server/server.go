@@ -5,7 +5,11 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,18 +19,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	grpchealth "google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/policy"
 )
 
 const (
-	// reviewInterval is how soon health, certificates and policy take effect on
-	// what is already open.
-	reviewInterval = time.Second
+	// recheckInterval is how soon a change of health, certificates or policy
+	// reaches the connections and streams that are already open.
+	recheckInterval = time.Second
 	// stopTimeout is how long calls get to finish once the writer has stopped.
 	stopTimeout = 2 * time.Second
 )
@@ -56,23 +63,28 @@ type Config struct {
 func Run(ctx context.Context, config Config) error {
 	s := &server{
 		Config:  config,
-		journal: newJournal(cmp.Or(config.Logger, slog.New(slog.DiscardHandler))),
+		log:     &callLogger{log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
 		metrics: grpcprom.NewServerMetrics(),
-		health:  newHealth(config.Writer.Ready, config.Address),
-		streams: &policedStreams{policy: config.Policy, open: map[*policedStream]struct{}{}},
+		health:  &health{Server: grpchealth.NewServer(), ready: config.Writer.Ready, address: config.Address, services: []string{""}},
+		streams: &admittedStreams{policy: config.Policy},
 	}
 	if config.Registerer != nil {
 		config.Registerer.MustRegister(s.metrics)
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	closing, closeAll := context.WithCancel(context.Background())
+	defer closeAll()
 	for _, listener := range config.Listeners {
-		port := s.open(listener)
-		s.ports = append(s.ports, port)
-		group.Go(port.serve)
+		conns := &connTracker{TransportCredentials: listener.credentials, trust: listener.trust, log: s.log, closing: closing}
+		s.ports = append(s.ports, port{listener, conns, s.newGRPCServer(conns)})
 	}
-	group.Go(func() error { return s.review(ctx) })
+	s.health.update()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, p := range s.ports {
+		group.Go(p.serve)
+	}
+	group.Go(func() error { return s.recheck(ctx) })
 	group.Go(func() error {
-		defer s.stop() // Only now: the writer ends its streams with a status that says why.
+		defer s.stop(closeAll) // After Run, so that the writer first ends its streams with a status that says why.
 		return config.Writer.Run(ctx)
 	})
 	return group.Wait()
@@ -80,15 +92,28 @@ func Run(ctx context.Context, config Config) error {
 
 type server struct {
 	Config
-	journal *journal
+	log     *callLogger
 	metrics *grpcprom.ServerMetrics
 	health  *health
-	streams *policedStreams
+	streams *admittedStreams
 	ports   []port
 }
 
-func (s *server) open(listener *Listener) port {
-	gate := newGate(listener, s.journal)
+// port serves one listener. Each needs its own gRPC server, because gRPC sets credentials per server.
+type port struct {
+	listener *Listener
+	conns    *connTracker
+	rpc      *grpc.Server
+}
+
+func (p port) serve() error {
+	if err := p.rpc.Serve(p.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		return fmt.Errorf("serving gRPC on %s: %w", p.listener.Addr(), err)
+	}
+	return nil
+}
+
+func (s *server) newGRPCServer(conns *connTracker) *grpc.Server {
 	logOptions := []logging.Option{
 		logging.WithLogOnEvents(logging.FinishCall),
 		logging.WithLevels(levelOf),
@@ -96,13 +121,13 @@ func (s *server) open(listener *Listener) port {
 		logging.WithDurationField(logging.DurationToDurationField),
 		logging.WithDisableLoggingFields(logging.SystemTag[0], logging.ComponentFieldKey, logging.MethodTypeFieldKey),
 	}
-	onPanic := recovery.WithRecoveryHandler(s.journal.panicked)
+	onPanic := recovery.WithRecoveryHandler(s.log.panicked)
 	rpc := grpc.NewServer(
-		grpc.Creds(gate),
-		grpc.ChainUnaryInterceptor(s.metrics.UnaryServerInterceptor(), logging.UnaryServerInterceptor(s.journal, logOptions...),
-			recovery.UnaryServerInterceptor(onPanic), gate.unary),
-		grpc.ChainStreamInterceptor(s.metrics.StreamServerInterceptor(), logging.StreamServerInterceptor(s.journal, logOptions...),
-			recovery.StreamServerInterceptor(onPanic), gate.stream, s.streams.intercept),
+		grpc.Creds(conns),
+		grpc.ChainUnaryInterceptor(s.metrics.UnaryServerInterceptor(), logging.UnaryServerInterceptor(s.log, logOptions...),
+			recovery.UnaryServerInterceptor(onPanic), unaryWhileTrusted),
+		grpc.ChainStreamInterceptor(s.metrics.StreamServerInterceptor(), logging.StreamServerInterceptor(s.log, logOptions...),
+			recovery.StreamServerInterceptor(onPanic), streamWhileTrusted, s.streams.intercept),
 		grpc.MaxRecvMsgSize(rules.MaxMessageBytes),
 		// Enough for 10 MB/s at a round trip of 100 ms, from the first byte. Left to
 		// itself gRPC starts at 64 KiB, and may buffer 16 MiB for each of hundreds of streams.
@@ -115,34 +140,61 @@ func (s *server) open(listener *Listener) port {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
 	s.Writer.Register(rpc)
-	s.health.cover(rpc.GetServiceInfo())
+	s.health.services = slices.AppendSeq(s.health.services, maps.Keys(rpc.GetServiceInfo()))
 	grpc_health_v1.RegisterHealthServer(rpc, s.health)
 	reflection.Register(rpc)
-	return port{listener: listener, gate: gate, rpc: rpc}
+	return rpc
 }
 
-func (s *server) review(ctx context.Context) error {
-	ticker := time.NewTicker(reviewInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			s.health.Shutdown()
-			return nil
-		case <-ticker.C:
-			s.health.update()
-			s.streams.review()
-			for _, port := range s.ports {
-				port.gate.review()
-			}
+func (s *server) recheck(ctx context.Context) error {
+	for backoff.Sleep(ctx, recheckInterval) {
+		s.health.update()
+		s.streams.recheck()
+		for _, p := range s.ports {
+			p.conns.recheck()
 		}
 	}
+	s.health.Shutdown()
+	return nil
 }
 
-func (s *server) stop() {
+// stop closes the connections itself after stopTimeout, because even gRPC's Stop
+// waits for a client that stalls in its handshake.
+func (s *server) stop(closeAll func()) {
+	defer time.AfterFunc(stopTimeout, closeAll).Stop()
 	var stopping sync.WaitGroup
-	for _, port := range s.ports {
-		stopping.Go(port.stop)
+	for _, p := range s.ports {
+		stopping.Go(p.rpc.GracefulStop)
 	}
 	stopping.Wait()
+}
+
+// health reports the writer's readiness, for the server and for each of its services.
+type health struct {
+	*grpchealth.Server
+	ready    func() error
+	address  string
+	services []string // complete before any is served
+	mu       sync.Mutex
+}
+
+func (h *health) update() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	state := grpc_health_v1.HealthCheckResponse_SERVING
+	if h.ready() != nil {
+		state = grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	}
+	for _, name := range h.services {
+		h.SetServingStatus(name, state)
+	}
+}
+
+// Check reports the present state. Watch may lag by up to recheckInterval.
+func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	h.update()
+	if err := grpc.SetHeader(ctx, metadata.Pairs(rules.WriterHeader, h.address)); err != nil {
+		return nil, err
+	}
+	return h.Server.Check(ctx, request)
 }

@@ -14,7 +14,6 @@ type Health struct{ Status, Output string }
 
 const staleOutput = "Was ready, but rollcall has lost contact with the cluster"
 
-// The healths that the writer sets.
 var (
 	Ready         = Health{"passing", "Ready in Kubernetes"}
 	NotReady      = Health{"critical", "Not ready in Kubernetes"}
@@ -25,7 +24,6 @@ var (
 // WasReady reports whether the check passes, or did until the cluster went stale.
 func (h Health) WasReady() bool { return h.Status == Ready.Status || h.Output == staleOutput }
 
-// Proto returns the status for inspection.
 func (h Health) Proto() rollcallv1.Health {
 	switch h.Status {
 	case "":
@@ -54,15 +52,12 @@ const addedNotes = "Added by rollcall: follows the endpoints behind this address
 func (c Check) Added() bool { return c.Notes == addedNotes }
 
 // Check returns the check that the instance should have. An existing check keeps
-// its ID. ready is what a ready endpoint shows: Ready unless the cluster is stale.
-func (w *Wanted) Check(instanceID, checkID string, ready Health) Check {
+// its ID.
+func (w *Wanted) Check(instanceID, checkID string, health Health) Check {
 	if checkID == "" {
 		checkID = NamespaceOf(w.Shared.Service) + "/" + instanceID
 	}
-	check := Check{ID: checkID, Name: checkName, Health: NotReady}
-	if w.Endpoint.GetReady() {
-		check.Health = ready
-	}
+	check := Check{ID: checkID, Name: checkName, Health: health}
 	if kind := w.Endpoint.GetKind(); kind != rollcallv1.EndpointKind_ENDPOINT_KIND_UNSPECIFIED &&
 		kind != rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS {
 		check.Notes = addedNotes

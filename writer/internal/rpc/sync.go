@@ -1,0 +1,110 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/trust"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/inspect"
+)
+
+// errClosed ends a stream whose watcher has closed its side and has had its ack.
+var errClosed = errors.New("the watcher closed the stream")
+
+type syncService struct {
+	rollcallv1.UnimplementedSyncServiceServer
+	*Handlers
+}
+
+// Sync runs three goroutines, none of which waits for another: one receives into
+// the inbox, one owns the cluster and writes to Consul, and this one sends.
+func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
+	return h.serve(call.Context(), func(ctx context.Context) error {
+		hello, limits, err := h.admit(ctx, trust.Sync, call.Recv)
+		if err != nil {
+			return err
+		}
+		report := cluster.NewReport(h.fleet.Env, hello.GetClusterId())
+		welcome := &rollcallv1.Welcome{Writer: h.fleet.Address, NodeName: cluster.LayoutOf(hello).First, MaxInstances: inspect.Count(limits.MaxInstances)}
+		taken := func(s *fleet.Stream) {
+			report.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Welcome{Welcome: welcome}})
+			go func() {
+				s.End(cluster.Contain(func() error { return receive(s, call, hello.GetLease().GetTtl().AsDuration()) }))
+			}()
+		}
+		done := h.calls.work(func() error { return h.fleet.Attend(ctx, hello, limits, report, taken) })
+		if err := send(call, report, hello.GetHeartbeatInterval().AsDuration(), done); !errors.Is(err, errClosed) {
+			return err
+		}
+		return nil
+	})
+}
+
+// receive fills the inbox, and returns why the stream must end.
+func receive(s *fleet.Stream, call rollcallv1.SyncService_SyncServer, ttl time.Duration) error {
+	silence := time.AfterFunc(ttl, func() {
+		s.End(status.Errorf(codes.DeadlineExceeded, "nothing came from the watcher for %v, the lease's TTL", ttl))
+	})
+	defer silence.Stop()
+	for s.Context.Err() == nil {
+		request, err := call.Recv()
+		if errors.Is(err, io.EOF) {
+			return finish(s)
+		} else if err != nil {
+			return err
+		}
+		silence.Reset(ttl)
+		if heartbeat := request.GetHeartbeat(); heartbeat == nil {
+			if err := s.Inbox.Receive(request); err != nil {
+				return err
+			}
+		} else if heartbeat.GetRenew() {
+			s.Events.Renew()
+		}
+	}
+	return context.Cause(s.Context)
+}
+
+// finish waits until all that has been received is acked.
+func finish(s *fleet.Stream) error {
+	received, _ := s.Inbox.Received()
+	if err := s.Report.AwaitAck(s.Context, received); err != nil {
+		return err
+	}
+	return cmp.Or(s.Inbox.Unfinished(), errClosed)
+}
+
+// send passes on what the cluster has to tell until its work is done.
+func send(call rollcallv1.SyncService_SyncServer, report *cluster.Report, heartbeatEvery time.Duration, done <-chan error) (ended error) {
+	heartbeats := time.NewTicker(heartbeatEvery)
+	defer heartbeats.Stop()
+	for {
+		out, news := report.Outgoing()
+		for _, response := range out {
+			if err := call.Send(response); err != nil {
+				return err
+			}
+		}
+		if ended != nil {
+			return ended
+		}
+		select {
+		case <-news:
+		case ended = <-done:
+		case <-heartbeats.C:
+			heartbeat := &rollcallv1.WriterHeartbeat{Trouble: report.Status().Trouble}
+			if err := call.Send(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Heartbeat{Heartbeat: heartbeat}}); err != nil {
+				return err
+			}
+		}
+	}
+}
