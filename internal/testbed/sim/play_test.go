@@ -28,11 +28,8 @@ func seeded(t *testing.T, seed int, run func()) {
 	legacyrand.Seed(int64(seed))                //nolint:staticcheck // client-go's jitter draws from the global source
 	cryptotest.SetGlobalRandom(t, uint64(seed)) // for UUIDs
 
-	// A second thread or a collection would reorder the goroutines that are ready to run.
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	runtime.GC()
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 30)) // a run that allocates without end is still collected
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))   // a second thread would reorder the goroutines that are ready to run
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the heap is small, and mostly garbage
 
 	pprof.Do(t.Context(), pprof.Labels("seed", strconv.Itoa(seed)), func(context.Context) {
 		bubble.Test(t, func(*testing.T) { run() })

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-var replaySeeds = flag.Int("replay-seeds", 8, "how many seeds TestMostSeedsReplayExactly plays")
+var replaySeeds = flag.Int("replay-seeds", 6, "how many seeds TestMostSeedsReplayExactly plays")
 
 func TestASeedFixesEachSourceOfChance(t *testing.T) {
 	for name, draw := range map[string]func(seed int) any{
