@@ -1,0 +1,50 @@
+package console
+
+import (
+	"strings"
+	"testing"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+func TestEachConcernNamesTheNextStep(t *testing.T) {
+	const stale = rollcallv1.LeaseState_LEASE_STATE_STALE
+	stream := &rollcallv1.StreamStatus{}
+	for want, cluster := range map[string]*rollcallv1.Cluster{
+		"read the watcher's log":                  {},
+		"never expires; start its watcher":        {State: stale},
+		"check its contact with the API server":   {State: stale, Connected: true, Stream: stream},
+		"does not have the stream":                {Connected: true},
+		"the record is damaged":                   {Connected: true, Error: "the record is damaged"},
+		"the writer cannot commit: no leader":     {Connected: true, Stream: &rollcallv1.StreamStatus{Trouble: "no leader"}},
+		"2 rejections in force; `rollcall status": {Connected: true, Stream: &rollcallv1.StreamStatus{RejectionCount: 2}},
+		"1 Service (3 instances) is held":         {Connected: true, Stream: stream, Hold: &rollcallv1.Hold{ServiceCount: 1, InstanceCount: 3}},
+		"left over 1 instance; `rollcall reap":    {Connected: true, Stream: stream, LeftoverCount: 1},
+	} {
+		if got := concerns(cluster); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("got %q, want one concern with %q", got, want)
+		}
+	}
+}
+
+func TestStatusAsksTheWriterThatHasTheStream(t *testing.T) {
+	for rejections, row := range map[uint32]string{0: " 0s 0 0", 7: " 0s 0 7"} {
+		first, owner := newFakeWriter(), newFakeWriter()
+		first.clusters = []*rollcallv1.Cluster{{Id: "eu", Connected: true, Writer: owner.address}}
+		owner.clusters = []*rollcallv1.Cluster{{Id: "eu", Connected: true, Writer: owner.address, Stream: &rollcallv1.StreamStatus{RejectionCount: rejections}}}
+		owner.serve(t)
+		c, stdout, _ := first.serve(t)
+		if healthy := must(c.Status(t.Context(), "")); healthy != (rejections == 0) {
+			t.Errorf("with %d rejections, healthy is %t: %s", rejections, healthy, stdout)
+		}
+		stdout.expect(t, row)
+	}
+}
+
+func TestStatusSaysHowMuchOfAListIsLeftOut(t *testing.T) {
+	w := newFakeWriter()
+	w.clusters = []*rollcallv1.Cluster{{Id: "eu", Hold: &rollcallv1.Hold{Services: []string{"shop/api", "shop/web"}, ServiceCount: 5}}}
+	c, stdout, _ := w.serve(t)
+	must(c.Status(t.Context(), "eu"))
+	stdout.expect(t, "Cluster: eu", "Held Services: shop/api shop/web and 3 more", "`rollcall reap eu`")
+}
