@@ -31,10 +31,10 @@ var discoverBackoff = backoff.Schedule{First: retryDelay, Last: 30 * time.Second
 // Events prints changes as writers commit them, until ctx ends. It outlasts
 // writers that stop, and warns that changes may be missing.
 func (c Console) Events(ctx context.Context, request *rollcallv1.WatchChangesRequest) error {
-	w := &eventWatcher{Console: c, request: request, watched: map[string]bool{}, warned: logonce.Causes{Limit: maxWarnings}}
-	follow := w.followFleet
+	f := &eventFollower{Console: c, request: request, watched: map[string]bool{}, warned: logonce.Causes{Limit: maxWarnings}}
+	follow := f.followFleet
 	if request.GetClusterId() != "" {
-		follow = w.followCluster
+		follow = f.followCluster
 	}
 	if err := follow(ctx); ctx.Err() == nil {
 		return err
@@ -42,8 +42,8 @@ func (c Console) Events(ctx context.Context, request *rollcallv1.WatchChangesReq
 	return nil
 }
 
-// eventWatcher merges the changes of several writers.
-type eventWatcher struct {
+// eventFollower merges the changes of several writers.
+type eventFollower struct {
 	Console
 	request *rollcallv1.WatchChangesRequest
 
@@ -55,14 +55,14 @@ type eventWatcher struct {
 
 // followCluster watches the writer that has the cluster's stream, and moves on
 // when the stream does.
-func (w *eventWatcher) followCluster(ctx context.Context) error {
+func (f *eventFollower) followCluster(ctx context.Context) error {
 	// Other errors are ignored here, because the watch below will meet them too.
-	if _, err := w.Clusters(ctx, w.request.GetClusterId()); status.Code(err) == codes.NotFound {
-		output.Line(w.Err, "No cluster %s has connected yet; waiting for it.", w.request.GetClusterId())
+	if _, err := f.Clusters(ctx, f.request.GetClusterId()); status.Code(err) == codes.NotFound {
+		output.Line(f.Err, "No cluster %s has connected yet; waiting for it.", f.request.GetClusterId())
 	}
 	for {
-		err := w.Writers.Call(ctx, func(conn *remote.Conn) error { return w.watch(ctx, conn) })
-		if err := w.warnOrFail(ctx, err); err != nil {
+		err := f.Writers.Call(ctx, func(conn *remote.Conn) error { return f.watch(ctx, conn) })
+		if err := f.warnOrFail(ctx, err); err != nil {
 			return err
 		}
 		backoff.Sleep(ctx, retryDelay)
@@ -70,16 +70,16 @@ func (w *eventWatcher) followCluster(ctx context.Context) error {
 }
 
 // followFleet watches the writer that answers, and each that has a cluster.
-func (w *eventWatcher) followFleet(ctx context.Context) error {
+func (f *eventFollower) followFleet(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	lost := make(chan struct{}, 1)
 	start := func(conn *remote.Conn) {
 		group.Go(func() error {
 			defer conn.Close()
-			err := w.watch(ctx, conn)
+			err := f.watch(ctx, conn)
 			// A caller that may see only its own cluster is sent on to that cluster's writer.
 			next := remote.RedirectIn(err)
-			if err == nil || next != "" && w.isWatched(next) {
+			if err == nil || next != "" && f.isWatched(next) {
 				return nil
 			}
 			select {
@@ -89,14 +89,14 @@ func (w *eventWatcher) followFleet(ctx context.Context) error {
 			if next != "" {
 				return nil
 			}
-			return w.warnOrFail(ctx, err)
+			return f.warnOrFail(ctx, err)
 		})
 	}
 	group.Go(func() error {
 		// When a writer is lost, its clusters take a moment to move to others. So
 		// search again soon, and then less and less often.
 		for searches := slowSearches; ; searches++ {
-			if err := w.warnOrFail(ctx, w.discover(ctx, start)); err != nil {
+			if err := f.warnOrFail(ctx, f.discover(ctx, start)); err != nil {
 				return err
 			}
 			select {
@@ -113,8 +113,8 @@ func (w *eventWatcher) followFleet(ctx context.Context) error {
 
 // discover calls start for the first writer that answers, and for each other one
 // that has a stream and is not watched.
-func (w *eventWatcher) discover(ctx context.Context, start func(*remote.Conn)) error {
-	first, err := w.Writers.Any(ctx)
+func (f *eventFollower) discover(ctx context.Context, start func(*remote.Conn)) error {
+	first, err := f.Writers.Any(ctx)
 	if err != nil {
 		return err
 	}
@@ -123,12 +123,12 @@ func (w *eventWatcher) discover(ctx context.Context, start func(*remote.Conn)) e
 	tried := map[string]bool{first.Writer: true}
 	for _, cluster := range clusters {
 		writer := cluster.GetWriter()
-		if !cluster.GetConnected() || tried[writer] || w.isWatched(writer) {
+		if !cluster.GetConnected() || tried[writer] || f.isWatched(writer) {
 			continue
 		}
 		tried[writer] = true
-		if conn, err := w.Writers.Named(ctx, writer); err != nil {
-			w.warn(err)
+		if conn, err := f.Writers.Named(ctx, writer); err != nil {
+			f.warn(err)
 		} else {
 			start(conn)
 		}
@@ -138,25 +138,25 @@ func (w *eventWatcher) discover(ctx context.Context, start func(*remote.Conn)) e
 
 // watch prints one writer's changes until that fails. It returns nil at once if
 // the writer is watched already.
-func (w *eventWatcher) watch(ctx context.Context, conn *remote.Conn) error {
-	first := w.setWatched(conn.Writer, true)
+func (f *eventFollower) watch(ctx context.Context, conn *remote.Conn) error {
+	first := f.setWatched(conn.Writer, true)
 	if !first {
 		return nil
 	}
-	defer w.setWatched(conn.Writer, false)
-	stream, err := rollcallv1.NewInspectServiceClient(conn).WatchChanges(ctx, w.request)
+	defer f.setWatched(conn.Writer, false)
+	stream, err := rollcallv1.NewInspectServiceClient(conn).WatchChanges(ctx, f.request)
 	if err != nil {
 		return remote.Plain(err)
 	}
 	if header, _ := stream.Header(); header != nil { // Without one, Recv has the error.
-		w.announce(conn.Writer)
+		f.announce(conn.Writer)
 	}
 	for {
 		event, err := stream.Recv()
 		if err != nil {
 			return remote.Plain(err)
 		}
-		if err := w.print(event); err != nil {
+		if err := f.print(event); err != nil {
 			return err
 		}
 	}
@@ -164,61 +164,61 @@ func (w *eventWatcher) watch(ctx context.Context, conn *remote.Conn) error {
 
 // warnOrFail returns err, unless it is the loss of a writer after some watch has
 // worked. That is only a warning.
-func (w *eventWatcher) warnOrFail(ctx context.Context, err error) error {
-	w.mu.Lock()
-	started := w.started
-	w.mu.Unlock()
+func (f *eventFollower) warnOrFail(ctx context.Context, err error) error {
+	f.mu.Lock()
+	started := f.started
+	f.mu.Unlock()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if started && (status.Code(err) == codes.Unavailable || remote.RedirectIn(err) != "") {
-		w.warn(err)
+		f.warn(err)
 		return nil
 	}
 	return err
 }
 
-func (w *eventWatcher) isWatched(writer string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.watched[writer]
+func (f *eventFollower) isWatched(writer string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.watched[writer]
 }
 
-func (w *eventWatcher) setWatched(writer string, watched bool) (changed bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	changed = w.watched[writer] != watched
-	w.watched[writer] = watched
+func (f *eventFollower) setWatched(writer string, watched bool) (changed bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	changed = f.watched[writer] != watched
+	f.watched[writer] = watched
 	return changed
 }
 
-func (w *eventWatcher) announce(writer string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.started = true
-	w.warned.Reset()
-	output.Line(w.Err, "Watching the writer at %s.", writer)
+func (f *eventFollower) announce(writer string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.started = true
+	f.warned.Reset()
+	output.Line(f.Err, "Watching the writer at %s.", writer)
 }
 
-func (w *eventWatcher) warn(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.warned.First(err.Error()) {
-		output.Line(w.Err, "Changes may be missing: %v", err)
+func (f *eventFollower) warn(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.warned.First(err.Error()) {
+		output.Line(f.Err, "Changes may be missing: %v", err)
 	}
 }
 
-func (w *eventWatcher) print(event *rollcallv1.WatchChangesResponse) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.json() {
-		return output.JSONLine(w.Out, event)
+func (f *eventFollower) print(event *rollcallv1.WatchChangesResponse) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.json() {
+		return output.JSONLine(f.Out, event)
 	}
 	if event.GetSkipped() > 0 {
-		output.Line(w.Err, "Skipped %s: they came faster than they were read.", plural(event.GetSkipped(), "change"))
+		output.Line(f.Err, "Skipped %s: they came faster than they were read.", plural(event.GetSkipped(), "change"))
 	}
 	change, instance := event.GetChange(), event.GetChange().GetInstance()
-	_, err := fmt.Fprintln(w.Out, output.Text(fmt.Sprintf("%s  %-7s %-8s %s  %s  %s  %s  %s",
+	_, err := fmt.Fprintln(f.Out, output.Text(fmt.Sprintf("%s  %-7s %-8s %s  %s  %s  %s  %s",
 		event.GetTime().AsTime().UTC().Format("2006-01-02T15:04:05.000Z"), enumName(change.GetKind()), enumName(change.GetReason()),
 		instance.GetClusterId(), instance.GetService(), instance.GetConsulName(), endpoint(instance), enumName(instance.GetHealth()))))
 	return err

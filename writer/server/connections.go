@@ -40,8 +40,8 @@ func newConnTracker(listener *Listener, log *callLogger) *connTracker {
 type connection struct {
 	raw net.Conn
 	// trusted is cancelled, with a gRPC status, when the certificate becomes invalid.
-	trusted context.Context
-	revoke  context.CancelCauseFunc
+	trusted  context.Context
+	distrust context.CancelCauseFunc
 
 	// These are guarded by connTracker.mu.
 	chain       []*x509.Certificate // nil in plaintext
@@ -51,7 +51,7 @@ type connection struct {
 
 func (t *connTracker) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	c := &connection{raw: raw}
-	c.trusted, c.revoke = context.WithCancelCause(context.Background())
+	c.trusted, c.distrust = context.WithCancelCause(context.Background())
 	t.locked(func() { t.open[c] = struct{}{} })
 	forget := func() { t.locked(func() { delete(t.open, c) }) }
 
@@ -86,7 +86,7 @@ func (t *connTracker) recheck() {
 		c.authorities, c.validUntil = authorities, validUntil
 		if err != nil {
 			c.chain = nil
-			c.revoke(status.Errorf(codes.Unauthenticated, "the connection's client certificate is no longer valid: %v", err))
+			c.distrust(status.Errorf(codes.Unauthenticated, "the connection's client certificate is no longer valid: %v", err))
 			time.AfterFunc(hangUpDelay, func() { _ = c.raw.Close() })
 		}
 	}

@@ -20,20 +20,20 @@ func TestSelection(t *testing.T) {
 	sync := func(value string) []kube.ServiceOption { return with(kube.Annotation(annotationSync, value)) }
 	optIn := func(o *Options) { o.DefaultSync = false }
 	run(t, []scenario{
-		{name: "default", trail: "--k8s-default-sync is true"},
-		{name: "opted out", service: sync(" False\n"), skipped: true, trail: annotationSync + " is false"},
-		{name: "not opted in", options: optIn, skipped: true, trail: "--k8s-default-sync is false"},
+		{name: "default", decision: "--k8s-default-sync is true"},
+		{name: "opted out", service: sync(" False\n"), skipped: true, decision: annotationSync + " is false"},
+		{name: "not opted in", options: optIn, skipped: true, decision: "--k8s-default-sync is false"},
 		{name: "opted in", options: optIn, service: sync(" TRUE ")},
 		{name: "no boolean takes the default", service: sync("no"), warnings: list(annotationSync + ` is "no"`)},
 		{name: "no boolean does not opt in", options: optIn, service: sync("yes"), skipped: true, warnings: list(`"yes"`)},
-		{name: "not allowed", options: func(o *Options) { o.AllowNamespaces = list("other") }, service: sync("true"), skipped: true, trail: "--allow-k8s-namespace"},
+		{name: "not allowed", options: func(o *Options) { o.AllowNamespaces = list("other") }, service: sync("true"), skipped: true, decision: "--allow-k8s-namespace"},
 		{name: "allowed", options: func(o *Options) { o.AllowNamespaces = list("other", " Shop") }},
-		{name: "deny wins", options: func(o *Options) { o.AllowNamespaces, o.DenyNamespaces = list("*"), list("shop") }, skipped: true, trail: "--deny-k8s-namespace"},
+		{name: "deny wins", options: func(o *Options) { o.AllowNamespaces, o.DenyNamespaces = list("*"), list("shop") }, skipped: true, decision: "--deny-k8s-namespace"},
 		{name: "source replaces allow", options: func(o *Options) { o.AllowNamespaces, o.SourceNamespace = list("other"), "shop" }},
-		{name: "other source", options: func(o *Options) { o.SourceNamespace = "other" }, skipped: true, trail: "--k8s-source-namespace"},
+		{name: "other source", options: func(o *Options) { o.SourceNamespace = "other" }, skipped: true, decision: "--k8s-source-namespace"},
 		{name: "no ClusterIP", options: func(o *Options) { o.SyncClusterIP = false }, service: append(sync("true"), externalIPs("203.0.113.1")),
-			skipped: true, trail: "--sync-clusterip-services"},
-		{name: "ExternalName must opt in", service: with(externalName), skipped: true, trail: "ExternalName"},
+			skipped: true, decision: "--sync-clusterip-services"},
+		{name: "ExternalName must opt in", service: with(externalName), skipped: true, decision: "ExternalName"},
 	})
 }
 

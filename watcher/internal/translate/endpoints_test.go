@@ -20,7 +20,7 @@ import (
 func TestEndpointsOfSlices(t *testing.T) {
 	selector := func(s *corev1.Service) { s.Spec.Selector = map[string]string{"app": "web"} }
 	run(t, []scenario{
-		{name: "no slice", trail: "EndpointSlices found: 0"},
+		{name: "no slice", decision: "EndpointSlices found: 0"},
 		{name: "empty slice", objects: objects(slice())},
 		{name: "union of slices", objects: objects(slice(kube.NotReady(pod2)), slice(kube.Ready(pod1))),
 			want: list("198.18.0.1:8080", "198.18.0.2:8080 critical")},
@@ -39,7 +39,7 @@ func TestEndpointsOfSlices(t *testing.T) {
 		{name: "numbered target that the slice lacks so far", service: with(twoPorts, selector, kube.Annotation(annotationPort, "grpc")),
 			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:9090")},
 		{name: "named target that the slice lacks", service: with(twoPorts, selector),
-			objects: objects(sliceAt(kube.Ready(pod1), port("grpc", 9090))), unsettled: true, trail: `no port named "http": 1`},
+			objects: objects(sliceAt(kube.Ready(pod1), port("grpc", 9090))), incomplete: true, decision: `no port named "http": 1`},
 		{name: "per port", service: with(twoPorts, kube.Annotation(annotationPerPort, " True\n")),
 			objects: objects(sliceAt(kube.Ready(pod1), port("grpc", 9090), port("http", 8080))),
 			want:    list("198.18.0.1:8080", "grpc 198.18.0.1:9090", "http 198.18.0.1:8080")},
@@ -54,9 +54,9 @@ func TestSharedEndpoints(t *testing.T) {
 			want: list("203.0.113.1:80", "lb.example.com:80")},
 		{name: "load balancer without pods", service: with(balancer), objects: objects(slice()),
 			want: list("203.0.113.1:80 critical", "lb.example.com:80 critical")},
-		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))), trail: "no address yet"},
+		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))), decision: "no address yet"},
 		{name: "load balancer by endpoint", options: func(o *Options) { o.LoadBalancerEndpoints = true }, service: with(balancer),
-			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080"), trail: "--sync-lb-services-endpoints"},
+			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080"), decision: "--sync-lb-services-endpoints"},
 		{name: "address that Consul refuses", service: with(kube.LoadBalancer("0.0.0.0", "203.0.113.1")),
 			want: list("203.0.113.1:80"), warnings: list(`"0.0.0.0"`)},
 		{name: "external IPs win", service: with(twoPorts, kube.NodePort, externalIPs("203.0.113.9")),
@@ -79,13 +79,13 @@ func TestNodePort(t *testing.T) {
 	}
 	by := func(kind string) func(*Options) { return func(o *Options) { o.NodePortSync = kind } }
 	run(t, []scenario{
-		{name: "external only", service: service, objects: cluster(), want: list("203.0.113.1:30080"), trail: "--node-port-sync-type=ExternalOnly"},
+		{name: "external only", service: service, objects: cluster(), want: list("203.0.113.1:30080"), decision: "--node-port-sync-type=ExternalOnly"},
 		{name: "external first", options: by(" externalfirst"), service: service, objects: cluster(), want: list("192.0.2.2:30080 critical", "203.0.113.1:30080")},
 		{name: "internal only", options: by("InternalOnly"), service: service, objects: cluster(), want: list("192.0.2.1:30080", "192.0.2.2:30080 critical")},
 		{name: "named port", service: append(with(kube.Annotation(annotationPort, "grpc")), service...), objects: cluster(), want: list("203.0.113.1:30090")},
 		{name: "no usable node", service: service, objects: objects(kube.Node("b", "192.0.2.2", ""), slice(kube.OnNode("b", kube.Ready(pod1)))),
 			warnings: list("--node-port-sync-type=ExternalOnly")},
-		{name: "unknown node", service: service, objects: objects(slice(kube.OnNode("new", kube.Ready(pod1)))), unsettled: true, trail: "no such Node"},
+		{name: "unknown node", service: service, objects: objects(slice(kube.OnNode("new", kube.Ready(pod1)))), incomplete: true, decision: "no such Node"},
 	})
 }
 
@@ -124,7 +124,7 @@ func TestIPFamily(t *testing.T) {
 	node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: "2001:db8::a"})
 	run(t, []scenario{
 		{name: "all", objects: dual(), want: list("198.18.0.1:8080", "[2001:db8::1]:8080")},
-		{name: "ipv4", options: family("IPv4"), objects: dual(), want: list("198.18.0.1:8080"), trail: "--ip-family is ipv4: 1"},
+		{name: "ipv4", options: family("IPv4"), objects: dual(), want: list("198.18.0.1:8080"), decision: "--ip-family is ipv4: 1"},
 		{name: "ipv6 has no fallback", options: family("ipv6"), objects: objects(slice(kube.Ready(pod1)))},
 		{name: "primary", options: family("primary"), service: with(v6First), objects: dual(), want: list("[2001:db8::1]:8080")},
 		{name: "primary falls back", options: family("primary"), service: with(v6First), objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080")},
@@ -155,13 +155,13 @@ func TestIngress(t *testing.T) {
 		{name: "no ready pod", options: hosts, objects: objects(kube.Ingress("site", "a.example.com", "web"), slice(kube.NotReady(pod1))),
 			want: list("a.example.com:80 critical")},
 		{name: "a load balancer is not behind it", options: hosts, service: with(kube.LoadBalancer("203.0.113.1")), objects: behind(asIs), want: list("203.0.113.1:80")},
-		{name: "empty status", options: ips, objects: behind(func(i ingress, _ rule) { i.Status = networkingv1.IngressStatus{} }), want: pods, trail: "status has no IP"},
-		{name: "no http", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP = nil }), want: pods, trail: "no http section"},
-		{name: "no host", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "" }), want: pods, trail: "no host"},
-		{name: "wildcard", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "*.example.com" }), want: pods, trail: "wildcard"},
-		{name: "resource", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Backend.Service = nil }), want: pods, trail: "resource backend"},
-		{name: "other path", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Path = "/api" }), want: pods, trail: `no path "/"`},
-		{name: "a bad rule spoils no other", options: hosts, want: list("www.example.com:80"), trail: "rule 1 of Ingress site is skipped",
+		{name: "empty status", options: ips, objects: behind(func(i ingress, _ rule) { i.Status = networkingv1.IngressStatus{} }), want: pods, decision: "status has no IP"},
+		{name: "no http", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP = nil }), want: pods, decision: "no http section"},
+		{name: "no host", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "" }), want: pods, decision: "no host"},
+		{name: "wildcard", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "*.example.com" }), want: pods, decision: "wildcard"},
+		{name: "resource", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Backend.Service = nil }), want: pods, decision: "resource backend"},
+		{name: "other path", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Path = "/api" }), want: pods, decision: `no path "/"`},
+		{name: "a bad rule spoils no other", options: hosts, want: list("www.example.com:80"), decision: "rule 1 of Ingress site is skipped",
 			objects: behind(func(i ingress, _ rule) { i.Spec.Rules = slices.Insert(i.Spec.Rules, 0, networkingv1.IngressRule{}) })},
 	})
 }

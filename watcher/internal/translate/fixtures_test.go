@@ -23,11 +23,11 @@ type scenario struct {
 	service []kube.ServiceOption
 	objects []kube.Object
 
-	want      []string // as instances gives them
-	skipped   bool
-	unsettled bool
-	warnings  []string // part of each, in order
-	trail     string   // part of the trail
+	want       []string // as instances gives them
+	skipped    bool
+	incomplete bool
+	warnings   []string // part of each, in order
+	decision   string   // part of one of the decisions
 }
 
 func run(t *testing.T, scenarios []scenario) {
@@ -38,14 +38,14 @@ func run(t *testing.T, scenarios []scenario) {
 			if diff := cmp.Diff(s.want, instances(result)); diff != "" {
 				t.Errorf("instances (-want +got):\n%s", diff)
 			}
-			if skipped := result.Update == nil; skipped != s.skipped || result.Incomplete != s.unsettled {
-				t.Errorf("skipped is %t and unsettled %t", skipped, result.Incomplete)
+			if skipped := result.Update == nil; skipped != s.skipped || result.Incomplete != s.incomplete {
+				t.Errorf("skipped is %t and incomplete %t", skipped, result.Incomplete)
 			}
 			if !slices.EqualFunc(result.Warnings, s.warnings, strings.Contains) {
 				t.Errorf("warnings are %q, want %q", result.Warnings, s.warnings)
 			}
-			if trail := strings.Join(result.Decisions, "\n"); !strings.Contains(trail, s.trail) {
-				t.Errorf("the trail lacks %q:\n%s", s.trail, trail)
+			if all := strings.Join(result.Decisions, "\n"); !strings.Contains(all, s.decision) {
+				t.Errorf("the decisions lack %q:\n%s", s.decision, all)
 			}
 		})
 	}
