@@ -12,6 +12,7 @@ linters:
     - durationcheck
     - errorlint
     - forbidigo
+    - gocritic
     - intrange
     - misspell
     - nolintlint
@@ -38,6 +39,10 @@ linters:
       forbid:
         - pattern: ^synctest\.Test$
           msg: use bubble.Test, which does not crash the race detector
+    gocritic:
+      # A condition only asks: no change of state hides in an initialiser.
+      disable-all: true
+      enabled-checks: [initClause, sloppyReassign]
     nolintlint:
       require-explanation: true
       require-specific: true
