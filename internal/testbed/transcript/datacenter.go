@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,10 +22,12 @@ const txnPath = "/v1/txn"
 // datacenter is the model of Consul, showing what the writers do to it.
 type datacenter struct {
 	*model.Consul
-	output    *output
-	fences    *fences
-	showReads atomic.Bool
-	refused   sync.Map // of addresses
+	output     *output
+	fences     *fences
+	showReads  atomic.Bool
+	refused    sync.Map // of addresses
+	denied     sync.Map // of Consul names
+	unreadable sync.Map // of nodes
 
 	// transacting keeps a transaction together with the state before it.
 	transacting sync.Mutex
@@ -39,9 +42,18 @@ func newDatacenter(version model.Version, output *output) *datacenter {
 // refuse ADDRESS on|off
 func (w *world) refuse(c *command) { w.consul.refused.Store(c.word(), c.onOrOff()) }
 
+// deny CONSUL_NAME on|off
+func (w *world) deny(c *command) { w.consul.denied.Store(c.word(), c.onOrOff()) }
+
+// fail-reads NODE on|off
+func (w *world) failReads(c *command) { w.consul.unreadable.Store(c.word(), c.onOrOff()) }
+
 func (d *datacenter) vet(op model.Op) error {
 	if op.Service == nil {
 		return nil
+	}
+	if denied, _ := d.denied.Load(op.Service.Service.Name); denied == true {
+		return errors.New("Permission denied")
 	}
 	refused, _ := d.refused.Load(op.Service.Service.Address)
 	if refused == true {
@@ -64,6 +76,9 @@ func (d *datacenter) observe(entry model.Entry) {
 
 // serve answers any request but a transaction.
 func (d *datacenter) serve(writer string, request *http.Request) (*http.Response, error) {
+	if fails, _ := d.unreadable.Load(path.Base(request.URL.Path)); fails == true && !request.URL.Query().Has("filter") {
+		return nil, io.ErrUnexpectedEOF
+	}
 	if d.showReads.Load() {
 		d.showRead(writer, request)
 	}

@@ -20,6 +20,8 @@ func (w *world) status(c *command) {
 		f.count("held-services", cluster.GetHold().GetServiceCount())
 		f.count("leftovers", cluster.GetLeftoverCount())
 		f.count("rejections", cluster.GetStream().GetRejectionCount())
+		f.flag("stuck", cluster.GetStuck() != "")
+		f.flag("id-copied", len(cluster.GetRefusedClusters()) > 0)
 		lines = append(lines, join(enumText(cluster.GetState(), "LEASE_STATE_"), f.String()))
 	}
 	w.answerOperator(err, lines)

@@ -57,6 +57,9 @@ func recordFields(pair model.Pair) fields {
 		StaleSince      time.Time     `json:"stale_since"`
 		StaleMarked     bool          `json:"stale_marked"`
 		HeldSince       time.Time     `json:"held_since"`
+		Blank           []struct{}
+		Unsynced        time.Time `json:"unsynced_since"`
+		Refusal         string
 		Adopted         *struct{}
 	}
 	if err := json.Unmarshal(pair.Value, &record); err != nil {
@@ -73,6 +76,9 @@ func recordFields(pair model.Pair) fields {
 	f.flag("stale", !record.StaleSince.IsZero())
 	f.flag("stale-marked", record.StaleMarked)
 	f.flag("held", !record.HeldSince.IsZero())
+	f.flag("grace", len(record.Blank) > 0)
+	f.flag("unsynced", !record.Unsynced.IsZero())
+	f.flag("refused", record.Refusal != "")
 	f.flag("adopted", record.Adopted != nil)
 	return f
 }

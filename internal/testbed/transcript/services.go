@@ -31,8 +31,8 @@ func updatesOf(c *command, defined map[string]bool) (updates []*rollcallv1.Servi
 	return updates
 }
 
-// updateOf reads ADDRESS, ADDRESS=unready, -ADDRESS, name=CONSUL_NAME, tag=TAG,
-// removed and refused.
+// updateOf reads ADDRESS, ADDRESS=unready, -ADDRESS, name=CONSUL_NAME, prefix=PREFIX,
+// tag=TAG, removed and refused. See endpointOf for the kinds of address.
 func updateOf(c *command, name string, words []string, defined bool) *rollcallv1.ServiceUpdate {
 	update := &rollcallv1.ServiceUpdate{Service: namespace + "/" + name}
 	definition := &rollcallv1.Definition{ConsulName: name, Tags: []string{syncTag}}
@@ -49,15 +49,45 @@ func updateOf(c *command, name string, words []string, defined bool) *rollcallv1
 			update.State = &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: "an annotation is invalid"}}
 		case key == "name":
 			definition.ConsulName, update.State = value, define
+		case key == "prefix":
+			definition.ConsulName, update.State = value+name, define
 		case key == "tag":
 			definition.Tags, update.State = append(definition.Tags, value), define
 		case strings.HasPrefix(word, "-"):
-			update.RemovedEndpoints = append(update.RemovedEndpoints, &rollcallv1.Endpoint{Address: word[1:], Port: port})
-		case strings.Contains(key, ".") && (value == "" || value == "unready"):
-			update.Endpoints = append(update.Endpoints, &rollcallv1.Endpoint{Address: key, Port: port, Ready: value == ""})
+			update.RemovedEndpoints = append(update.RemovedEndpoints, endpointOf(c, word[1:]))
+		case strings.ContainsAny(key, ".:") && (value == "" || value == "unready"):
+			endpoint := endpointOf(c, key)
+			endpoint.Ready = value == ""
+			update.Endpoints = append(update.Endpoints, endpoint)
 		default:
 			c.fail("not understood: %q", word)
 		}
 	}
 	return update
+}
+
+// endpointOf reads a pod's ADDRESS, or KIND:ADDRESS with the kinds lb, ingress, node
+// (an external address), internal (the same node's fallback) and fallback (a pod in
+// place of an Ingress). The address may be "blank".
+func endpointOf(c *command, word string) *rollcallv1.Endpoint {
+	kind, address, hasKind := strings.Cut(word, ":")
+	if !hasKind {
+		return &rollcallv1.Endpoint{Address: word, Port: port}
+	}
+	endpoint := &rollcallv1.Endpoint{Address: address, Port: port, Fallback: kind == "internal" || kind == "fallback"}
+	switch kind {
+	case "lb":
+		endpoint.Kind = rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER
+	case "ingress":
+		endpoint.Kind = rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS
+	case "node", "internal":
+		endpoint.Kind, endpoint.NodeName = rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, "worker"
+	case "fallback":
+	default:
+		c.fail("no such kind of address: %q", kind)
+	}
+	if address == "blank" {
+		endpoint.Address, endpoint.AddressUnknown = "", true
+	}
+	return endpoint
 }

@@ -32,6 +32,8 @@ var commands = map[string]func(*world, *command){
 	"deliver-txn": (*world).deliverTxn,
 	"outage":      (*world).outage,
 	"refuse":      (*world).refuse,
+	"deny":        (*world).deny,
+	"fail-reads":  (*world).failReads,
 
 	"register":    (*world).register,
 	"deregister":  (*world).deregister,

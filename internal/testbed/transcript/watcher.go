@@ -43,7 +43,7 @@ func (w *world) hello(c *command) {
 }
 
 // helloOf reads [uid=UID] [node=NAME] [capacity=N] [adopt] [ttl=DURATION]
-// [on-stale=ACTION] [expire-after=DURATION].
+// [on-stale=ACTION] [expire-after=DURATION] [grace=DURATION].
 func helloOf(c *command) *rollcallv1.Hello {
 	action, known := rollcallv1.StaleAction_value["STALE_ACTION_"+strings.ToUpper(c.option("on-stale", "unspecified"))]
 	if !known {
@@ -55,6 +55,7 @@ func helloOf(c *command) *rollcallv1.Hello {
 		ClusterUid:      c.option("uid", "original"),
 		NodeName:        c.option("node", ""),
 		NodeCapacity:    c.number("capacity"),
+		AddressGrace:    unsetIfZero(c.duration("grace")),
 		Lease: &rollcallv1.LeasePolicy{
 			Ttl:         unsetIfZero(c.duration("ttl")),
 			OnStale:     rollcallv1.StaleAction(action),

@@ -21,7 +21,7 @@ type writerProcess struct {
 	stop   context.CancelFunc
 }
 
-// start WRITER [reap-hold=DURATION] [audit-interval=DURATION]
+// start WRITER [max-instances=N] [reap-hold=DURATION] [audit-interval=DURATION]
 func (w *world) startWriter(c *command) {
 	name := c.word()
 	if w.writers[name] != nil {
@@ -36,6 +36,7 @@ func (w *world) startWriter(c *command) {
 	config := server.Config{
 		Writer: writer.New(writer.Config{
 			Consul: consul, Address: name, ReapHold: c.duration("reap-hold"), AuditInterval: c.duration("audit-interval"),
+			MaxInstances: int(c.number("max-instances")),
 		}),
 		Address:   name,
 		Listeners: []*server.Listener{listener},
