@@ -117,7 +117,10 @@ func TestAHoldOutlastsItsWriterAndItsEndPlansAfresh(t *testing.T) {
 		t.Errorf("the hold began at %v, and now at %v", since, now)
 	}
 	s.delta(numbered(1)...).awaitAck()
-	eventually(t, w.holds(1))
+	check(t, s.receiveUntil(func(r *rollcallv1.SyncResponse) bool { return r.GetSnapshotRequest() != nil }))
+	check(t, w.holds(14)())
+	s.snapshot(numbered(1)...).awaitAck()
+	check(t, w.holds(1)())
 	if held := time.Since(since); held < duration {
 		t.Errorf("the hold ended after %v", held)
 	}

@@ -38,6 +38,39 @@ groups:
           summary: Cluster {{ $labels.cluster }} will lose {{ $value }} instances when its hold ends.
           runbook: operations.md#removals-are-held
 
+      - alert: RollcallClusterStuck
+        expr: max by (cluster) (rollcall_writer_cluster_stuck and on (job, instance) rollcall_writer_consul_up == 1) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} gets nowhere, so the catalog may be wrong.
+          runbook: operations.md#a-cluster-is-stuck
+
+      # The default grace lasts 5 minutes.
+      - alert: RollcallAddressesBlank
+        expr: max by (cluster) (rollcall_writer_cluster_instances_in_grace) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} will lose {{ $value }} instances unless their addresses come back.
+          runbook: operations.md#an-address-has-gone-blank
+
+      - alert: RollcallStaleTwin
+        expr: max by (cluster) (rollcall_writer_cluster_stale_twins and on (job, instance) rollcall_writer_consul_up == 1) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} also has instances under an ID that it no longer uses.
+          runbook: operations.md#a-cluster-has-a-stale-twin
+
+      - alert: RollcallClusterIDCopied
+        expr: max by (cluster) (rollcall_writer_cluster_id_copied) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Another cluster uses the ID {{ $labels.cluster }}, and is not synced.
+          runbook: operations.md#a-cluster-is-stale-or-not-connected
+
       - alert: RollcallChangesLate
         expr: max by (cluster) (rollcall_writer_cluster_lag_seconds) > 30
         for: 5m

@@ -51,6 +51,27 @@ tests:
           - {labels: '{alertname="RollcallWatcherNotSyncing",instance="alone"}', value: 1}
           - {labels: '{alertname="RollcallCertificateExpiring",instance="w1"}', value: 1}
 
+  - name: what is wrong under a live lease fires only if it lasts
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x20}
+      - {series: 'rollcall_writer_cluster_stuck{instance="w1",cluster="a"}', values: 1x20}
+      - {series: 'rollcall_writer_cluster_stuck{instance="w1",cluster="brief"}', values: 0x18 1 1}
+      - {series: 'rollcall_writer_cluster_instances_in_grace{instance="w1",cluster="b"}', values: 0x17 15 15 15}
+      - {series: 'rollcall_writer_cluster_instances_in_grace{instance="w1",cluster="brief"}', values: 0x19 15}
+      - {series: 'rollcall_writer_cluster_stale_twins{instance="w1",cluster="c"}', values: 1x20}
+      - {series: 'rollcall_writer_cluster_stale_twins{instance="w1",cluster="brief"}', values: 0x18 1 1}
+      - {series: 'rollcall_writer_cluster_id_copied{instance="w1",cluster="d"}', values: 1x20}
+      - {series: 'rollcall_writer_cluster_id_copied{instance="w1",cluster="brief"}', values: 0x18 1 1}
+    promql_expr_test:
+      - expr: sum by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RollcallClusterStuck",cluster="a"}', value: 1}
+          - {labels: '{alertname="RollcallAddressesBlank",cluster="b"}', value: 1}
+          - {labels: '{alertname="RollcallStaleTwin",cluster="c"}', value: 1}
+          - {labels: '{alertname="RollcallClusterIDCopied",cluster="d"}', value: 1}
+
   - name: the last writer vanishes
     interval: 1m
     input_series:

@@ -12,7 +12,7 @@ type (
 	update  = rollcallv1.ServiceUpdate
 )
 
-var testLimits = Limits{Cluster: "east", MaxInstances: 4, AllowsName: func(name string) bool { return name != "forbidden" }}
+var testLimits = Limits{Cluster: "east", MaxInstances: 2, AllowsName: func(name string) bool { return name != "forbidden" }}
 
 func begin(sequence uint64) *request {
 	return &request{Message: &rollcallv1.SyncRequest_SnapshotBegin{SnapshotBegin: &rollcallv1.SnapshotBegin{Sequence: sequence}}}

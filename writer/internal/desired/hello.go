@@ -45,7 +45,7 @@ func Hello(hello *rollcallv1.Hello) (*rollcallv1.Hello, error) {
 		checkIdentity(hello),
 		checkPlacement(hello),
 		checkSettings(hello),
-		fill(&hello.AddressGrace, "address_grace", 0, 0, maxLeaseTime),
+		fill(new(hello.AddressGrace), "address_grace", 0, 0, maxLeaseTime), // checked, and left unset if it is
 		fill(&lease.Ttl, "lease.ttl", rules.DefaultLeaseTTL, rules.MinLeaseTTL, maxLeaseTime),
 		fill(&lease.ExpireAfter, "lease.expire_after", rules.DefaultExpireAfter, 0, maxLeaseTime),
 	)

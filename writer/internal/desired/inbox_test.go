@@ -106,10 +106,10 @@ func TestAMalformedStreamGetsItsStatusAndChangesNothing(t *testing.T) {
 		{[]*request{delta(2, remove("web"), define("a/b"))}, invalid, "namespace/name"},
 		{[]*request{delta(2, with(remove("web"), func(u *update) { u.Endpoints = endpoints(1) }))}, invalid, "beside a refusal or a removal"},
 		{[]*request{delta(2, with(upsert("web", 1), func(u *update) { u.Endpoints[0].Kind = 99 }))}, invalid, "unknown kind 99"},
-		{[]*request{delta(2, upsert("web", 1, 2, 3))}, exhausted, "4 instances"},
-		{[]*request{begin(2), chunk(define("db", 1, 2, 3, 4, 5))}, exhausted, "4 instances"},
-		{[]*request{begin(2), chunk(define("a"), define("b"), define("c"), define("d"), define("e"))}, exhausted, "4 Services"},
-		{[]*request{part(2, upsert("web", 1, 2, 3, 4, 5)), part(2, upsert("web", 1, 2, 3, 4, 5))}, exhausted, "4 instances"},
+		{[]*request{delta(2, upsert("web", 1, 2, 3))}, exhausted, "twice the 2 instances"},
+		{[]*request{begin(2), chunk(define("db", 1, 2, 3, 4, 5))}, exhausted, "twice the 2 instances"},
+		{[]*request{begin(2), chunk(define("a"), define("b"), define("c"), define("d"), define("e"))}, exhausted, "twice the 2 Services"},
+		{[]*request{part(2, upsert("web", 1, 2, 3, 4, 5)), part(2, upsert("web", 1, 2, 3, 4, 5))}, exhausted, "twice the 2 instances"},
 	} {
 		t.Run(c.text, func(t *testing.T) {
 			in, last := synced(t), len(c.requests)-1
@@ -145,6 +145,7 @@ func TestAFaultInOneServiceIsAProblemAndRemovesNothing(t *testing.T) {
 		{definition(func(d *rollcallv1.Definition) { d.Meta = map[string]string{"rollcall-cluster": "west"} }), omitted, "reserved prefix", 2, 0},
 		{with(upsert("web", 80), func(u *update) { u.Endpoints[0].Zone = strings.Repeat("z", 513) }), omitted, "512 bytes", 1, 1},
 		{with(upsert("web", 82), func(u *update) { u.Endpoints[0].Address = "0.0.0.0" }), omitted, "Consul refuses", 2, 1},
+		{with(upsert("web", 82), func(u *update) { u.Endpoints[0].AddressUnknown = true }), omitted, "both an address", 2, 1},
 		{upsert("web", 70000), omitted, "port 70000", 2, 1},
 	} {
 		t.Run(c.text, func(t *testing.T) {
@@ -159,5 +160,18 @@ func TestAFaultInOneServiceIsAProblemAndRemovesNothing(t *testing.T) {
 				t.Errorf("emptied %v, with %d wanted and %d spared", web.Emptied(), len(web.Wanted), len(web.Spared))
 			}
 		})
+	}
+}
+
+func TestAForbiddenNameWithoutEndpointsIsNothingToReject(t *testing.T) {
+	in := synced(t)
+	forbidden := with(define("kubernetes"), func(u *update) { u.GetDefinition().ConsulName = "forbidden" })
+	receive(t, in, delta(2, forbidden))
+	if got, _ := in.Drain(); len(got.Services["shop/kubernetes"].Problems) > 0 || !got.Services["shop/kubernetes"].Emptied() {
+		t.Errorf("without endpoints it is %+v", got.Services["shop/kubernetes"])
+	}
+	receive(t, in, delta(3, upsert("kubernetes", 443)))
+	if got, _ := in.Drain(); len(got.Services["shop/kubernetes"].Problems) != 1 || len(got.Services["shop/kubernetes"].Wanted) > 0 {
+		t.Errorf("with an endpoint it is %+v", got.Services["shop/kubernetes"])
 	}
 }

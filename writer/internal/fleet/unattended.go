@@ -77,7 +77,7 @@ func (f *Fleet) timersFor(listing []record.Entry, before map[string]*timer, now 
 	only := f.listed(f.OnlyCluster)
 	for _, entry := range listing {
 		// The one cluster's records under its earlier IDs have nobody else to tend them.
-		mayTend := f.OnlyCluster == "" || only.Index != 0 && entry.UID == only.UID
+		mayTend := f.OnlyCluster == "" || f.OnlyCluster == entry.Cluster || only.UID != "" && only.UID == entry.UID
 		if entry.Err != nil || !mayTend {
 			continue
 		}

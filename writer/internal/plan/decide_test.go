@@ -30,7 +30,7 @@ func liveInput(t *testing.T) *Input {
 	n.putUnmarked("legacy", "192.0.2.9")
 	stored, _ := n.read(ours)
 	return &Input{
-		State: NewState(Adoption{}), Cluster: ours, Layout: LayoutOf(ours, node, 0), ReapHold: time.Hour,
+		State: NewState(Adoption{}, record.Record{}), Cluster: ours, Layout: LayoutOf(ours, node, 0), ReapHold: time.Hour,
 		Now: epoch, Renewed: epoch, Watched: epoch.Add(-24 * time.Hour),
 		Record: record.Record{Nodes: []string{node}, Lease: record.LeasePolicy{TTL: time.Minute, OnStale: record.Critical, ExpireAfter: time.Hour}},
 		Stored: stored, Trusted: true, Listings: map[string]*consul.Contents{node: n.contents()},
@@ -39,7 +39,7 @@ func liveInput(t *testing.T) *Input {
 
 // replaceWeb is a snapshot that replaces the pod of a/web, and leaves a/db as it is.
 func replaceWeb(in *Input) {
-	in.Receive(desired.Update{Snapshot: 1, Services: map[string]*desired.Service{
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{
 		"a/web": wanted(ours, "a/web", pod("192.0.2.3", true)), "a/db": wanted(ours, "a/db", pod("192.0.2.2", true)),
 	}})
 }
@@ -78,7 +78,7 @@ func TestDecideMeetsEachGoalAndChangesNoInput(t *testing.T) {
 		stale     = func(in *Input) { in.Renewed, in.Record.StaleSince = time.Time{}, epoch }
 		hourLater = func(in *Input) { in.Now = epoch.Add(time.Hour) }
 		keep      = func(in *Input) { in.Record.Lease.OnStale = record.Keep }
-		held      = func(in *Input) { in.held, in.dirty = map[string]bool{"a/db": true}, map[string]Reason{} }
+		held      = func(in *Input) { in.held, in.dirty = hold{"a/db": {"web": {since: epoch}}}, map[string]Reason{} }
 		adopting  = func(in *Input) { in.Adoption = AdoptionOf("k8s", in.Layout, record.Adoption{}) }
 		adopted   = func(in *Input) { in.Scope = record.Adoption{Node: node, Tag: "k8s", Index: 100} }
 		alsoPurge = func(in *Input) { in.AlsoPurge = in.Stored.Node(node).Adoptable }
@@ -159,7 +159,7 @@ func TestAdditionsGoToTheFirstNodeWithRoom(t *testing.T) {
 	} {
 		in := liveInput(t)
 		in.Layout.Capacity = capacity
-		in.Receive(desired.Update{Snapshot: 1, Services: map[string]*desired.Service{
+		in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{
 			"a/new": wanted(ours, "a/new", pod("192.0.2.4", true), pod("192.0.2.5", true), pod("192.0.2.6", true)),
 		}})
 		p := decide(t, in)
@@ -231,6 +231,8 @@ func TestStatus(t *testing.T) {
 		{notReady, catalog.Ready, [3]catalog.Health{catalog.NotReady, catalog.NotReady, catalog.NotReady}},
 		{unknown, catalog.Ready, [3]catalog.Health{catalog.Ready, catalog.StaleWarning, catalog.StaleCritical}},
 		{unknown, catalog.NotReady, [3]catalog.Health{catalog.NotReady, catalog.NotReady, catalog.NotReady}},
+		{unknown, catalog.StaleWarning, [3]catalog.Health{catalog.StaleWarning, catalog.StaleWarning, catalog.StaleCritical}},
+		{unknown, catalog.StaleCritical, [3]catalog.Health{catalog.StaleCritical, catalog.StaleCritical, catalog.StaleCritical}},
 		{unknown, byHand, [3]catalog.Health{byHand, byHand, byHand}},
 	} {
 		for i, onStale := range []record.StaleAction{"", record.Warning, record.Critical} {

@@ -70,37 +70,6 @@ func TestPostponedRemovalsPassOnlyWhileTheirEndpointIsReady(t *testing.T) {
 	expectChanges(t, planner.Postpone(renamed, planner.Service(renamed, stored).Removals), "HEALTH 192.0.2.2 passing")
 }
 
-func TestHold(t *testing.T) {
-	for _, test := range []struct {
-		present, missing, explicit int
-		holding                    bool
-		want                       int
-	}{
-		{present: 10, missing: 10},
-		{present: 11, missing: 11, want: 11},
-		{present: 22, missing: 11},
-		{present: 21, missing: 11, want: 11},
-		{present: 21, missing: 11, explicit: 1},
-		{present: 100, missing: 11, holding: true, want: 11},
-		{present: 100, missing: 10, holding: true},
-	} {
-		var present []string
-		want, explicit := map[string]*desired.Service{}, map[string]bool{}
-		for i := range test.present {
-			name := fmt.Sprint("a/s", i)
-			present = append(present, name)
-			if i >= test.missing {
-				want[name] = wanted(ours, name, pod("192.0.2.1", true))
-			} else if i < test.explicit {
-				explicit[name] = true
-			}
-		}
-		if got := len(Hold(present, want, explicit, test.holding)); got != test.want {
-			t.Errorf("%+v: %d are held", test, got)
-		}
-	}
-}
-
 func TestLayoutKnowsItsNodes(t *testing.T) {
 	layout := LayoutOf("east", "", 0)
 	for name, want := range map[string]bool{

@@ -1,0 +1,37 @@
+package plan
+
+import (
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/rollcall/rollcall/writer/internal/desired"
+)
+
+func TestNoPlanPassesTheLimitOrShrinksAServiceForIt(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		in, n := liveInput(t), newNode(rt)
+		n.sync(ours, drawCluster(rt, ours))
+		in.Stored, _ = n.read(ours)
+		_, before := in.Stored.Size()
+		in.MaxInstances = rapid.IntRange(1, 12).Draw(rt, "limit")
+		want := drawCluster(rt, ours)
+		in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: want})
+		p := settle(t, in)
+		n.apply(p.Writes.Fresh, p.Removals(nil).Fresh)
+		in.Committed(p, Stage{}, nil, epoch)
+
+		after, _ := n.read(ours)
+		_, total := after.Size()
+		if total > max(in.MaxInstances, before) {
+			rt.Fatalf("%d instances became %d, with a limit of %d", before, total, in.MaxInstances)
+		}
+		for service, s := range want {
+			had, has, rejected := len(in.Stored.Of(service)), len(after.Of(service)), len(in.Problems(service)) > 0
+			fits := total-has+len(s.Wanted) <= in.MaxInstances || len(s.Wanted) <= had
+			if rejected && (has != had || fits) || !rejected && has != len(s.Wanted) {
+				rt.Fatalf("%s had %d, wants %d and has %d of %d; rejected: %v", service, had, len(s.Wanted), has, total, rejected)
+			}
+		}
+	})
+}
