@@ -13,7 +13,7 @@ func TestOneServicePastTheLimitIsRejectedAndTheRestSync(t *testing.T) {
 	c.deploy("batch", podIPs(0, 6)...)
 	watcher := c.watcher(writer.Address, "--lease-ttl=3s")
 	w.await("web", passing("192.0.2.1")...)
-	eventually(t, c.events("batch", [2]string{"Rejected", "--max-instances"}))
+	eventually(t, c.events("batch", [2]string{"SyncRejected", "--max-instances"}))
 	w.cli(writer.Address)("status", "east").exits(t, 3, "batch", "past the 5 instances")
 
 	c.deploy("batch", podIPs(0, 3)...)
