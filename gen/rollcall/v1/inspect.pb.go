@@ -1464,8 +1464,10 @@ type PlanResponse struct {
 	// Instances that adoption would match to no Service, and leave in place.
 	Leftovers []*Instance `protobuf:"bytes,3,rep,name=leftovers,proto3" json:"leftovers,omitempty"`
 	// Signs that syncing would not go as intended, each with its cure.
-	Warnings      []string     `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	Summary       *PlanSummary `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	Warnings []string     `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Summary  *PlanSummary `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	// As in a Welcome. They come with the summary.
+	Capabilities  []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1531,6 +1533,13 @@ func (x *PlanResponse) GetWarnings() []string {
 func (x *PlanResponse) GetSummary() *PlanSummary {
 	if x != nil {
 		return x.Summary
+	}
+	return nil
+}
+
+func (x *PlanResponse) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
 	}
 	return nil
 }
@@ -1744,7 +1753,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x0esnapshot_begin\x18\x02 \x01(\v2\x1a.rollcall.v1.SnapshotBeginH\x00R\rsnapshotBegin\x12C\n" +
 	"\x0esnapshot_chunk\x18\x03 \x01(\v2\x1a.rollcall.v1.SnapshotChunkH\x00R\rsnapshotChunk\x12=\n" +
 	"\fsnapshot_end\x18\x04 \x01(\v2\x18.rollcall.v1.SnapshotEndH\x00R\vsnapshotEndB\t\n" +
-	"\amessage\"\xfa\x01\n" +
+	"\amessage\"\x9e\x02\n" +
 	"\fPlanResponse\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.rollcall.v1.ChangeR\achanges\x126\n" +
 	"\n" +
@@ -1752,7 +1761,8 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"rejections\x123\n" +
 	"\tleftovers\x18\x03 \x03(\v2\x15.rollcall.v1.InstanceR\tleftovers\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x122\n" +
-	"\asummary\x18\x05 \x01(\v2\x18.rollcall.v1.PlanSummaryR\asummary\"\xb7\x01\n" +
+	"\asummary\x18\x05 \x01(\v2\x18.rollcall.v1.PlanSummaryR\asummary\x12\"\n" +
+	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\"\xb7\x01\n" +
 	"\vPlanSummary\x12\x12\n" +
 	"\x04kept\x18\x01 \x01(\rR\x04kept\x12\x18\n" +
 	"\aadopted\x18\x02 \x01(\rR\aadopted\x12\x18\n" +
