@@ -88,7 +88,7 @@ func TestEveryChartValueReachesARealFlag(t *testing.T) {
 		ofCluster = `k8s-default-sync=false allow-k8s-namespace=shop,bank deny-k8s-namespace=lab k8s-source-namespace=shop
 			sync-clusterip-services=false sync-lb-services-endpoints=true node-port-sync-type=InternalOnly enable-ingress=true
 			loadbalancer-ips=true add-k8s-namespace-suffix=false consul-service-prefix=eu- consul-k8s-tag=eu-1 consul-node-name=k8s-sync-eu
-			cluster-id=prod-eu ip-family=ipv6 node-capacity=2000000 resync-interval=1h lease-ttl=1m on-stale=warning expire-after=0 `
+			cluster-id=prod-eu ip-family=ipv6 node-capacity=2000000 resync-interval=1h address-grace=0 lease-ttl=1m on-stale=warning expire-after=0 `
 		ofConsul = `consul-address=$(HOST_IP):8501 consul-datacenter=dc2 consul-auth-method=kubernetes consul-tls=true
 			consul-tls-server-name=client.dc2.consul consul-client-key=/etc/rollcall/consul-client/tls.key audit-interval=7s reap-hold=1h `
 	)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 
@@ -25,6 +26,9 @@ type Options = translate.Options
 
 // DefaultOptions returns the defaults of the selection and naming flags.
 func DefaultOptions() Options { return translate.DefaultOptions() }
+
+// DefaultAddressGrace is the default of --address-grace.
+const DefaultAddressGrace = 5 * time.Minute
 
 // Config sets up a Watcher. Kubernetes and Options are required, and to Run also
 // Writers and transport credentials among the DialOptions.
@@ -48,6 +52,10 @@ type Config struct {
 	Adopt bool
 	// ResyncInterval is stream.DefaultResyncInterval if zero.
 	ResyncInterval time.Duration
+	// AddressGrace is how long an instance stays after the address of its load
+	// balancer, Ingress or node has gone blank. Zero is not at all; the command
+	// line's default is DefaultAddressGrace.
+	AddressGrace time.Duration
 	// Election, if set, makes this watcher one of several, of which one syncs.
 	Election *Election
 
@@ -83,6 +91,9 @@ func (c Config) clean() (Config, error) {
 	if c.ResyncInterval < 0 {
 		errs = append(errs, fmt.Errorf("--resync-interval is %v; it must be positive", c.ResyncInterval))
 	}
+	if c.AddressGrace < 0 {
+		errs = append(errs, fmt.Errorf("--address-grace is %v; it must be positive, or 0 for none", c.AddressGrace))
+	}
 	if e := c.Election; e != nil && (validation.IsDNS1123Label(e.Namespace) != nil || validation.IsDNS1123Subdomain(e.Name) != nil) {
 		errs = append(errs, fmt.Errorf("--leader-elect-namespace %q and --leader-elect-name %q must be lower-case DNS names", e.Namespace, e.Name))
 	}
@@ -111,6 +122,9 @@ func (c Config) hello(uid string) *rollcallv1.Hello {
 	}
 	if c.Adopt {
 		hello.Adoption = &rollcallv1.Adoption{SyncTag: c.Options.Tag}
+	}
+	if c.AddressGrace > 0 {
+		hello.AddressGrace = durationpb.New(c.AddressGrace)
 	}
 	return hello
 }

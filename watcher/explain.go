@@ -67,7 +67,7 @@ func explanationOf(service string, result translate.Result) Explanation {
 	} else if d := result.Update.GetDefinition(); d != nil {
 		e.Verdict, e.Tags, e.Meta, e.Weight = "synced", d.GetTags(), d.GetMeta(), max(d.GetWeight(), 1)
 	}
-	for _, endpoint := range result.Update.GetEndpoints() {
+	for _, endpoint := range result.Instances() {
 		e.Instances = append(e.Instances, instanceOf(result.ConsulName, endpoint))
 	}
 	return e

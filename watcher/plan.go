@@ -20,12 +20,18 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 	if err := w.mirror.Load(ctx); err != nil {
 		return nil, err
 	}
-	source := &staticSource{Mirror: w.mirror}
+	source := &staticSource{Mirror: w.mirror, warnings: map[string][]string{}}
 	plan, err := stream.Plan(ctx, writer, w.config.hello(uid), source)
 	if err != nil {
 		return nil, err
 	}
-	plan.Rejections = append(plan.Rejections, source.warnings...)
+	for _, service := range source.Services() {
+		for _, warning := range source.warnings[service] {
+			plan.Rejections = append(plan.Rejections, &rollcallv1.Rejection{
+				Service: service, Reason: rollcallv1.RejectionReason_REJECTION_REASON_PART_OMITTED, Message: warning,
+			})
+		}
+	}
 	return plan, nil
 }
 
@@ -33,17 +39,13 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 // no Events.
 type staticSource struct {
 	*mirror.Mirror
-	warnings []*rollcallv1.Rejection
+	warnings map[string][]string // by Service
 }
 
 func (*staticSource) Current() bool { return true }
 
-func (l *staticSource) Describe(key string) *rollcallv1.ServiceUpdate {
-	_, result := l.Translate(key)
-	for _, warning := range result.Warnings {
-		l.warnings = append(l.warnings, &rollcallv1.Rejection{
-			Service: key, Reason: rollcallv1.RejectionReason_REJECTION_REASON_PART_OMITTED, Message: warning,
-		})
-	}
+func (s *staticSource) Describe(key string) *rollcallv1.ServiceUpdate {
+	_, result := s.Translate(key)
+	s.warnings[key] = result.Warnings
 	return result.Update
 }

@@ -137,7 +137,7 @@ func (w *Watcher) Ready() error {
 
 func (w *Watcher) rejected(rejection *rollcallv1.Rejection) {
 	if service := w.mirror.Service(rejection.GetService()); service != nil {
-		w.reporter.Rejected(service, rejection.GetMessage())
+		w.reporter.Rejected(service, rejection)
 	}
 }
 

@@ -47,6 +47,8 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	flags.Uint32Var(&f.NodeCapacity, "node-capacity", 0, "instances per Consul node, past which NAME--2 and so on are used; 0 means 1000, or no limit for a named node")
 	flags.BoolVar(&f.Adopt, "adopt", f.Adopt, "take over, in place, what consul-k8s sync-catalog registered on the node with this tag")
 	flags.DurationVar(&f.ResyncInterval, "resync-interval", stream.DefaultResyncInterval, "time between full snapshots")
+	flags.DurationVar(&f.AddressGrace, "address-grace", watcher.DefaultAddressGrace,
+		"how long an instance stays after the address of its load balancer, Ingress or node has gone blank; 0 is not at all")
 
 	flags.DurationVar(&f.ttl, "lease-ttl", rules.DefaultLeaseTTL, "time without a healthy watcher after which the cluster is stale; at least 3s")
 	settings.Choice(cmd, &f.onStale, "on-stale", "what becomes of a stale cluster's passing checks", "keep", "warning", "critical")

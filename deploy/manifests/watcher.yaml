@@ -163,6 +163,8 @@ spec:
               value: "/etc/rollcall/tls/tls.key"
             - name: ROLLCALL_ADD_K8S_NAMESPACE_SUFFIX
               value: "true"
+            - name: ROLLCALL_ADDRESS_GRACE
+              value: "5m"
             - name: ROLLCALL_ALLOW_K8S_NAMESPACE
               value: "*"
             - name: ROLLCALL_CONSUL_K8S_TAG

@@ -31,6 +31,7 @@ cluster:
   ipFamily: ipv6
   nodeCapacity: 2000000
   resyncInterval: 1h
+  addressGrace: 0
   leaseTTL: 1m
   onStale: warning
   expireAfter: 0

@@ -27,6 +27,9 @@ func (c Console) json() bool { return c.Format == output.JSONFormat }
 
 // enumName returns an enum value's short name: "passing" for HEALTH_PASSING.
 func enumName(value fmt.Stringer) string {
+	if value == rollcallv1.RejectionReason_REJECTION_REASON_ADDRESS_UNKNOWN {
+		return "address unknown"
+	}
 	name := value.String()
 	if strings.HasSuffix(name, "_UNSPECIFIED") {
 		return ""

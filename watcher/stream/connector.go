@@ -39,6 +39,8 @@ type writer struct {
 	// failures and logged start again when any stream makes progress.
 	failures int
 	logged   logonce.Causes
+	// lacking holds the capabilities whose absence has been logged.
+	lacking logonce.Causes
 }
 
 // delay returns how long to wait before dialling the writer.
@@ -166,6 +168,7 @@ func (c *connector) open(ctx context.Context, d dialResult) (*session, error) {
 		s.close()
 		return nil, err
 	}
+	s.features = c.agree(d.writer, welcome)
 	if !c.welcomeLogged {
 		c.log.Info("connected to the writer", "writer", d.writer.address, "node", welcome.GetNodeName())
 	}

@@ -15,6 +15,23 @@ import (
 // Plan asks a writer what syncing the source would do, and merges the parts of
 // its answer. The source must be complete.
 func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, source Source) (*rollcallv1.PlanResponse, error) {
+	// Only an answer tells what the writer understands, so the first request uses
+	// no feature. It is repeated if that left something out.
+	restricted := false
+	plan, err := askForPlan(ctx, conn, hello, source.Services(), func(service string) *rollcallv1.ServiceUpdate {
+		update := source.Describe(service)
+		restricted = restricted || usesGrace(update)
+		return features{}.restrict(update)
+	})
+	if err != nil || !restricted || !featuresOf(hello, plan.GetCapabilities()).grace {
+		return plan, err
+	}
+	return askForPlan(ctx, conn, hello, source.Services(), source.Describe)
+}
+
+type describeFunc = func(service string) *rollcallv1.ServiceUpdate
+
+func askForPlan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, services []string, describe describeFunc) (*rollcallv1.PlanResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	call, err := rollcallv1.NewInspectServiceClient(conn).Plan(ctx)
@@ -22,7 +39,7 @@ func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.
 		return nil, err
 	}
 	// If the stream has ended, Send returns io.EOF and the next Recv says why.
-	if err := sendPlanRequest(call, hello, source); err != nil && !errors.Is(err, io.EOF) {
+	if err := sendPlanRequest(call, hello, services, describe); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	plan := &rollcallv1.PlanResponse{}
@@ -38,14 +55,14 @@ func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.
 	return plan, nil
 }
 
-func sendPlanRequest(call rollcallv1.InspectService_PlanClient, hello *rollcallv1.Hello, source Source) error {
+func sendPlanRequest(call rollcallv1.InspectService_PlanClient, hello *rollcallv1.Hello, services []string, describe describeFunc) error {
 	hello = proto.CloneOf(hello)
 	hello.ProtocolVersion = rules.ProtocolVersion
 	if err := call.Send(&rollcallv1.PlanRequest{Message: &rollcallv1.PlanRequest_Hello{Hello: hello}}); err != nil {
 		return err
 	}
 	send := func(r *rollcallv1.SyncRequest) error { return call.Send(asPlanRequest(r)) }
-	if err := writeSnapshot(1, source.Services(), source.Describe, send); err != nil {
+	if err := writeSnapshot(1, services, describe, send); err != nil {
 		return err
 	}
 	return call.CloseSend()

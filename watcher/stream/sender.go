@@ -14,7 +14,7 @@ type sender struct {
 	resync     *time.Timer
 	// sent is what the writer will know of each Service once it has read the stream.
 	sent map[string]*rollcallv1.ServiceUpdate
-	// endpoints is the number of endpoints in sent.
+	// endpoints is the number of endpoints in sent that have an address.
 	endpoints int
 	// renewalMissed is set while the last heartbeat did not renew the lease.
 	renewalMissed bool
@@ -100,8 +100,8 @@ func (s *sender) track(f inFlight) (sequence uint64) {
 // describe reads a Service and records it as sent. If sending then fails, the
 // stream ends and the record is dropped with it.
 func (s *sender) describe(service string) *rollcallv1.ServiceUpdate {
-	now := s.config.Source.Describe(service)
-	s.endpoints += len(now.GetEndpoints()) - len(s.sent[service].GetEndpoints())
+	now := s.features.restrict(s.config.Source.Describe(service))
+	s.endpoints += countInstances(now) - countInstances(s.sent[service])
 	if now == nil {
 		delete(s.sent, service)
 	} else {

@@ -30,6 +30,8 @@ type session struct {
 	stream  rollcallv1.SyncService_SyncClient
 	// writerErrors holds the last error in the writer's heartbeats.
 	writerErrors logonce.Causes
+	// features are set once the writer has welcomed the stream.
+	features features
 }
 
 func newSession(ctx context.Context, c *Client, d dialResult, interval time.Duration) *session {

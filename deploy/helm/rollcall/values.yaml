@@ -86,6 +86,9 @@ cluster:
   # Instances per Consul node. 0 means 1000, or no limit for a named node.
   nodeCapacity: 0
   resyncInterval: 10m
+  # How long an instance stays after the address of its load balancer, Ingress
+  # or node has gone blank. 0 is not at all.
+  addressGrace: 5m
   # After leaseTTL without a healthy watcher the cluster is stale, and its passing
   # checks follow onStale: keep, warning or critical. expireAfter later (0 is
   # never), a writer that is still running removes the cluster from Consul.

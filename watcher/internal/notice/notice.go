@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
@@ -27,6 +28,7 @@ const (
 	reasonWarning  = "SyncWarning"
 	reasonRefused  = "SyncRefused"
 	reasonRejected = "SyncRejected"
+	reasonGrace    = "AddressUnknown"
 )
 
 // maxRejections is how many of a Service's rejections are remembered. A writer
@@ -53,8 +55,11 @@ type reported struct {
 	uid        types.UID
 	refusal    string
 	warnings   []string
-	rejections []string
+	rejections []rejection
 }
+
+// rejection is a writer's rejection, as an Event.
+type rejection struct{ reason, message string }
 
 // New returns a reporter. Call Start before reporting anything.
 func New(log *slog.Logger) *Reporter { return &Reporter{log: log, reported: map[string]reported{}} }
@@ -84,20 +89,28 @@ func (r *Reporter) Translated(service *corev1.Service, result translate.Result) 
 		}
 	}
 	last.refusal, last.warnings = refusal, result.Warnings
+	// The next grace is news again, even if the writer uses the same words.
+	if !result.LacksAddress() {
+		last.rejections = slices.DeleteFunc(last.rejections, func(r rejection) bool { return r.reason == reasonGrace })
+	}
 	r.store(service, last)
 }
 
 // Rejected reports a writer's rejection, unless it has been reported before. It
 // skips a refused Service, whose rejection only repeats the refusal.
-func (r *Reporter) Rejected(service *corev1.Service, message string) {
+func (r *Reporter) Rejected(service *corev1.Service, received *rollcallv1.Rejection) {
+	event := rejection{reason: reasonRejected, message: received.GetMessage()}
+	if received.GetReason() == rollcallv1.RejectionReason_REJECTION_REASON_ADDRESS_UNKNOWN {
+		event.reason = reasonGrace
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last := r.load(service)
-	if last.refusal != "" || slices.Contains(last.rejections, message) {
+	if last.refusal != "" || slices.Contains(last.rejections, event) {
 		return
 	}
-	r.emit(service, reasonRejected, message)
-	last.rejections = append(last.rejections[max(0, len(last.rejections)-maxRejections+1):], message)
+	r.emit(service, event.reason, event.message)
+	last.rejections = append(last.rejections[max(0, len(last.rejections)-maxRejections+1):], event)
 	r.store(service, last)
 }
 

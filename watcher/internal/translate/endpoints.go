@@ -16,6 +16,9 @@ import (
 
 func (t *translation) endpoints() []*rollcallv1.Endpoint {
 	endpoints := slices.DeleteFunc(t.candidates(t.portChoices()), func(e *rollcallv1.Endpoint) bool {
+		if e.GetAddressUnknown() {
+			return false
+		}
 		err := rules.Address(e.GetAddress())
 		if err != nil {
 			t.warn("an instance is left out: %v", err)
@@ -43,10 +46,31 @@ func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
 	case spec.Type == corev1.ServiceTypeLoadBalancer:
 		t.note("the load balancer is bypassed: --sync-lb-services-endpoints is true")
 	}
-	if endpoints := t.inFamily(t.ingressEndpoints()); len(endpoints) > 0 {
-		return endpoints
+	ingresses := t.inFamily(t.ingressEndpoints())
+	if slices.ContainsFunc(ingresses, hasAddress) {
+		return ingresses
 	}
-	return t.inFamily(t.sliceEndpoints(ports))
+	pods := t.inFamily(t.sliceEndpoints(ports))
+	for _, pod := range pods {
+		pod.Fallback = len(ingresses) > 0
+	}
+	return append(ingresses, pods...)
+}
+
+// unknownAddress stands for the address of a load balancer, Ingress or node that
+// has none at present. The writer keeps the instance that had one, for a time.
+const unknownAddress = ""
+
+func hasAddress(e *rollcallv1.Endpoint) bool { return !e.GetAddressUnknown() }
+
+// LacksAddress reports whether an endpoint's address is unknown or a fallback.
+func (r Result) LacksAddress() bool {
+	return slices.ContainsFunc(r.Update.GetEndpoints(), func(e *rollcallv1.Endpoint) bool { return e.GetAddressUnknown() || e.GetFallback() })
+}
+
+// Instances returns the endpoints that call for an instance.
+func (r Result) Instances() []*rollcallv1.Endpoint {
+	return slices.DeleteFunc(slices.Clone(r.Update.GetEndpoints()), (*rollcallv1.Endpoint).GetAddressUnknown)
 }
 
 func (t *translation) loadBalancerAddresses() (addresses []string) {
@@ -57,9 +81,9 @@ func (t *translation) loadBalancerAddresses() (addresses []string) {
 	}
 	if len(addresses) == 0 {
 		t.note("no instances: the load balancer has no address yet in status.loadBalancer")
-	} else {
-		t.note("one instance per address of the load balancer")
+		return []string{unknownAddress}
 	}
+	t.note("one instance per address of the load balancer")
 	return addresses
 }
 
@@ -70,6 +94,7 @@ func sharedEndpoints(kind rollcallv1.EndpointKind, addresses []string, ports []p
 		for _, address := range addresses {
 			endpoints = append(endpoints, &rollcallv1.Endpoint{
 				Kind: kind, Address: address, Port: port.servicePort(), PortName: port.suffix, Ready: ready,
+				AddressUnknown: address == unknownAddress,
 			})
 		}
 	}

@@ -54,7 +54,10 @@ func TestSharedEndpoints(t *testing.T) {
 			want: list("203.0.113.1:80", "lb.example.com:80")},
 		{name: "load balancer without pods", service: with(balancer), objects: objects(slice()),
 			want: list("203.0.113.1:80 critical", "lb.example.com:80 critical")},
-		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))), trail: "no address yet"},
+		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))),
+			want: list(":80 unknown"), trail: "no address yet"},
+		{name: "blank load balancer, per port", service: with(twoPorts, kube.LoadBalancer(), kube.Annotation(annotationPerPort, "true")), objects: objects(slice()),
+			want: list(":80 critical unknown", "grpc :90 critical unknown", "http :80 critical unknown")},
 		{name: "load balancer by endpoint", options: func(o *Options) { o.LoadBalancerEndpoints = true }, service: with(balancer),
 			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080"), trail: "--sync-lb-services-endpoints"},
 		{name: "address that Consul refuses", service: with(kube.LoadBalancer("0.0.0.0", "203.0.113.1")),
@@ -79,12 +82,14 @@ func TestNodePort(t *testing.T) {
 	}
 	by := func(kind string) func(*Options) { return func(o *Options) { o.NodePortSync = kind } }
 	run(t, []scenario{
-		{name: "external only", service: service, objects: cluster(), want: list("203.0.113.1:30080"), trail: "--node-port-sync-type=ExternalOnly"},
-		{name: "external first", options: by(" externalfirst"), service: service, objects: cluster(), want: list("192.0.2.2:30080 critical", "203.0.113.1:30080")},
+		{name: "external only", service: service, objects: cluster(), want: list(":30080 critical unknown", "203.0.113.1:30080"), trail: "--node-port-sync-type=ExternalOnly"},
+		{name: "external first", options: by(" externalfirst"), service: service, objects: cluster(), want: list("192.0.2.2:30080 critical fallback", "203.0.113.1:30080")},
 		{name: "internal only", options: by("InternalOnly"), service: service, objects: cluster(), want: list("192.0.2.1:30080", "192.0.2.2:30080 critical")},
-		{name: "named port", service: append(with(kube.Annotation(annotationPort, "grpc")), service...), objects: cluster(), want: list("203.0.113.1:30090")},
+		{name: "named port", service: append(with(kube.Annotation(annotationPort, "grpc")), service...), objects: cluster(), want: list(":30090 critical unknown", "203.0.113.1:30090")},
 		{name: "no usable node", service: service, objects: objects(kube.Node("b", "192.0.2.2", ""), slice(kube.OnNode("b", kube.Ready(pod1)))),
-			warnings: list("--node-port-sync-type=ExternalOnly")},
+			want: list(":30080 unknown"), warnings: list("--node-port-sync-type=ExternalOnly")},
+		{name: "nothing to fall back to", options: by("ExternalFirst"), service: service, objects: objects(kube.Node("b", "", ""), slice(kube.OnNode("b", kube.Ready(pod1)))),
+			want: list(":30080 unknown"), warnings: list("--node-port-sync-type=ExternalFirst")},
 		{name: "unknown node", service: service, objects: objects(slice(kube.OnNode("new", kube.Ready(pod1)))), unsettled: true, trail: "no such Node"},
 	})
 }
@@ -105,6 +110,8 @@ func TestEndpointFields(t *testing.T) {
 			&rollcallv1.Endpoint{Address: pod1, Port: 8080, Ready: true, NodeName: "a", RefKind: "Pod", RefName: "pod-198-18-0-1"}},
 		"a node port names no pod": {scenario{service: with(twoPorts, kube.NodePort), objects: objects(slice(pod("z")), kube.Node("a", "", "203.0.113.1"))},
 			&rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, Address: "203.0.113.1", Port: 30080, Ready: true, NodeName: "a", Zone: "z"}},
+		"a node without an address is named": {scenario{service: with(twoPorts, kube.NodePort), objects: objects(slice(pod("z")), kube.Node("a", "", ""))},
+			&rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, AddressUnknown: true, Port: 30080, Ready: true, NodeName: "a", Zone: "z"}},
 		"a load balancer names nothing": {scenario{service: with(kube.LoadBalancer("203.0.113.1")), objects: objects(slice(pod("z")))},
 			&rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, Address: "203.0.113.1", Port: 80, Ready: true}},
 	} {
@@ -155,7 +162,10 @@ func TestIngress(t *testing.T) {
 		{name: "no ready pod", options: hosts, objects: objects(kube.Ingress("site", "a.example.com", "web"), slice(kube.NotReady(pod1))),
 			want: list("a.example.com:80 critical")},
 		{name: "a load balancer is not behind it", options: hosts, service: with(kube.LoadBalancer("203.0.113.1")), objects: behind(asIs), want: list("203.0.113.1:80")},
-		{name: "empty status", options: ips, objects: behind(func(i ingress, _ rule) { i.Status = networkingv1.IngressStatus{} }), want: pods, trail: "status has no IP"},
+		{name: "empty status", options: ips, objects: behind(func(i ingress, _ rule) { i.Status = networkingv1.IngressStatus{} }),
+			want: list(":80 unknown", "198.18.0.1:8080 fallback"), trail: "status has no IP"},
+		{name: "empty status beside a full one", options: ips, objects: append(behind(tls("www.example.com")), kube.Ingress("new", "a.example.com", "web")),
+			want: list(":80 unknown", "203.0.113.30:443")},
 		{name: "no http", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP = nil }), want: pods, trail: "no http section"},
 		{name: "no host", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "" }), want: pods, trail: "no host"},
 		{name: "wildcard", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "*.example.com" }), want: pods, trail: "wildcard"},

@@ -80,12 +80,18 @@ func (s scenario) translate(t *testing.T) Result {
 	return options.Translate(in)
 }
 
-// instances gives "[PORTNAME ]ADDRESS:PORT[ critical]" for each endpoint.
+// instances gives "[PORTNAME ]ADDRESS:PORT[ critical][ unknown][ fallback]" for each endpoint.
 func instances(result Result) (lines []string) {
 	for _, e := range result.Update.GetEndpoints() {
 		line := e.GetPortName() + " " + net.JoinHostPort(e.GetAddress(), fmt.Sprint(e.GetPort()))
 		if !e.GetReady() {
 			line += " critical"
+		}
+		if e.GetAddressUnknown() {
+			line += " unknown"
+		}
+		if e.GetFallback() {
+			line += " fallback"
 		}
 		lines = append(lines, strings.TrimSpace(line))
 	}

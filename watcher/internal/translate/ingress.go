@@ -42,7 +42,11 @@ func (t *translation) ingressEndpoints() (endpoints []*rollcallv1.Endpoint) {
 				continue
 			}
 			port := ingressPort(ingress, rule.Host)
-			t.note("rule %d of Ingress %s stands in for the endpoints, at port %d: --enable-ingress is true", i+1, ingress.Name, port)
+			if addresses[0] == unknownAddress {
+				t.note("rule %d of Ingress %s gives no instance: --loadBalancer-ips is true and its status has no IP", i+1, ingress.Name)
+			} else {
+				t.note("rule %d of Ingress %s stands in for the endpoints, at port %d: --enable-ingress is true", i+1, ingress.Name, port)
+			}
 			endpoints = append(endpoints, sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS, addresses, []portChoice{{fixed: port}}, false)...)
 		}
 	}
@@ -71,7 +75,7 @@ func (t *translation) ruleAddresses(ingress *networkingv1.Ingress, rule networki
 		}
 	}
 	if len(addresses) == 0 {
-		return nil, "--loadBalancer-ips is true and the Ingress's status has no IP"
+		return []string{unknownAddress}, ""
 	}
 	return addresses, ""
 }

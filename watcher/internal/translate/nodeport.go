@@ -21,14 +21,21 @@ func (t *translation) nodeEndpoints(ports []portChoice) (endpoints []*rollcallv1
 	hosts := t.hosts()
 	var unknown, withoutAddress []string
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
-		address := t.nodeAddress(t.Nodes[name])
-		switch {
-		case t.Nodes[name] == nil:
+		node, h := t.Nodes[name], hosts[name]
+		if node == nil {
 			unknown = append(unknown, name)
-		case address == "":
+			continue
+		}
+		address, fallback := t.nodeAddress(node)
+		if address == unknownAddress {
 			withoutAddress = append(withoutAddress, name)
-		default:
-			endpoints = appendHost(endpoints, name, address, hosts[name], ports)
+		}
+		for _, port := range ports {
+			endpoints = append(endpoints, &rollcallv1.Endpoint{
+				Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, NodeName: name, Zone: h.zone,
+				Address: address, AddressUnknown: address == unknownAddress, Fallback: fallback,
+				Port: port.nodePort(), PortName: port.suffix, Ready: h.ready,
+			})
 		}
 	}
 	if len(unknown) > 0 {
@@ -39,19 +46,9 @@ func (t *translation) nodeEndpoints(ports []portChoice) (endpoints []*rollcallv1
 		t.note("nodes left out because they have no address that fits --node-port-sync-type=%s and --ip-family=%s: %d, first %s",
 			t.NodePortSync, t.IPFamily, len(withoutAddress), withoutAddress[0])
 	}
-	if len(withoutAddress) > 0 && len(endpoints) == 0 {
+	if len(withoutAddress) > 0 && !slices.ContainsFunc(endpoints, hasAddress) {
 		t.warn("no instances: none of the Service's nodes has an address that fits --node-port-sync-type=%s and --ip-family=%s",
 			t.NodePortSync, t.IPFamily)
-	}
-	return endpoints
-}
-
-func appendHost(endpoints []*rollcallv1.Endpoint, node, address string, h host, ports []portChoice) []*rollcallv1.Endpoint {
-	for _, port := range ports {
-		endpoints = append(endpoints, &rollcallv1.Endpoint{
-			Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, NodeName: node, Zone: h.zone,
-			Address: address, Port: port.nodePort(), PortName: port.suffix, Ready: h.ready,
-		})
 	}
 	return endpoints
 }
@@ -76,24 +73,25 @@ func (t *translation) hosts() map[string]host {
 	return hosts
 }
 
-// nodeAddress returns a node's first address of the chosen type, or "".
-func (t *translation) nodeAddress(node *corev1.Node) string {
-	if node == nil {
-		return ""
+// nodeAddress returns a node's first address of the chosen type, or unknownAddress.
+// fallback says that the type is the second choice.
+func (t *translation) nodeAddress(node *corev1.Node) (address string, fallback bool) {
+	external, internal := t.firstAddress(node, corev1.NodeExternalIP), t.firstAddress(node, corev1.NodeInternalIP)
+	switch {
+	case t.NodePortSync == internalOnly:
+		return internal, false
+	case t.NodePortSync == externalFirst && external == unknownAddress:
+		return internal, internal != unknownAddress
+	default:
+		return external, false
 	}
-	if t.NodePortSync != internalOnly {
-		if address := t.firstAddress(node, corev1.NodeExternalIP); address != "" || t.NodePortSync == externalOnly {
-			return address
-		}
-	}
-	return t.firstAddress(node, corev1.NodeInternalIP)
 }
 
 func (t *translation) firstAddress(node *corev1.Node, kind corev1.NodeAddressType) string {
 	addresses := slices.DeleteFunc(slices.Clone(node.Status.Addresses), func(a corev1.NodeAddress) bool { return a.Type != kind })
 	addresses = keepFamily(t, addresses, func(a corev1.NodeAddress) string { return a.Address })
 	if len(addresses) == 0 {
-		return ""
+		return unknownAddress
 	}
 	return addresses[0].Address
 }

@@ -36,6 +36,7 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
   "ip-family" $cluster.ipFamily
   "node-capacity" (int64 $cluster.nodeCapacity | default "")
   "resync-interval" $cluster.resyncInterval
+  "address-grace" $cluster.addressGrace
   "lease-ttl" $cluster.leaseTTL
   "on-stale" $cluster.onStale
   "expire-after" $cluster.expireAfter

@@ -1,0 +1,61 @@
+package stream
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// features are the optional parts of the protocol that the Hello asks for and the
+// writer understands. The zero value suits every writer.
+type features struct {
+	// grace allows endpoints whose address is unknown or a fallback.
+	grace bool
+}
+
+func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
+	return features{grace: wantsGrace(hello) && slices.Contains(capabilities, rules.UnknownAddresses)}
+}
+
+func wantsGrace(hello *rollcallv1.Hello) bool { return hello.GetAddressGrace().AsDuration() > 0 }
+
+// agree returns the features of a welcomed stream. It warns once for each writer
+// that lacks one.
+func (c *connector) agree(w *writer, welcome *rollcallv1.Welcome) features {
+	f := featuresOf(c.hello, welcome.GetCapabilities())
+	if wantsGrace(c.hello) && !f.grace && w.lacking.First(rules.UnknownAddresses) {
+		c.log.Warn("the writer has no address grace, so an instance whose address goes blank is removed at once",
+			"writer", w.address, "cure", "upgrade the writer, or pass --address-grace=0")
+	}
+	return f
+}
+
+// restrict returns a description without what needs a missing feature. It does
+// not modify its argument.
+func (f features) restrict(update *rollcallv1.ServiceUpdate) *rollcallv1.ServiceUpdate {
+	if f.grace || !usesGrace(update) {
+		return update
+	}
+	update = proto.CloneOf(update)
+	update.Endpoints = slices.DeleteFunc(update.GetEndpoints(), (*rollcallv1.Endpoint).GetAddressUnknown)
+	for _, e := range update.GetEndpoints() {
+		e.Fallback = false
+	}
+	return update
+}
+
+func usesGrace(update *rollcallv1.ServiceUpdate) bool {
+	return slices.ContainsFunc(update.GetEndpoints(), func(e *rollcallv1.Endpoint) bool { return e.GetAddressUnknown() || e.GetFallback() })
+}
+
+func countInstances(update *rollcallv1.ServiceUpdate) (count int) {
+	for _, e := range update.GetEndpoints() {
+		if !e.GetAddressUnknown() {
+			count++
+		}
+	}
+	return count
+}
