@@ -26,6 +26,13 @@ var flagAliases = []struct{ name, variable, ours string }{
 	{"token-file", "CONSUL_ACL_TOKEN_FILE", "consul-token-file"},
 	{"auth-method-name", "", "consul-auth-method"},
 	{"consul-login-bearer-token-file", "", "consul-bearer-token-file"},
+	// Before consul-k8s 1.0.
+	{"http-addr", "", "consul-address"},
+	{"consul-api-timeout", "", "consul-timeout"},
+	{"ca-file", "", "consul-ca-file"},
+	{"ca-path", "", "consul-ca-path"},
+	{"client-cert", "", "consul-client-cert"},
+	{"client-key", "", "consul-client-key"},
 }
 
 const (
@@ -42,6 +49,7 @@ var ignoredFlags = []struct {
 	{name: "prometheus-retention-time", reason: "metrics do not expire"},
 	{name: "grpc-port", variable: "CONSUL_GRPC_PORT", reason: httpOnly},
 	{name: "skip-server-watch", variable: "CONSUL_SKIP_SERVER_WATCH", reason: httpOnly, boolean: true},
+	{name: "stale", reason: "rollcall decides which of its reads may be stale", boolean: true},
 	{name: "consul-domain", reason: oneDirection},
 	{name: "k8s-write-namespace", reason: oneDirection},
 	{name: "k8s-service-prefix", reason: oneDirection},
@@ -64,10 +72,15 @@ var enterpriseFlags = []struct {
 }
 
 func addConsulK8sFlags(flags *pflag.FlagSet) {
+	const alsoSpelled = "; also spelled -"
 	ours := map[string]string{}
 	for _, s := range flagAliases {
 		ours[s.name] = s.ours
-		flags.Lookup(s.ours).Usage += "; also spelled -" + s.name
+		if flag := flags.Lookup(s.ours); strings.Contains(flag.Usage, alsoSpelled) {
+			flag.Usage += " or -" + s.name
+		} else {
+			flag.Usage += alsoSpelled + s.name
+		}
 		if s.variable != "" {
 			settings.PreferFrom(flags, s.ours, s.variable)
 		}

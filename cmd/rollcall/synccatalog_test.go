@@ -63,6 +63,22 @@ func TestSyncCatalogReadsConsulSettingsAsFlagsAndAsVariables(t *testing.T) {
 	}
 }
 
+func TestSyncCatalogTakesTheFlagsOfOlderCharts(t *testing.T) {
+	f := parseSyncCatalog(t, "-http-addr=https://consul.example.com:8501", "-consul-api-timeout=7s", "-ca-file", "ca.crt", "-ca-path=authorities",
+		"-client-cert=client.crt", "-client-key=client.key", "-tls-server-name=client.eu.consul", "-token-file=token", "-stale", "-partition=default")
+	want := connect.Options{
+		Addresses: []string{"https://consul.example.com:8501"}, Timeout: 7 * time.Second, TokenFile: "token",
+		TLS:   api.TLSConfig{CAFile: "ca.crt", CAPath: "authorities", CertFile: "client.crt", KeyFile: "client.key", Address: "client.eu.consul"},
+		Login: connect.Login{BearerTokenFile: connect.DefaultBearerTokenFile},
+	}
+	if diff := cmp.Diff(want, f.consulOptions()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if err := f.check(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestSyncCatalogRefusesByName(t *testing.T) {
 	for _, arg := range []string{
 		"-to-k8s", "-to-k8s=true", "-to-consul=false", "-addresses=exec=discover -q addrs", "-metrics-path=metrics", "-" + purgeFlag + "=a/b",

@@ -34,14 +34,6 @@ func (t *translation) warnOfValue(key, problem string) {
 	t.warn("the annotation %s is %.80q, %s", key, t.Service.Annotations[key], problem)
 }
 
-func (t *translation) warnOfUnknownAnnotations() {
-	for _, key := range slices.Sorted(maps.Keys(t.Service.Annotations)) {
-		if strings.HasPrefix(key, ownPrefix) && key != annotationPerPort {
-			t.warn("the annotation %s is unknown and has no effect; did you mean %s?", key, annotationPerPort)
-		}
-	}
-}
-
 // boolean reads an annotation. A value that is not a boolean counts as unset.
 func (t *translation) boolean(key string) (value, ok bool) {
 	text, ok := annotation(t.Service, key)

@@ -22,6 +22,7 @@ func (t *translation) endpoints() []*rollcallv1.Endpoint {
 		err := rules.Address(e.GetAddress())
 		if err != nil {
 			t.warn("an instance is left out: %v", err)
+			t.lastOmission = err.Error()
 		}
 		return err != nil || !utf8.ValidString(e.GetAddress())
 	})
@@ -35,14 +36,18 @@ func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
 	switch spec := &t.Service.Spec; {
 	case len(spec.ExternalIPs) > 0:
 		t.note("one instance per external IP: spec.externalIPs wins over the type")
+		t.passOverIngresses("spec.externalIPs")
 		return t.inFamily(sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_IP, spec.ExternalIPs, ports, t.anyReady()))
 	case spec.Type == corev1.ServiceTypeExternalName:
 		t.note("one instance for the external name, always passing")
+		t.passOverIngresses("its type, ExternalName,")
 		return sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_EXTERNAL_NAME, []string{spec.ExternalName}, ports, true)
 	case spec.Type == corev1.ServiceTypeNodePort:
+		t.passOverIngresses("its type, NodePort,")
 		return t.nodeEndpoints(ports)
 	case spec.Type == corev1.ServiceTypeLoadBalancer && !t.LoadBalancerEndpoints:
-		return t.inFamily(sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady()))
+		t.passOverIngresses("its type, LoadBalancer,")
+		return sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady())
 	case spec.Type == corev1.ServiceTypeLoadBalancer:
 		t.note("the load balancer is bypassed: --sync-lb-services-endpoints is true")
 	}
@@ -80,10 +85,14 @@ func (t *translation) loadBalancerAddresses() (addresses []string) {
 		}
 	}
 	if len(addresses) == 0 {
-		t.note("no instances: the load balancer has no address yet in status.loadBalancer")
+		t.omit("the load balancer has no address yet in status.loadBalancer")
 		return []string{unknownAddress}
 	}
 	t.note("one instance per address of the load balancer")
+	addresses = inFamily(t, addresses, func(address string) string { return address })
+	if len(addresses) == 0 {
+		return []string{unknownAddress}
+	}
 	return addresses
 }
 
@@ -132,16 +141,24 @@ func (t *translation) sliceEndpoints(ports []portChoice) (endpoints []*rollcallv
 		}
 		if skipped > 0 {
 			t.Incomplete = true
-			t.note("endpoints left out because their EndpointSlice has no port named %q: %d", choice.spec.Name, skipped)
+			t.omit("endpoints left out because their EndpointSlice has no port named %q: %d%s", choice.spec.Name, skipped, choice.targetHint())
 		}
 	}
 	return endpoints
 }
 
+func (t *translation) whyNoEndpoints() string {
+	if len(t.Service.Spec.Selector) == 0 {
+		return "the Service has no endpoints, and no selector that would give it some"
+	}
+	return "the Service has no endpoints: no pod that has an IP matches its selector"
+}
+
 func appendSlice(endpoints []*rollcallv1.Endpoint, slice *discoveryv1.EndpointSlice, portName string, port uint32) []*rollcallv1.Endpoint {
 	for _, e := range slice.Endpoints {
 		ref := ptr.Deref(e.TargetRef, corev1.ObjectReference{})
-		for _, address := range e.Addresses {
+		// Kubernetes gives further addresses no meaning, and kube-proxy ignores them.
+		for _, address := range e.Addresses[:min(1, len(e.Addresses))] {
 			endpoints = append(endpoints, &rollcallv1.Endpoint{
 				Address: address, Port: port, PortName: portName, Ready: isReady(e),
 				NodeName: ptr.Deref(e.NodeName, ""), Zone: metaValue(ptr.Deref(e.Zone, "")),

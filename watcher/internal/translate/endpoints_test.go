@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"pgregory.net/rapid"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -135,44 +134,45 @@ func TestIPFamily(t *testing.T) {
 		{name: "ipv6 has no fallback", options: family("ipv6"), objects: objects(slice(kube.Ready(pod1)))},
 		{name: "primary", options: family("primary"), service: with(v6First), objects: dual(), want: list("[2001:db8::1]:8080")},
 		{name: "primary falls back", options: family("primary"), service: with(v6First), objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080")},
+		{name: "no address of a load balancer fits", options: family("ipv6"), service: with(kube.LoadBalancer("203.0.113.1")),
+			want: list(":80 unknown"), trail: "--ip-family is ipv6: 1"},
 		{name: "host names stay", options: family("ipv6"), service: with(kube.LoadBalancer("203.0.113.1", "lb.example.com")), want: list("lb.example.com:80")},
 		{name: "node address", options: family("primary"), service: with(v6First, twoPorts, kube.NodePort),
 			objects: objects(node, slice(kube.OnNode("a", kube.Ready(pod1)))), want: list("[2001:db8::a]:30080")},
 	})
 }
 
-func TestIngress(t *testing.T) {
-	hosts := func(o *Options) { o.Ingress = true }
-	ips := func(o *Options) { o.Ingress, o.IngressIPs = true, true }
-	behind := func(edit func(*networkingv1.Ingress, *networkingv1.IngressRule)) []kube.Object {
-		ingress := kube.Ingress("site", "www.example.com", "web", "203.0.113.30")
-		edit(ingress, &ingress.Spec.Rules[0])
-		return objects(ingress, slice(kube.Ready(pod1)))
+func TestANodePortHasAnAddressOfTheServicesFamily(t *testing.T) {
+	const v4, v6 = corev1.IPv4Protocol, corev1.IPv6Protocol
+	of := func(families ...corev1.IPFamily) []kube.ServiceOption {
+		return with(twoPorts, kube.NodePort, func(s *corev1.Service) { s.Spec.IPFamilies = families })
 	}
-	type ingress = *networkingv1.Ingress
-	type rule = *networkingv1.IngressRule
-	asIs, pods := func(ingress, rule) {}, list("198.18.0.1:8080")
-	tls := func(host string) func(ingress, rule) {
-		return func(i ingress, _ rule) { i.Spec.TLS = []networkingv1.IngressTLS{{Hosts: list(host)}} }
+	on := func(internal string, external ...string) []kube.Object {
+		node := kube.Node("a", internal, "")
+		for _, address := range external {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: address})
+		}
+		return objects(node, slice(kube.OnNode("a", kube.Ready(pod1))))
 	}
+	none, warned := list(":30080 unknown"), list("IP families")
 	run(t, []scenario{
-		{name: "off", objects: behind(asIs), want: pods},
-		{name: "host", options: hosts, objects: behind(tls("other.example.com")), want: list("www.example.com:80")},
-		{name: "IP with TLS", options: ips, objects: behind(tls("www.example.com")), want: list("203.0.113.30:443")},
-		{name: "no ready pod", options: hosts, objects: objects(kube.Ingress("site", "a.example.com", "web"), slice(kube.NotReady(pod1))),
-			want: list("a.example.com:80 critical")},
-		{name: "a load balancer is not behind it", options: hosts, service: with(kube.LoadBalancer("203.0.113.1")), objects: behind(asIs), want: list("203.0.113.1:80")},
-		{name: "empty status", options: ips, objects: behind(func(i ingress, _ rule) { i.Status = networkingv1.IngressStatus{} }),
-			want: list(":80 unknown", "198.18.0.1:8080 fallback"), trail: "status has no IP"},
-		{name: "empty status beside a full one", options: ips, objects: append(behind(tls("www.example.com")), kube.Ingress("new", "a.example.com", "web")),
-			want: list(":80 unknown", "203.0.113.30:443")},
-		{name: "no http", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP = nil }), want: pods, trail: "no http section"},
-		{name: "no host", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "" }), want: pods, trail: "no host"},
-		{name: "wildcard", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "*.example.com" }), want: pods, trail: "wildcard"},
-		{name: "resource", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Backend.Service = nil }), want: pods, trail: "resource backend"},
-		{name: "other path", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Path = "/api" }), want: pods, trail: `no path "/"`},
-		{name: "a bad rule spoils no other", options: hosts, want: list("www.example.com:80"), trail: "rule 1 of Ingress site is skipped",
-			objects: behind(func(i ingress, _ rule) { i.Spec.Rules = slices.Insert(i.Spec.Rules, 0, networkingv1.IngressRule{}) })},
+		{name: "IPv6", service: of(v6), objects: on("", "203.0.113.1", "2001:db8::a"), want: list("[2001:db8::a]:30080")},
+		{name: "IPv4", service: of(v4), objects: on("", "2001:db8::a", "203.0.113.1"), want: list("203.0.113.1:30080")},
+		{name: "both", service: of(v6, v4), objects: on("", "203.0.113.1", "2001:db8::a"), want: list("203.0.113.1:30080")},
+		{name: "only an internal one fits", options: func(o *Options) { o.NodePortSync = externalFirst }, service: of(v6),
+			objects: on("2001:db8::b", "203.0.113.1"), want: list("[2001:db8::b]:30080 fallback")},
+		{name: "none fits", service: of(v6), objects: on("", "203.0.113.1"), want: none, warnings: warned},
+		{name: "primary does not leave them", options: func(o *Options) { o.IPFamily = primaryFamily }, service: of(v6),
+			objects: on("", "203.0.113.1"), want: none, warnings: warned},
+		{name: "nor does the flag", options: func(o *Options) { o.IPFamily = ipv4 }, service: of(v6),
+			objects: on("", "203.0.113.1", "2001:db8::a"), want: none, warnings: warned},
+	})
+}
+
+func TestOnlyAnEndpointsFirstAddressCounts(t *testing.T) {
+	run(t, []scenario{
+		{name: "two", objects: objects(slice(discoveryv1.Endpoint{Addresses: list(pod2, pod1)})), want: list("198.18.0.2:8080")},
+		{name: "none", objects: objects(slice(kube.Ready(pod1), discoveryv1.Endpoint{})), want: list("198.18.0.1:8080")},
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
 
@@ -41,10 +43,23 @@ func keepFamily[T any](t *translation, items []T, address func(T) string) []T {
 	})
 }
 
-func (t *translation) inFamily(endpoints []*rollcallv1.Endpoint) []*rollcallv1.Endpoint {
-	kept := keepFamily(t, endpoints, (*rollcallv1.Endpoint).GetAddress)
-	if dropped := len(endpoints) - len(kept); dropped > 0 {
-		t.note("addresses left out because --ip-family is %s: %d", t.IPFamily, dropped)
+// inFamily is keepFamily with a note of what it dropped.
+func inFamily[T any](t *translation, items []T, address func(T) string) []T {
+	kept := keepFamily(t, items, address)
+	if dropped := len(items) - len(kept); dropped > 0 {
+		t.omit("addresses left out because --ip-family is %s: %d", t.IPFamily, dropped)
 	}
 	return kept
+}
+
+func (t *translation) inFamily(endpoints []*rollcallv1.Endpoint) []*rollcallv1.Endpoint {
+	return inFamily(t, endpoints, (*rollcallv1.Endpoint).GetAddress)
+}
+
+// servedAt reports whether the Service's node ports are open at a node's address.
+// kube-proxy opens them only in the Service's own families.
+func (t *translation) servedAt(address string) bool {
+	family, families := familyOf(address), t.Service.Spec.IPFamilies
+	return family == "" || len(families) == 0 ||
+		slices.ContainsFunc(families, func(f corev1.IPFamily) bool { return strings.EqualFold(string(f), family) })
 }

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,28 +28,13 @@ func Backends(ingress *networkingv1.Ingress) (services []string) {
 	return services
 }
 
+// ingressEndpoints returns the endpoints of the Ingresses that stand in for the Service.
 func (t *translation) ingressEndpoints() (endpoints []*rollcallv1.Endpoint) {
 	if !t.Ingress {
 		return nil
 	}
 	for _, ingress := range t.Ingresses {
-		if len(ingress.Spec.Rules) == 0 {
-			t.note("Ingress %s is skipped: it has no rules", ingress.Name)
-		}
-		for i, rule := range ingress.Spec.Rules {
-			addresses, skipReason := t.ruleAddresses(ingress, rule)
-			if skipReason != "" {
-				t.note("rule %d of Ingress %s is skipped: %s", i+1, ingress.Name, skipReason)
-				continue
-			}
-			port := ingressPort(ingress, rule.Host)
-			if addresses[0] == unknownAddress {
-				t.note("rule %d of Ingress %s gives no instance: --loadBalancer-ips is true and its status has no IP", i+1, ingress.Name)
-			} else {
-				t.note("rule %d of Ingress %s stands in for the endpoints, at port %d: --enable-ingress is true", i+1, ingress.Name, port)
-			}
-			endpoints = append(endpoints, sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS, addresses, []portChoice{{fixed: port}}, false)...)
-		}
+		endpoints = append(endpoints, t.endpointsOf(ingress)...)
 	}
 	if len(endpoints) > 0 && t.anyReady() {
 		for _, e := range endpoints {
@@ -58,53 +44,89 @@ func (t *translation) ingressEndpoints() (endpoints []*rollcallv1.Endpoint) {
 	return endpoints
 }
 
-// ruleAddresses returns where a rule exposes the Service, or why it does not.
-func (t *translation) ruleAddresses(ingress *networkingv1.Ingress, rule networkingv1.IngressRule) (addresses []string, skipReason string) {
-	if skipReason := t.whyNotRouted(rule); skipReason != "" {
-		return nil, skipReason
-	}
-	if !t.IngressIPs {
-		if rule.Host == "" {
-			return nil, "it has no host"
+// endpointsOf returns one Ingress's endpoints, and warns if none has an address.
+func (t *translation) endpointsOf(ingress *networkingv1.Ingress) (endpoints []*rollcallv1.Endpoint) {
+	var firstReason string
+	for _, r := range routesTo(t.Service.Name, ingress) {
+		addresses, skipReason := t.routeAddresses(ingress, r)
+		port := ingressPort(ingress, r.host)
+		endpoints = append(endpoints, sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_INGRESS, addresses, []portChoice{{fixed: port}}, false)...)
+		if skipReason == "" {
+			t.note("%s of Ingress %s stands in for the endpoints, at port %d: --enable-ingress is true", r.name, ingress.Name, port)
+			continue
 		}
-		return []string{rule.Host}, ""
-	}
-	for _, balancer := range ingress.Status.LoadBalancer.Ingress {
-		if balancer.IP != "" {
-			addresses = append(addresses, balancer.IP)
+		t.note("%s of Ingress %s is skipped: %s", r.name, ingress.Name, skipReason)
+		if firstReason == "" && r.namesService {
+			firstReason = r.name + ": " + skipReason
 		}
 	}
+	if !slices.ContainsFunc(endpoints, hasAddress) {
+		t.warnOfIngress(ingress, firstReason)
+	}
+	return endpoints
+}
+
+func (t *translation) warnOfIngress(ingress *networkingv1.Ingress, reason string) {
+	t.warn("Ingress %s names this Service but does not stand in for it: %s", ingress.Name, reason)
+}
+
+// passOverIngresses warns of each Ingress of a Service whose addresses come from elsewhere.
+func (t *translation) passOverIngresses(winner string) {
+	if !t.Ingress {
+		return
+	}
+	for _, ingress := range t.Ingresses {
+		t.warnOfIngress(ingress, winner+" decides its addresses")
+	}
+}
+
+// routeAddresses returns where a route exposes the Service, or why it does not. A
+// route that only lacks a status has both: unknownAddress, and the reason.
+func (t *translation) routeAddresses(ingress *networkingv1.Ingress, r route) (addresses []string, skipReason string) {
+	switch {
+	case r.skipReason != "":
+		return nil, r.skipReason
+	case strings.Contains(r.host, "*"):
+		return nil, "its host is a wildcard"
+	case !t.IngressIPs && r.host == "":
+		return nil, "it has no host, and --loadBalancer-ips is false"
+	case !t.IngressIPs:
+		return []string{r.host}, ""
+	}
+	all := statusAddresses(ingress)
+	if len(all) == 0 {
+		return []string{unknownAddress}, "--loadBalancer-ips is true and the Ingress's status has no IP or host name"
+	}
+	addresses = keepFamily(t, all, func(address string) string { return address })
 	if len(addresses) == 0 {
-		return []string{unknownAddress}, ""
+		return []string{unknownAddress}, fmt.Sprintf("no IP in the Ingress's status fits --ip-family=%s", t.IPFamily)
 	}
 	return addresses, ""
 }
 
-func (t *translation) whyNotRouted(rule networkingv1.IngressRule) string {
-	if rule.HTTP == nil {
-		return "it has no http section"
-	}
-	if strings.Contains(rule.Host, "*") {
-		return "its host is a wildcard"
-	}
-	skipReason := `it has no path "/"`
-	for _, path := range rule.HTTP.Paths {
-		switch backend := path.Backend.Service; {
-		case path.Path != "/":
-		case backend == nil:
-			skipReason = `its path "/" has a resource backend`
-		case backend.Name != t.Service.Name:
-			skipReason = `its path "/" leads to another Service`
-		default:
-			return ""
+// statusAddresses returns the load balancer's IPs, or else its host names. Some
+// clouds give only a name.
+func statusAddresses(ingress *networkingv1.Ingress) []string {
+	var ips, names []string
+	for _, balancer := range ingress.Status.LoadBalancer.Ingress {
+		if balancer.IP != "" {
+			ips = append(ips, balancer.IP)
+		} else if balancer.Hostname != "" {
+			names = append(names, balancer.Hostname)
 		}
 	}
-	return skipReason
+	if len(ips) > 0 {
+		return ips
+	}
+	return names
 }
 
+// ingressPort is 443 for a host that has TLS. An entry without hosts serves all.
 func ingressPort(ingress *networkingv1.Ingress, host string) uint32 {
-	if slices.ContainsFunc(ingress.Spec.TLS, func(tls networkingv1.IngressTLS) bool { return slices.Contains(tls.Hosts, host) }) {
-		return 443
+	for _, tls := range ingress.Spec.TLS {
+		if len(tls.Hosts) == 0 || slices.ContainsFunc(tls.Hosts, func(pattern string) bool { return matchesHost(pattern, host) }) {
+			return 443
+		}
 	}
 	return 80
 }

@@ -3,6 +3,7 @@ package translate
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -27,6 +28,27 @@ func checkName(name string) error {
 		return fmt.Errorf("the Consul name %.40q is not UTF-8", name)
 	}
 	return rules.ConsulName(name)
+}
+
+// maxLabelBytes is the limit of DNS on one label.
+const maxLabelBytes = 63
+
+var notInLabels = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// warnIfHiddenFromDNS warns of a Consul name that only the HTTP API can be relied on to find.
+func (t *translation) warnIfHiddenFromDNS(name string) {
+	var cause string
+	switch odd := notInLabels.FindString(name); {
+	case strings.Contains(name, "."):
+		cause = "cannot find it, since it takes what is before a dot for a tag"
+	case len(name) > maxLabelBytes:
+		cause = fmt.Sprintf("cannot find it, since it has %d bytes and a label at most %d", len(name), maxLabelBytes)
+	case odd != "":
+		cause = fmt.Sprintf("may not find it, since host names have no %q", odd)
+	default:
+		return
+	}
+	t.warn("the Consul name %.80q is registered, but Consul's DNS %s; set the annotation %s to another", name, cause, annotationName)
 }
 
 func (t *translation) explainName() {

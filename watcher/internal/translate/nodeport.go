@@ -40,14 +40,14 @@ func (t *translation) nodeEndpoints(ports []portChoice) (endpoints []*rollcallv1
 	}
 	if len(unknown) > 0 {
 		t.Incomplete = true
-		t.note("nodes left out because there is no such Node: %d, first %s", len(unknown), unknown[0])
+		t.omit("nodes left out because there is no such Node: %d, first %s", len(unknown), unknown[0])
 	}
 	if len(withoutAddress) > 0 {
-		t.note("nodes left out because they have no address that fits --node-port-sync-type=%s and --ip-family=%s: %d, first %s",
+		t.omit("nodes left out because they have no address that fits --node-port-sync-type=%s, --ip-family=%s and the Service's IP families: %d, first %s",
 			t.NodePortSync, t.IPFamily, len(withoutAddress), withoutAddress[0])
 	}
 	if len(withoutAddress) > 0 && !slices.ContainsFunc(endpoints, hasAddress) {
-		t.warn("no instances: none of the Service's nodes has an address that fits --node-port-sync-type=%s and --ip-family=%s",
+		t.warn("no instances: none of the Service's nodes has an address that fits --node-port-sync-type=%s, --ip-family=%s and the Service's IP families",
 			t.NodePortSync, t.IPFamily)
 	}
 	return endpoints
@@ -68,7 +68,7 @@ func (t *translation) hosts() map[string]host {
 		}
 	}
 	if withoutNode > 0 {
-		t.note("endpoints left out because they name no node: %d", withoutNode)
+		t.omit("endpoints left out because they name no node: %d", withoutNode)
 	}
 	return hosts
 }
@@ -88,7 +88,7 @@ func (t *translation) nodeAddress(node *corev1.Node) (address string, fallback b
 }
 
 func (t *translation) firstAddress(node *corev1.Node, kind corev1.NodeAddressType) string {
-	addresses := slices.DeleteFunc(slices.Clone(node.Status.Addresses), func(a corev1.NodeAddress) bool { return a.Type != kind })
+	addresses := slices.DeleteFunc(slices.Clone(node.Status.Addresses), func(a corev1.NodeAddress) bool { return a.Type != kind || !t.servedAt(a.Address) })
 	addresses = keepFamily(t, addresses, func(a corev1.NodeAddress) string { return a.Address })
 	if len(addresses) == 0 {
 		return unknownAddress

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -57,6 +58,7 @@ func (t *translation) perPortChoices() (choices []portChoice) {
 		} else if err := rules.ConsulName(rules.PerPortName(t.ConsulName, port.Name)); err != nil {
 			t.warn("port %q gets no service of its own: %v", port.Name, err)
 		} else {
+			t.warnIfHiddenFromDNS(rules.PerPortName(t.ConsulName, port.Name))
 			choices = append(choices, portChoice{suffix: port.Name, spec: &t.Service.Spec.Ports[i]})
 		}
 	}
@@ -98,6 +100,14 @@ func (p portChoice) slicePort(service *corev1.Service, slice *discoveryv1.Endpoi
 		return portNumber(target), true
 	}
 	return 0, false
+}
+
+// targetHint names the usual cause of slices that lack a port.
+func (p portChoice) targetHint() string {
+	if target := p.spec.TargetPort.StrVal; target != "" {
+		return fmt.Sprintf("; check that the pods have a container port named %q, the targetPort", target)
+	}
+	return ""
 }
 
 // portNumber returns 0 for a number out of range. The API server does not validate

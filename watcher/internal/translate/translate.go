@@ -3,6 +3,7 @@
 package translate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -37,6 +38,8 @@ type Result struct {
 	Warnings []string
 	// Decisions lists the decisions taken, each with the rule behind it.
 	Decisions []string
+	// WhyNone says why a Service that has a definition calls for no instance.
+	WhyNone string
 	// Incomplete says that endpoints were left out because a Node or a slice's
 	// port is missing. Another watch may be about to deliver it.
 	Incomplete bool
@@ -46,12 +49,18 @@ type translation struct {
 	Options
 	Input
 	Result
+	// lastOmission is the last decision that left endpoints out.
+	lastOmission string
 }
 
 // Translate applies the options to one Service.
 func (o Options) Translate(in Input) Result {
 	t := translation{Options: o, Input: in}
 	t.ConsulName = o.consulName(in.Service)
+	// The annotation that would have selected the Service may be the misspelt one.
+	if t.excludingFlag() == "" {
+		t.warnOfUnknownAnnotations()
+	}
 	if t.selected() {
 		t.Update = t.describe()
 	}
@@ -69,16 +78,25 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 		return update
 	}
 	t.warnOfCollisions()
-	t.warnOfUnknownAnnotations()
+	t.warnIfHiddenFromDNS(t.ConsulName)
 	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{
 		ConsulName: t.ConsulName, Tags: t.tags(), Meta: t.meta(), Weight: t.weight(),
 	}}
 	update.Endpoints = t.endpoints()
+	if !slices.ContainsFunc(update.GetEndpoints(), hasAddress) {
+		t.WhyNone = cmp.Or(t.lastOmission, t.whyNoEndpoints())
+	}
 	return update
 }
 
 func (t *translation) note(format string, args ...any) {
 	t.Decisions = append(t.Decisions, fmt.Sprintf(format, args...))
+}
+
+// omit notes a decision that leaves endpoints out.
+func (t *translation) omit(format string, args ...any) {
+	t.lastOmission = fmt.Sprintf(format, args...)
+	t.note("%s", t.lastOmission)
 }
 
 // maxWarnings bounds the Events, and the work, that one Service can cause.

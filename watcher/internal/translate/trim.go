@@ -2,7 +2,6 @@ package translate
 
 import (
 	"maps"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -15,9 +14,7 @@ import (
 
 // TrimService keeps the UID too, for Events.
 func TrimService(s *corev1.Service) {
-	maps.DeleteFunc(s.Annotations, func(key, _ string) bool {
-		return !strings.HasPrefix(key, consulPrefix) && !strings.HasPrefix(key, ownPrefix)
-	})
+	maps.DeleteFunc(s.Annotations, func(key, _ string) bool { return !meantForUs(key) })
 	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, UID: s.UID}
 	if len(s.Annotations) > 0 {
 		meta.Annotations = s.Annotations
