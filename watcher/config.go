@@ -118,7 +118,7 @@ func (c Config) leaseTTL() time.Duration {
 func (c Config) hello(uid string) *rollcallv1.Hello {
 	hello := &rollcallv1.Hello{
 		ClusterId: cmp.Or(c.ClusterID, derivedID(uid)), ClusterUid: uid, Watcher: c.Name,
-		NodeName: c.NodeName, NodeCapacity: c.NodeCapacity, Lease: c.Lease,
+		NodeName: c.NodeName, NodeCapacity: c.NodeCapacity, Lease: c.Lease, Settings: c.helloSettings(),
 	}
 	if c.Adopt {
 		hello.Adoption = &rollcallv1.Adoption{SyncTag: c.Options.Tag}

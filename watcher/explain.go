@@ -13,8 +13,13 @@ import (
 type Explanation struct {
 	// Service is "namespace/name".
 	Service string `json:"service"`
-	// Verdict is "synced", "not synced" or "refused".
+	// Verdict is "synced", "no instances", "not synced" or "refused". Compare adds
+	// "not in Consul" and "differs from Consul".
 	Verdict string `json:"verdict"`
+	// Reason says why the Service calls for no instance, though it is selected.
+	Reason string `json:"reason,omitempty"`
+	// Flags says where the options came from. It is the caller's to set.
+	Flags string `json:"flags,omitempty"`
 	// Decisions name the rule, annotation or flag behind each step, in order.
 	Decisions []string `json:"decisions"`
 	Warnings  []string `json:"warnings,omitempty"`
@@ -24,14 +29,26 @@ type Explanation struct {
 	Meta      map[string]string `json:"meta,omitempty"`
 	Weight    uint32            `json:"weight,omitempty"`
 	Instances []Instance        `json:"instances,omitempty"`
+
+	// Consul is nil until Compare.
+	Consul *Catalog `json:"consul,omitempty"`
 }
+
+const (
+	verdictSynced      = "synced"
+	verdictNoInstances = "no instances"
+	verdictNotSynced   = "not synced"
+	verdictRefused     = "refused"
+	verdictMissing     = "not in Consul"
+	verdictDiffers     = "differs from Consul"
+)
 
 // Instance is a Consul instance that a Service calls for.
 type Instance struct {
 	ConsulName string `json:"consulName"`
 	Address    string `json:"address"`
 	Port       uint32 `json:"port"`
-	// Health is "passing" or "critical".
+	// Health is "passing" or "critical". In Consul it may also be "warning" or "unchecked".
 	Health string `json:"health"`
 	// Node is the Kubernetes node, and Target the object, as "Kind/name".
 	Node   string `json:"node,omitempty"`
@@ -61,11 +78,14 @@ func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, erro
 }
 
 func explanationOf(service string, result translate.Result) Explanation {
-	e := Explanation{Service: service, Verdict: "not synced", Decisions: result.Decisions, Warnings: result.Warnings}
+	e := Explanation{Service: service, Verdict: verdictNotSynced, Decisions: result.Decisions, Warnings: result.Warnings}
 	if result.Update.GetRefusal() != nil {
-		e.Verdict = "refused"
+		e.Verdict = verdictRefused
 	} else if d := result.Update.GetDefinition(); d != nil {
-		e.Verdict, e.Tags, e.Meta, e.Weight = "synced", d.GetTags(), d.GetMeta(), max(d.GetWeight(), 1)
+		e.Verdict, e.Tags, e.Meta, e.Weight = verdictSynced, d.GetTags(), d.GetMeta(), max(d.GetWeight(), 1)
+	}
+	if result.WhyNone != "" {
+		e.Verdict, e.Reason = verdictNoInstances, result.WhyNone
 	}
 	for _, endpoint := range result.Instances() {
 		e.Instances = append(e.Instances, instanceOf(result.ConsulName, endpoint))

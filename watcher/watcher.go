@@ -86,6 +86,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 
 func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 	w.config.Logger.Info("following the cluster", "cluster", hello.GetClusterId(), "uid", hello.GetClusterUid())
+	w.config.warnOfOmittedSettings()
 	lead := func(term context.Context) {
 		w.leading.Store(true)
 		defer w.leading.Store(false)

@@ -1,14 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rollcall/rollcall/internal/output"
 	"github.com/rollcall/rollcall/watcher"
@@ -20,28 +19,78 @@ func newExplainCommand() *cobra.Command {
 		Short: "Tell why a Service is synced or not, and as what",
 		Long: `Explain reads the cluster and names each rule, annotation and flag that decides about
 a Service, and the instances that result. NAME is namespace/name or a Consul name.
-Give it the flags that the watcher has. It needs no writer, and writes nothing.
+It writes nothing.
 
-The exit code is 4 if there is no such Service.`,
-		Example: `  rollcall explain shop/web
+Given --writer, it uses the running watcher's selection and naming flags, unless you
+override them, and shows what Consul has and any rejection. Without --writer it asks
+only Kubernetes, and assumes the default of each flag that you do not give.
+
+The exit code is 4 if there is no such Service. With --writer, it is 3 if Consul differs,
+has nothing of a selected Service or cannot be asked, or if there is a rejection.`,
+		Example: `  rollcall explain shop/web --writer rollcall.example.com:7400
   rollcall explain web-shop --add-k8s-namespace-suffix`,
 		Args: cobra.ExactArgs(1),
 	}
 	f, format := addWatcherFlags(cmd), addOutputFlag(cmd)
+	cmd.Flags().Lookup("writer").Usage = "a writer's `HOST:PORT`, or several with commas; none is asked unless this is set"
+	cmd.Flags().Lookup("writer").DefValue = "[]"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		explanations, err := f.explain(cmd.Context(), args[0])
+		explanations, verdict := f.explain(cmd.Context(), cmd.Flags(), args[0])
+		var err error
+		switch {
+		case len(explanations) == 0:
+		case *format == output.JSONFormat:
+			err = output.JSON(cmd.OutOrStdout(), explanations)
+		default:
+			err = printExplanations(cmd.OutOrStdout(), explanations)
+		}
 		if err != nil {
 			return err
 		}
-		if *format == output.JSONFormat {
-			return output.JSON(cmd.OutOrStdout(), explanations)
-		}
-		return printExplanations(cmd.OutOrStdout(), explanations)
+		return verdict
 	}
 	return cmd
 }
 
-func (f *watcherFlags) explain(ctx context.Context, name string) ([]watcher.Explanation, error) {
+// explain may return explanations together with an error, which then sets the exit code.
+func (f *watcherFlags) explain(ctx context.Context, flags *pflag.FlagSet, name string) ([]watcher.Explanation, error) {
+	if !flags.Changed("writer") {
+		return f.explainFromKubernetes(ctx, name, assumedFlags(flags)+"; pass --writer for the watcher's, and for what Consul has")
+	}
+	live, err := f.findLiveCluster(ctx)
+	if unasked, ok := errors.AsType[writerError](err); ok {
+		explanations, err := f.explainFromKubernetes(ctx, name, assumedFlags(flags)+", as the writer did not answer")
+		return explanations, cmp.Or(err, consulUnknown(unasked.error))
+	}
+	if err != nil {
+		return nil, err
+	}
+	source, err := live.adoptSettings(flags)
+	if err != nil {
+		return nil, err
+	}
+	explanations, err := f.explainFromKubernetes(ctx, name, source)
+	if err != nil {
+		return nil, live.withLeftInstances(ctx, name, err)
+	}
+	var verdict error
+	for i := range explanations {
+		if err := live.compare(ctx, &explanations[i]); err != nil {
+			return explanations, consulUnknown(err)
+		}
+		if explanations[i].NeedsAttention() {
+			verdict = exitError{code: exitAttention}
+		}
+	}
+	return explanations, verdict
+}
+
+func consulUnknown(cause error) error {
+	return exitError{code: exitAttention, err: fmt.Errorf("what Consul has is unknown: %w", cause)}
+}
+
+// explainFromKubernetes asks no writer. source says where the flags came from.
+func (f *watcherFlags) explainFromKubernetes(ctx context.Context, name, source string) ([]watcher.Explanation, error) {
 	config, err := f.cluster.config(f.log.logger(), "")
 	if err != nil {
 		return nil, err
@@ -53,44 +102,11 @@ func (f *watcherFlags) explain(ctx context.Context, name string) ([]watcher.Expl
 	explanations, err := w.Explain(ctx, name)
 	if err == nil && len(explanations) == 0 {
 		err = exitError{code: exitNotFound, err: fmt.Errorf(
-			"the cluster at %s has no Service %q, and none gets that Consul name with these flags; check the name, and --kubeconfig",
-			f.cluster.server, name)}
+			"the cluster at %s has no Service %q, and none gets that Consul name; check the name, and --kubeconfig (flags: %s)",
+			f.cluster.server, name, source)}
+	}
+	for i := range explanations {
+		explanations[i].Flags = source
 	}
 	return explanations, err
-}
-
-func printExplanations(w io.Writer, explanations []watcher.Explanation) error {
-	for i, e := range explanations {
-		if i > 0 {
-			output.Line(w, "")
-		}
-		output.Line(w, "%s: %s", e.Service, e.Verdict)
-		for _, decision := range e.Decisions {
-			output.Line(w, "  - %s", decision)
-		}
-		for _, warning := range e.Warnings {
-			output.Line(w, "  warning: %s", warning)
-		}
-		if err := printExplainedInstances(w, e); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func printExplainedInstances(w io.Writer, e watcher.Explanation) error {
-	if len(e.Instances) == 0 {
-		return nil
-	}
-	var meta []string
-	for _, key := range slices.Sorted(maps.Keys(e.Meta)) {
-		meta = append(meta, fmt.Sprintf("%s=%q", key, e.Meta[key]))
-	}
-	output.Line(w, "")
-	output.Line(w, "tags %q, weight %d, meta [%s]", e.Tags, e.Weight, strings.Join(meta, " "))
-	table := output.NewTable(w, "NAME", "ADDRESS", "PORT", "HEALTH", "NODE", "TARGET")
-	for _, i := range e.Instances {
-		table.Row(i.ConsulName, i.Address, i.Port, i.Health, i.Node, i.Target)
-	}
-	return table.Flush()
 }

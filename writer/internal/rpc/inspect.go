@@ -147,7 +147,7 @@ func planResponses(clusterID string, preview *cluster.Preview) []*rollcallv1.Pla
 	for _, change := range preview.Changes {
 		kinds[change.Kind]++
 	}
-	return append(responses, &rollcallv1.PlanResponse{Warnings: preview.Warnings, Summary: &rollcallv1.PlanSummary{
+	return append(responses, &rollcallv1.PlanResponse{Warnings: preview.Warnings, Capabilities: capabilities, Summary: &rollcallv1.PlanSummary{
 		Kept:      inspect.Count(preview.Kept),
 		Adopted:   kinds[plan.Adopt],
 		Changed:   kinds[plan.Update] + kinds[plan.Health],

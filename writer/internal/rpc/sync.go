@@ -27,6 +27,9 @@ type syncService struct {
 	*Handlers
 }
 
+// capabilities are what this writer understands beyond the first release's protocol.
+var capabilities = []string{rules.UnknownAddresses}
+
 // Sync runs three goroutines, none of which waits for another: one receives into
 // the inbox, one owns the cluster and writes to Consul, and this one sends.
 func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
@@ -37,7 +40,7 @@ func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
 		}
 		report := cluster.NewReport(h.fleet.Env, hello.GetClusterId())
 		welcome := &rollcallv1.Welcome{Writer: h.fleet.Address, NodeName: cluster.LayoutOf(hello).First, MaxInstances: inspect.Count(limits.MaxInstances)}
-		welcome.Capabilities = []string{rules.UnknownAddresses}
+		welcome.Capabilities = capabilities
 		taken := func(s *fleet.Stream) {
 			report.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Welcome{Welcome: welcome}})
 			go func() {

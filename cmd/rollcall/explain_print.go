@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/watcher"
+)
+
+func printExplanations(w io.Writer, explanations []watcher.Explanation) error {
+	for i, e := range explanations {
+		if i > 0 {
+			output.Line(w, "")
+		}
+		output.Line(w, "%s: %s", e.Service, e.Verdict)
+		if e.Reason != "" {
+			output.Line(w, "  it puts nothing in Consul: %s", e.Reason)
+		}
+		output.Line(w, "  flags: %s", e.Flags)
+		printEach(w, "-", e.Decisions)
+		printEach(w, "warning:", e.Warnings)
+		if err := printWanted(w, e); err != nil {
+			return err
+		}
+		if err := printCatalog(w, e.Consul); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printEach(w io.Writer, label string, lines []string) {
+	for _, line := range lines {
+		output.Line(w, "  %s %s", label, line)
+	}
+}
+
+func printWanted(w io.Writer, e watcher.Explanation) error {
+	if len(e.Instances) == 0 {
+		return nil
+	}
+	var meta []string
+	for _, key := range slices.Sorted(maps.Keys(e.Meta)) {
+		meta = append(meta, fmt.Sprintf("%s=%q", key, e.Meta[key]))
+	}
+	output.Line(w, "")
+	output.Line(w, "tags %q, weight %d, meta [%s]", e.Tags, e.Weight, strings.Join(meta, " "))
+	return printInstanceTable(w, e.Instances)
+}
+
+func printCatalog(w io.Writer, catalog *watcher.Catalog) error {
+	if catalog == nil {
+		return nil
+	}
+	output.Line(w, "")
+	switch {
+	case len(catalog.Instances) == 0:
+		output.Line(w, "Nothing is in Consul.")
+	case len(catalog.Differences) == 0:
+		output.Line(w, "Consul has exactly these.")
+	default:
+		output.Line(w, "Consul has:")
+		if err := printInstanceTable(w, catalog.Instances); err != nil {
+			return err
+		}
+		printEach(w, "difference:", catalog.Differences)
+	}
+	printEach(w, "writer:", catalog.Rejections)
+	printEach(w, "cluster:", catalog.Concerns)
+	return nil
+}
+
+func printInstanceTable(w io.Writer, instances []watcher.Instance) error {
+	table := output.NewTable(w, "NAME", "ADDRESS", "PORT", "HEALTH", "NODE", "TARGET")
+	for _, i := range instances {
+		table.Row(i.ConsulName, i.Address, i.Port, i.Health, i.Node, i.Target)
+	}
+	return table.Flush()
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher"
+)
+
+// A flag that the settings lack would make explain sure of a wrong answer.
+func TestTheSettingsHaveEveryOptionFlag(t *testing.T) {
+	cmd := &cobra.Command{}
+	addOptionFlags(cmd, &watcher.Options{})
+	var names []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	if diff := cmp.Diff(names, optionNames()); diff != "" {
+		t.Errorf("(-flags +settings):\n%s", diff)
+	}
+}
+
+func TestExplainTakesOnlyOptionsThatWereNotGiven(t *testing.T) {
+	for _, running := range []watcher.Options{watcher.DefaultOptions(), {
+		AllowNamespaces: []string{"shop", "bank"}, DenyNamespaces: []string{"lab"}, SourceNamespace: "shop", LoadBalancerEndpoints: true,
+		NodePortSync: "InternalOnly", Ingress: true, IngressIPs: true, IPFamily: "ipv6", Tag: `a,"b"`, Prefix: "eu-", NamespaceSuffix: true,
+	}} {
+		cmd := &cobra.Command{}
+		f := addWatcherFlags(cmd)
+		if err := cmd.ParseFlags([]string{"--consul-service-prefix=us-"}); err != nil {
+			t.Fatal(err)
+		}
+		settings := watcher.Settings(running)
+		settings["kubeconfig"], settings["of-a-later-release"] = "elsewhere", "true"
+		source, err := (&liveCluster{cluster: &rollcallv1.Cluster{Id: "eu", Settings: settings}}).adoptSettings(cmd.Flags())
+		if err != nil || source != "those of the watcher of cluster eu, overridden by --consul-service-prefix" || f.cluster.kubeconfig != "" {
+			t.Errorf("the source is %q, the kubeconfig %q and the error %v", source, f.cluster.kubeconfig, err)
+		}
+		running.Prefix = "us-"
+		if diff := cmp.Diff(running, f.cluster.Options, cmpopts.EquateEmpty()); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+	}
+}

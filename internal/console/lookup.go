@@ -1,0 +1,22 @@
+package console
+
+import (
+	"context"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+// This file serves commands that print for themselves.
+
+// Detail returns a cluster as the writer that has its stream reports it, and what
+// about it needs an operator.
+func (c Console) Detail(ctx context.Context, cluster *rollcallv1.Cluster) (*rollcallv1.Cluster, []string) {
+	clusters := []*rollcallv1.Cluster{cluster}
+	c.addStreamDetails(ctx, cluster.GetId(), clusters)
+	return clusters[0], concerns(clusters[0])
+}
+
+// InstancesOf returns a cluster's instances of "namespace/name" or of a Consul name.
+func (c Console) InstancesOf(ctx context.Context, clusterID, service string) ([]*rollcallv1.Instance, error) {
+	return c.listInstances(ctx, &rollcallv1.ListInstancesRequest{ClusterId: clusterID, Service: service})
+}

@@ -1,0 +1,119 @@
+package watcher
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+// Catalog is what a writer knows of one Service.
+type Catalog struct {
+	// Instances are those that Consul has.
+	Instances []Instance `json:"instances"`
+	// Differences are those from what the Service calls for.
+	Differences []string `json:"differences,omitempty"`
+	// Rejections are the writer's, and its hold on the Service.
+	Rejections []string `json:"rejections,omitempty"`
+	// Concerns are faults of the whole cluster that may be the cause. They are the
+	// caller's to set.
+	Concerns []string `json:"concerns,omitempty"`
+}
+
+// Compare adds what Consul has of the Service and what the writer says of it, and
+// corrects the verdict. The cluster is nil if the writer does not know it.
+func (e *Explanation) Compare(cluster *rollcallv1.Cluster, stored []*rollcallv1.Instance) {
+	e.Consul = &Catalog{Instances: []Instance{}, Differences: e.differences(stored)}
+	for _, instance := range stored {
+		e.Consul.Instances = append(e.Consul.Instances, storedInstance(instance))
+	}
+	for _, rejection := range cluster.GetStream().GetRejections() {
+		if rejection.GetService() == e.Service {
+			e.Consul.Rejections = append(e.Consul.Rejections, rejection.GetMessage())
+		}
+	}
+	if slices.Contains(cluster.GetHold().GetServices(), e.Service) {
+		e.Consul.Rejections = append(e.Consul.Rejections, "the removal of its instances is held")
+	}
+	switch {
+	case len(e.Consul.Differences) == 0 || e.Verdict == verdictRefused:
+	case len(stored) == 0:
+		e.Verdict = verdictMissing
+	default:
+		e.Verdict = verdictDiffers
+	}
+}
+
+// NeedsAttention reports whether Compare found a difference or a rejection, or
+// nothing in Consul of a Service that is selected.
+func (e *Explanation) NeedsAttention() bool {
+	return e.Consul != nil && (len(e.Consul.Rejections) > 0 || e.Verdict != verdictSynced && e.Verdict != verdictNotSynced)
+}
+
+func (e *Explanation) differences(stored []*rollcallv1.Instance) (found []string) {
+	// Two nodes may share an address, so a place may have several instances.
+	unmatched := map[string][]Instance{}
+	for _, want := range e.Instances {
+		unmatched[want.place()] = append(unmatched[want.place()], want)
+	}
+	for _, instance := range stored {
+		got := storedInstance(instance)
+		candidates := unmatched[got.place()]
+		if len(candidates) == 0 {
+			found = append(found, got.place()+" is in Consul, but not called for")
+			continue
+		}
+		i := max(0, slices.IndexFunc(candidates, func(want Instance) bool { return want.Health == got.Health }))
+		if field := e.differingField(candidates[i], instance); field != "" {
+			found = append(found, fmt.Sprintf("%s has %s in Consul", got.place(), field))
+		}
+		unmatched[got.place()] = slices.Delete(candidates, i, i+1)
+	}
+	for place, missing := range unmatched {
+		if len(missing) > 0 {
+			found = append(found, place+" is missing from Consul")
+		}
+	}
+	slices.Sort(found)
+	return found
+}
+
+// differingField describes the first stored field that is not as wanted, or is "".
+func (e *Explanation) differingField(want Instance, got *rollcallv1.Instance) string {
+	switch health := storedHealth(got); {
+	case health != want.Health:
+		return "the health " + health
+	case !slices.Equal(got.GetTags(), e.Tags):
+		return fmt.Sprintf("the tags %q", got.GetTags())
+	case max(got.GetWeight(), 1) != e.Weight:
+		return fmt.Sprint("the weight ", got.GetWeight())
+	}
+	for _, key := range slices.Sorted(maps.Keys(e.Meta)) {
+		if value := got.GetMeta()[key]; value != e.Meta[key] {
+			return fmt.Sprintf("the meta %s=%q", key, value)
+		}
+	}
+	return ""
+}
+
+func (i Instance) place() string {
+	return strings.ToLower(i.ConsulName) + " at " + net.JoinHostPort(i.Address, fmt.Sprint(i.Port))
+}
+
+func storedInstance(i *rollcallv1.Instance) Instance {
+	meta := i.GetMeta()
+	return Instance{
+		ConsulName: i.GetConsulName(), Address: i.GetAddress(), Port: i.GetPort(), Health: storedHealth(i),
+		Node: meta["external-k8s-node-name"], Target: strings.Trim(meta["external-k8s-ref-kind"]+"/"+meta["external-k8s-ref-name"], "/"),
+	}
+}
+
+func storedHealth(i *rollcallv1.Instance) string {
+	if i.GetHealth() == rollcallv1.Health_HEALTH_UNSPECIFIED {
+		return "unchecked"
+	}
+	return strings.ToLower(strings.TrimPrefix(i.GetHealth().String(), "HEALTH_"))
+}

@@ -1,0 +1,53 @@
+package watcher
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+)
+
+func TestCompareNamesEachDifference(t *testing.T) {
+	type instance = rollcallv1.Instance
+	for _, c := range []struct {
+		edit func(*instance)
+		want []string
+	}{
+		{func(i *instance) { i.Meta["external-source"] = "kubernetes" }, nil},
+		{func(i *instance) { i.Health = rollcallv1.Health_HEALTH_WARNING }, []string{"the health warning"}},
+		{func(i *instance) { i.Tags = []string{"eu"} }, []string{`the tags ["eu"]`}},
+		{func(i *instance) { i.Weight = 3 }, []string{"the weight 3"}},
+		{func(i *instance) { i.Meta = nil }, []string{`the meta team=""`}},
+		{func(i *instance) { i.Port = 81 }, []string{":80 is missing", ":81 is in Consul, but not called for"}},
+	} {
+		e := Explanation{
+			Verdict: verdictSynced, Tags: []string{"k8s"}, Meta: map[string]string{"team": "a"}, Weight: 1,
+			Instances: []Instance{{ConsulName: "web", Address: "198.18.0.1", Port: 80, Health: "passing"}},
+		}
+		stored := &instance{
+			ConsulName: "web", Address: "198.18.0.1", Port: 80, Health: rollcallv1.Health_HEALTH_PASSING,
+			Tags: []string{"k8s"}, Meta: map[string]string{"team": "a"}, Weight: 1,
+		}
+		c.edit(stored)
+		e.Compare(nil, []*instance{stored})
+		if !slices.EqualFunc(e.Consul.Differences, c.want, strings.Contains) || e.NeedsAttention() != (c.want != nil) {
+			t.Errorf("want %q, got the verdict %q and %q", c.want, e.Verdict, e.Consul.Differences)
+		}
+	}
+}
+
+func TestSettingsThatAreTooLargeAreLeftOutWhole(t *testing.T) {
+	var log strings.Builder
+	config := Config{Options: DefaultOptions(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	config.warnOfOmittedSettings()
+	if settings := config.hello("uid").GetSettings(); settings["consul-k8s-tag"] != "k8s" || log.Len() > 0 {
+		t.Errorf("the settings are %v, and the log has %q", settings, &log)
+	}
+	config.Options.AllowNamespaces = slices.Repeat([]string{strings.Repeat("x", 60)}, 300)
+	config.warnOfOmittedSettings()
+	if settings := config.hello("uid").GetSettings(); settings != nil || !strings.Contains(log.String(), "too long") {
+		t.Errorf("there are %d settings, and the log has %q", len(settings), &log)
+	}
+}
