@@ -32,8 +32,7 @@ has nothing of a selected Service or cannot be asked, or if there is a rejection
 		Args: cobra.ExactArgs(1),
 	}
 	f, format := addWatcherFlags(cmd), addOutputFlag(cmd)
-	cmd.Flags().Lookup("writer").Usage = "a writer's `HOST:PORT`, or several with commas; none is asked unless this is set"
-	cmd.Flags().Lookup("writer").DefValue = "[]"
+	cmd.Flags().Lookup("writer").Usage += "; none is asked unless the flag or its variable is given"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		explanations, verdict := f.explain(cmd.Context(), cmd.Flags(), args[0])
 		var err error

@@ -40,8 +40,8 @@ type connection struct {
 	net.Conn
 	forget func()
 	// trusted is cancelled, with a gRPC status, when the certificate becomes invalid.
-	trusted context.Context
-	revoke  context.CancelCauseFunc
+	trusted  context.Context
+	distrust context.CancelCauseFunc
 
 	chain       []*x509.Certificate // nil in plaintext
 	authorities *x509.CertPool      // that chain was last checked against
@@ -58,7 +58,7 @@ func (t *connTracker) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthI
 	}
 	tlsInfo, _ := info.(credentials.TLSInfo)
 	c := &connection{Conn: secured, chain: tlsInfo.State.PeerCertificates}
-	c.trusted, c.revoke = context.WithCancelCause(context.Background())
+	c.trusted, c.distrust = context.WithCancelCause(context.Background())
 	c.forget = func() { stop(); t.open.Delete(c) }
 	t.open.Store(c, nil)
 	return c, info, nil
@@ -76,7 +76,7 @@ func (t *connTracker) recheck() {
 		c.authorities, c.validUntil = authorities, validUntil
 		if err != nil {
 			c.chain = nil
-			c.revoke(status.Errorf(codes.Unauthenticated, "the connection's client certificate is no longer valid: %v", err))
+			c.distrust(status.Errorf(codes.Unauthenticated, "the connection's client certificate is no longer valid: %v", err))
 			time.AfterFunc(hangUpDelay, func() { _ = c.Close() })
 		}
 	}

@@ -66,7 +66,7 @@ func TestIngress(t *testing.T) {
 		{name: "IP without a host", options: byIP, objects: behind(atHost("")), want: list("203.0.113.30:80")},
 		{name: "no ready pod", options: byHost, objects: objects(kube.Ingress("site", "a.example.com", "web"), slice(kube.NotReady(pod1))),
 			want: list("a.example.com:80 critical")},
-		{name: "a bad rule spoils no other", options: byHost, want: www, trail: "rule 1 of Ingress site is skipped",
+		{name: "a bad rule spoils no other", options: byHost, want: www, decision: "rule 1 of Ingress site is skipped",
 			objects: behind(func(i *networkingv1.Ingress) {
 				i.Spec.Rules = slices.Insert(i.Spec.Rules, 0, networkingv1.IngressRule{})
 			})},
