@@ -7,6 +7,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
 
+//nolint:misspell // The slips are the input.
 func TestAMisspeltAnnotationIsWarnedOf(t *testing.T) {
 	var scenarios []scenario
 	for key, meant := range map[string]string{
