@@ -86,6 +86,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 
 func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 	w.config.Logger.Info("following the cluster", "cluster", hello.GetClusterId(), "uid", hello.GetClusterUid())
+	w.config.warnOfOmittedSettings()
 	lead := func(term context.Context) {
 		w.leading.Store(true)
 		defer w.leading.Store(false)
@@ -137,7 +138,7 @@ func (w *Watcher) Ready() error {
 
 func (w *Watcher) rejected(rejection *rollcallv1.Rejection) {
 	if service := w.mirror.Service(rejection.GetService()); service != nil {
-		w.reporter.Rejected(service, rejection.GetMessage())
+		w.reporter.Rejected(service, rejection)
 	}
 }
 

@@ -79,21 +79,35 @@ func TestARefusalIsNotRepeatedAsARejection(t *testing.T) {
 	r, expect := newReporter(t)
 	r.Translated(web("1"), refusal("empty name"))
 	r.Translated(web("1"), refusal("empty name"))
-	r.Rejected(web("1"), "the watcher refused it")
+	r.Rejected(web("1"), &rollcallv1.Rejection{Message: "the watcher refused it"})
 	r.Translated(web("1"), refusal("long name"))
 	expect("SyncRefused empty name", "SyncRefused long name")
+}
+
+func TestEachGraceIsReportedOnce(t *testing.T) {
+	r, expect := newReporter(t)
+	grace := &rollcallv1.Rejection{Reason: rollcallv1.RejectionReason_REJECTION_REASON_ADDRESS_UNKNOWN, Message: "blank"}
+	blank := translate.Result{Update: &rollcallv1.ServiceUpdate{Endpoints: []*rollcallv1.Endpoint{{AddressUnknown: true}}}}
+	for range 2 {
+		r.Translated(web("1"), blank)
+		r.Rejected(web("1"), grace)
+	}
+	expect("AddressUnknown blank")
+	r.Translated(web("1"), translate.Result{})
+	r.Rejected(web("1"), grace)
+	expect("AddressUnknown blank")
 }
 
 func TestOnlyTheLatestRejectionsAreRemembered(t *testing.T) {
 	r, expect := newReporter(t)
 	var want []string
 	for i := range maxRejections + 1 {
-		r.Rejected(web("1"), fmt.Sprint(i))
+		r.Rejected(web("1"), &rollcallv1.Rejection{Message: fmt.Sprint(i)})
 		want = append(want, fmt.Sprint("SyncRejected ", i))
 	}
 	expect(want...)
-	r.Rejected(web("1"), "1")
-	r.Rejected(web("1"), "0")
+	r.Rejected(web("1"), &rollcallv1.Rejection{Message: "1"})
+	r.Rejected(web("1"), &rollcallv1.Rejection{Message: "0"})
 	expect("SyncRejected 0")
 	if got := r.CountWarned(); got != 0 {
 		t.Errorf("%d Services have warnings; a rejection is not one", got)

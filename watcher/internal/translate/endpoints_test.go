@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"pgregory.net/rapid"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -54,7 +53,10 @@ func TestSharedEndpoints(t *testing.T) {
 			want: list("203.0.113.1:80", "lb.example.com:80")},
 		{name: "load balancer without pods", service: with(balancer), objects: objects(slice()),
 			want: list("203.0.113.1:80 critical", "lb.example.com:80 critical")},
-		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))), decision: "no address yet"},
+		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))),
+			want: list(":80 unknown"), decision: "no address yet"},
+		{name: "blank load balancer, per port", service: with(twoPorts, kube.LoadBalancer(), kube.Annotation(annotationPerPort, "true")), objects: objects(slice()),
+			want: list(":80 critical unknown", "grpc :90 critical unknown", "http :80 critical unknown")},
 		{name: "load balancer by endpoint", options: func(o *Options) { o.LoadBalancerEndpoints = true }, service: with(balancer),
 			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080"), decision: "--sync-lb-services-endpoints"},
 		{name: "address that Consul refuses", service: with(kube.LoadBalancer("0.0.0.0", "203.0.113.1")),
@@ -79,12 +81,14 @@ func TestNodePort(t *testing.T) {
 	}
 	by := func(kind string) func(*Options) { return func(o *Options) { o.NodePortSync = kind } }
 	run(t, []scenario{
-		{name: "external only", service: service, objects: cluster(), want: list("203.0.113.1:30080"), decision: "--node-port-sync-type=ExternalOnly"},
-		{name: "external first", options: by(" externalfirst"), service: service, objects: cluster(), want: list("192.0.2.2:30080 critical", "203.0.113.1:30080")},
+		{name: "external only", service: service, objects: cluster(), want: list(":30080 critical unknown", "203.0.113.1:30080"), decision: "--node-port-sync-type=ExternalOnly"},
+		{name: "external first", options: by(" externalfirst"), service: service, objects: cluster(), want: list("192.0.2.2:30080 critical fallback", "203.0.113.1:30080")},
 		{name: "internal only", options: by("InternalOnly"), service: service, objects: cluster(), want: list("192.0.2.1:30080", "192.0.2.2:30080 critical")},
-		{name: "named port", service: append(with(kube.Annotation(annotationPort, "grpc")), service...), objects: cluster(), want: list("203.0.113.1:30090")},
+		{name: "named port", service: append(with(kube.Annotation(annotationPort, "grpc")), service...), objects: cluster(), want: list(":30090 critical unknown", "203.0.113.1:30090")},
 		{name: "no usable node", service: service, objects: objects(kube.Node("b", "192.0.2.2", ""), slice(kube.OnNode("b", kube.Ready(pod1)))),
-			warnings: list("--node-port-sync-type=ExternalOnly")},
+			want: list(":30080 unknown"), warnings: list("--node-port-sync-type=ExternalOnly")},
+		{name: "nothing to fall back to", options: by("ExternalFirst"), service: service, objects: objects(kube.Node("b", "", ""), slice(kube.OnNode("b", kube.Ready(pod1)))),
+			want: list(":30080 unknown"), warnings: list("--node-port-sync-type=ExternalFirst")},
 		{name: "unknown node", service: service, objects: objects(slice(kube.OnNode("new", kube.Ready(pod1)))), incomplete: true, decision: "no such Node"},
 	})
 }
@@ -105,6 +109,8 @@ func TestEndpointFields(t *testing.T) {
 			&rollcallv1.Endpoint{Address: pod1, Port: 8080, Ready: true, NodeName: "a", RefKind: "Pod", RefName: "pod-198-18-0-1"}},
 		"a node port names no pod": {scenario{service: with(twoPorts, kube.NodePort), objects: objects(slice(pod("z")), kube.Node("a", "", "203.0.113.1"))},
 			&rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, Address: "203.0.113.1", Port: 30080, Ready: true, NodeName: "a", Zone: "z"}},
+		"a node without an address is named": {scenario{service: with(twoPorts, kube.NodePort), objects: objects(slice(pod("z")), kube.Node("a", "", ""))},
+			&rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT, AddressUnknown: true, Port: 30080, Ready: true, NodeName: "a", Zone: "z"}},
 		"a load balancer names nothing": {scenario{service: with(kube.LoadBalancer("203.0.113.1")), objects: objects(slice(pod("z")))},
 			&rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, Address: "203.0.113.1", Port: 80, Ready: true}},
 	} {
@@ -128,41 +134,45 @@ func TestIPFamily(t *testing.T) {
 		{name: "ipv6 has no fallback", options: family("ipv6"), objects: objects(slice(kube.Ready(pod1)))},
 		{name: "primary", options: family("primary"), service: with(v6First), objects: dual(), want: list("[2001:db8::1]:8080")},
 		{name: "primary falls back", options: family("primary"), service: with(v6First), objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080")},
+		{name: "no address of a load balancer fits", options: family("ipv6"), service: with(kube.LoadBalancer("203.0.113.1")),
+			want: list(":80 unknown"), decision: "--ip-family is ipv6: 1"},
 		{name: "host names stay", options: family("ipv6"), service: with(kube.LoadBalancer("203.0.113.1", "lb.example.com")), want: list("lb.example.com:80")},
 		{name: "node address", options: family("primary"), service: with(v6First, twoPorts, kube.NodePort),
 			objects: objects(node, slice(kube.OnNode("a", kube.Ready(pod1)))), want: list("[2001:db8::a]:30080")},
 	})
 }
 
-func TestIngress(t *testing.T) {
-	hosts := func(o *Options) { o.Ingress = true }
-	ips := func(o *Options) { o.Ingress, o.IngressIPs = true, true }
-	behind := func(edit func(*networkingv1.Ingress, *networkingv1.IngressRule)) []kube.Object {
-		ingress := kube.Ingress("site", "www.example.com", "web", "203.0.113.30")
-		edit(ingress, &ingress.Spec.Rules[0])
-		return objects(ingress, slice(kube.Ready(pod1)))
+func TestANodePortHasAnAddressOfTheServicesFamily(t *testing.T) {
+	const v4, v6 = corev1.IPv4Protocol, corev1.IPv6Protocol
+	of := func(families ...corev1.IPFamily) []kube.ServiceOption {
+		return with(twoPorts, kube.NodePort, func(s *corev1.Service) { s.Spec.IPFamilies = families })
 	}
-	type ingress = *networkingv1.Ingress
-	type rule = *networkingv1.IngressRule
-	asIs, pods := func(ingress, rule) {}, list("198.18.0.1:8080")
-	tls := func(host string) func(ingress, rule) {
-		return func(i ingress, _ rule) { i.Spec.TLS = []networkingv1.IngressTLS{{Hosts: list(host)}} }
+	on := func(internal string, external ...string) []kube.Object {
+		node := kube.Node("a", internal, "")
+		for _, address := range external {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: address})
+		}
+		return objects(node, slice(kube.OnNode("a", kube.Ready(pod1))))
 	}
+	none, warned := list(":30080 unknown"), list("IP families")
 	run(t, []scenario{
-		{name: "off", objects: behind(asIs), want: pods},
-		{name: "host", options: hosts, objects: behind(tls("other.example.com")), want: list("www.example.com:80")},
-		{name: "IP with TLS", options: ips, objects: behind(tls("www.example.com")), want: list("203.0.113.30:443")},
-		{name: "no ready pod", options: hosts, objects: objects(kube.Ingress("site", "a.example.com", "web"), slice(kube.NotReady(pod1))),
-			want: list("a.example.com:80 critical")},
-		{name: "a load balancer is not behind it", options: hosts, service: with(kube.LoadBalancer("203.0.113.1")), objects: behind(asIs), want: list("203.0.113.1:80")},
-		{name: "empty status", options: ips, objects: behind(func(i ingress, _ rule) { i.Status = networkingv1.IngressStatus{} }), want: pods, decision: "status has no IP"},
-		{name: "no http", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP = nil }), want: pods, decision: "no http section"},
-		{name: "no host", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "" }), want: pods, decision: "no host"},
-		{name: "wildcard", options: hosts, objects: behind(func(_ ingress, r rule) { r.Host = "*.example.com" }), want: pods, decision: "wildcard"},
-		{name: "resource", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Backend.Service = nil }), want: pods, decision: "resource backend"},
-		{name: "other path", options: hosts, objects: behind(func(_ ingress, r rule) { r.HTTP.Paths[0].Path = "/api" }), want: pods, decision: `no path "/"`},
-		{name: "a bad rule spoils no other", options: hosts, want: list("www.example.com:80"), decision: "rule 1 of Ingress site is skipped",
-			objects: behind(func(i ingress, _ rule) { i.Spec.Rules = slices.Insert(i.Spec.Rules, 0, networkingv1.IngressRule{}) })},
+		{name: "IPv6", service: of(v6), objects: on("", "203.0.113.1", "2001:db8::a"), want: list("[2001:db8::a]:30080")},
+		{name: "IPv4", service: of(v4), objects: on("", "2001:db8::a", "203.0.113.1"), want: list("203.0.113.1:30080")},
+		{name: "both", service: of(v6, v4), objects: on("", "203.0.113.1", "2001:db8::a"), want: list("203.0.113.1:30080")},
+		{name: "only an internal one fits", options: func(o *Options) { o.NodePortSync = externalFirst }, service: of(v6),
+			objects: on("2001:db8::b", "203.0.113.1"), want: list("[2001:db8::b]:30080 fallback")},
+		{name: "none fits", service: of(v6), objects: on("", "203.0.113.1"), want: none, warnings: warned},
+		{name: "primary does not leave them", options: func(o *Options) { o.IPFamily = primaryFamily }, service: of(v6),
+			objects: on("", "203.0.113.1"), want: none, warnings: warned},
+		{name: "nor does the flag", options: func(o *Options) { o.IPFamily = ipv4 }, service: of(v6),
+			objects: on("", "203.0.113.1", "2001:db8::a"), want: none, warnings: warned},
+	})
+}
+
+func TestOnlyAnEndpointsFirstAddressCounts(t *testing.T) {
+	run(t, []scenario{
+		{name: "two", objects: objects(slice(discoveryv1.Endpoint{Addresses: list(pod2, pod1)})), want: list("198.18.0.2:8080")},
+		{name: "none", objects: objects(slice(kube.Ready(pod1), discoveryv1.Endpoint{})), want: list("198.18.0.1:8080")},
 	})
 }
 
