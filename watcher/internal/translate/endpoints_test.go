@@ -19,7 +19,7 @@ import (
 func TestEndpointsOfSlices(t *testing.T) {
 	selector := func(s *corev1.Service) { s.Spec.Selector = map[string]string{"app": "web"} }
 	run(t, []scenario{
-		{name: "no slice", trail: "EndpointSlices found: 0"},
+		{name: "no slice", decision: "EndpointSlices found: 0"},
 		{name: "empty slice", objects: objects(slice())},
 		{name: "union of slices", objects: objects(slice(kube.NotReady(pod2)), slice(kube.Ready(pod1))),
 			want: list("198.18.0.1:8080", "198.18.0.2:8080 critical")},
@@ -38,7 +38,7 @@ func TestEndpointsOfSlices(t *testing.T) {
 		{name: "numbered target that the slice lacks so far", service: with(twoPorts, selector, kube.Annotation(annotationPort, "grpc")),
 			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:9090")},
 		{name: "named target that the slice lacks", service: with(twoPorts, selector),
-			objects: objects(sliceAt(kube.Ready(pod1), port("grpc", 9090))), unsettled: true, trail: `no port named "http": 1`},
+			objects: objects(sliceAt(kube.Ready(pod1), port("grpc", 9090))), incomplete: true, decision: `no port named "http": 1`},
 		{name: "per port", service: with(twoPorts, kube.Annotation(annotationPerPort, " True\n")),
 			objects: objects(sliceAt(kube.Ready(pod1), port("grpc", 9090), port("http", 8080))),
 			want:    list("198.18.0.1:8080", "grpc 198.18.0.1:9090", "http 198.18.0.1:8080")},
@@ -54,11 +54,11 @@ func TestSharedEndpoints(t *testing.T) {
 		{name: "load balancer without pods", service: with(balancer), objects: objects(slice()),
 			want: list("203.0.113.1:80 critical", "lb.example.com:80 critical")},
 		{name: "pending load balancer", service: with(kube.LoadBalancer()), objects: objects(slice(kube.Ready(pod1))),
-			want: list(":80 unknown"), trail: "no address yet"},
+			want: list(":80 unknown"), decision: "no address yet"},
 		{name: "blank load balancer, per port", service: with(twoPorts, kube.LoadBalancer(), kube.Annotation(annotationPerPort, "true")), objects: objects(slice()),
 			want: list(":80 critical unknown", "grpc :90 critical unknown", "http :80 critical unknown")},
 		{name: "load balancer by endpoint", options: func(o *Options) { o.LoadBalancerEndpoints = true }, service: with(balancer),
-			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080"), trail: "--sync-lb-services-endpoints"},
+			objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080"), decision: "--sync-lb-services-endpoints"},
 		{name: "address that Consul refuses", service: with(kube.LoadBalancer("0.0.0.0", "203.0.113.1")),
 			want: list("203.0.113.1:80"), warnings: list(`"0.0.0.0"`)},
 		{name: "external IPs win", service: with(twoPorts, kube.NodePort, externalIPs("203.0.113.9")),
@@ -81,7 +81,7 @@ func TestNodePort(t *testing.T) {
 	}
 	by := func(kind string) func(*Options) { return func(o *Options) { o.NodePortSync = kind } }
 	run(t, []scenario{
-		{name: "external only", service: service, objects: cluster(), want: list(":30080 critical unknown", "203.0.113.1:30080"), trail: "--node-port-sync-type=ExternalOnly"},
+		{name: "external only", service: service, objects: cluster(), want: list(":30080 critical unknown", "203.0.113.1:30080"), decision: "--node-port-sync-type=ExternalOnly"},
 		{name: "external first", options: by(" externalfirst"), service: service, objects: cluster(), want: list("192.0.2.2:30080 critical fallback", "203.0.113.1:30080")},
 		{name: "internal only", options: by("InternalOnly"), service: service, objects: cluster(), want: list("192.0.2.1:30080", "192.0.2.2:30080 critical")},
 		{name: "named port", service: append(with(kube.Annotation(annotationPort, "grpc")), service...), objects: cluster(), want: list(":30090 critical unknown", "203.0.113.1:30090")},
@@ -89,7 +89,7 @@ func TestNodePort(t *testing.T) {
 			want: list(":30080 unknown"), warnings: list("--node-port-sync-type=ExternalOnly")},
 		{name: "nothing to fall back to", options: by("ExternalFirst"), service: service, objects: objects(kube.Node("b", "", ""), slice(kube.OnNode("b", kube.Ready(pod1)))),
 			want: list(":30080 unknown"), warnings: list("--node-port-sync-type=ExternalFirst")},
-		{name: "unknown node", service: service, objects: objects(slice(kube.OnNode("new", kube.Ready(pod1)))), unsettled: true, trail: "no such Node"},
+		{name: "unknown node", service: service, objects: objects(slice(kube.OnNode("new", kube.Ready(pod1)))), incomplete: true, decision: "no such Node"},
 	})
 }
 
@@ -130,12 +130,12 @@ func TestIPFamily(t *testing.T) {
 	node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: "2001:db8::a"})
 	run(t, []scenario{
 		{name: "all", objects: dual(), want: list("198.18.0.1:8080", "[2001:db8::1]:8080")},
-		{name: "ipv4", options: family("IPv4"), objects: dual(), want: list("198.18.0.1:8080"), trail: "--ip-family is ipv4: 1"},
+		{name: "ipv4", options: family("IPv4"), objects: dual(), want: list("198.18.0.1:8080"), decision: "--ip-family is ipv4: 1"},
 		{name: "ipv6 has no fallback", options: family("ipv6"), objects: objects(slice(kube.Ready(pod1)))},
 		{name: "primary", options: family("primary"), service: with(v6First), objects: dual(), want: list("[2001:db8::1]:8080")},
 		{name: "primary falls back", options: family("primary"), service: with(v6First), objects: objects(slice(kube.Ready(pod1))), want: list("198.18.0.1:8080")},
 		{name: "no address of a load balancer fits", options: family("ipv6"), service: with(kube.LoadBalancer("203.0.113.1")),
-			want: list(":80 unknown"), trail: "--ip-family is ipv6: 1"},
+			want: list(":80 unknown"), decision: "--ip-family is ipv6: 1"},
 		{name: "host names stay", options: family("ipv6"), service: with(kube.LoadBalancer("203.0.113.1", "lb.example.com")), want: list("lb.example.com:80")},
 		{name: "node address", options: family("primary"), service: with(v6First, twoPorts, kube.NodePort),
 			objects: objects(node, slice(kube.OnNode("a", kube.Ready(pod1)))), want: list("[2001:db8::a]:30080")},
