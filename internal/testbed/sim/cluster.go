@@ -15,6 +15,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/sim/kube"
+	"github.com/rollcall/rollcall/internal/testbed/sim/oracle"
 	"github.com/rollcall/rollcall/watcher"
 )
 
@@ -28,6 +29,14 @@ type cluster struct {
 	api      *kube.Server
 	services []*service
 	watchers []*watcherReplica
+	// blankHosts are the Kubernetes nodes that have lost their address.
+	blankHosts [hosts]bool
+	backups    []backup // from before each step
+	// restored is set while a watch from before a restore may be open.
+	restored bool
+	// doubtful is set from a fault of the API server until the next rest.
+	doubtful atomic.Bool
+	limit    timedFault[int] // of instances, for the streams that begin meanwhile
 
 	stream        atomic.Pointer[tap] // the last to say hello
 	snapshotFault timedFault[snapshotFault]
@@ -36,15 +45,16 @@ type cluster struct {
 // watcherReplica is a replica of the watcher, with its paths to the API server and the writers.
 type watcherReplica struct {
 	replica
+	cluster *cluster
 	// Calls to the API server fail or hang: all, or those with one verb.
 	failing, hanging timedFault[string]
 	partitioned      gate
 }
 
 func (w *world) newCluster(id string, deployment Deployment) *cluster {
-	c := &cluster{Deployment: deployment, world: w, id: id, api: &kube.Server{UID: "uid-" + id}}
+	c := &cluster{Deployment: deployment, world: w, id: id, api: kube.New("uid-" + id)}
 	for host := range hosts {
-		c.api.Nodes.Put(nodeObject(host))
+		c.api.Nodes.Put(c.nodeObject(host))
 	}
 	for n := range c.Services {
 		s := &service{cluster: c, name: fmt.Sprintf("svc%d", n)}
@@ -52,7 +62,7 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 		s.create(w.randomFor("create", s.key()))
 	}
 	for n := range c.Watchers {
-		p := &watcherReplica{replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
+		p := &watcherReplica{cluster: c, replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
 		p.prepare = func(process *process) func(context.Context) error {
 			instance, err := watcher.New(c.config(p, process))
 			must(err)
@@ -66,13 +76,19 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 func (c *cluster) firstNode() string { return cmp.Or(c.Node, "k8s-sync-"+c.id) }
 
 func (c *cluster) config(p *watcherReplica, process *process) watcher.Config {
+	observer := c.world.oracle.NewWatcher()
 	config := watcher.Config{
-		Kubernetes: c.api.Client(p.pathToAPI(process)), Options: watcher.DefaultOptions(),
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(p.dialer(process)), grpc.WithTransportCredentials(insecure.NewCredentials())},
-		ClusterID:   c.id, Name: process.name, NodeName: c.Node, NodeCapacity: c.Capacity, Adopt: c.Adopt, ResyncInterval: c.Resync,
+		Kubernetes: c.api.ObservedClient(p.pathToAPI(process, observer), observer.Listed), Options: watcher.DefaultOptions(),
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(p.dialer(process)), grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithChainStreamInterceptor(showSnapshots(observer)),
+		},
+		AddressGrace: c.Grace,
+		ClusterID:    c.id, Name: process.name, NodeName: c.Node, NodeCapacity: c.Capacity, Adopt: c.Adopt, ResyncInterval: c.Resync,
 		Lease:  &rollcallv1.LeasePolicy{Ttl: durationpb.New(c.TTL), OnStale: c.OnStale, ExpireAfter: durationpb.New(c.ExpireAfter)},
 		Logger: c.world.logger(process.name),
 	}
+	config.Options.Prefix, config.Options.NamespaceSuffix = c.Prefix, c.Suffix
 	for _, s := range c.world.writers {
 		config.Writers = append(config.Writers, "passthrough:///"+s.name)
 	}
@@ -91,8 +107,9 @@ func (p *watcherReplica) dialer(process *process) func(context.Context, string) 
 	}
 }
 
-func (p *watcherReplica) pathToAPI(process *process) kube.Path {
+func (p *watcherReplica) pathToAPI(process *process, observer *oracle.Watcher) kube.Path {
 	return func(ctx context.Context, verb, resource string) error {
+		asked := time.Now()
 		if only, s := p.hanging.get(); s != nil && cmp.Or(only, verb) == verb {
 			select {
 			case <-s:
@@ -100,10 +117,15 @@ func (p *watcherReplica) pathToAPI(process *process) kube.Path {
 			}
 		}
 		dead := process.awaitRunning()
+		if time.Since(asked) > 0 {
+			observer.HeldUp()
+			p.cluster.doubtful.Store(true)
+		}
 		// Watchers that waited for the same period must not begin their terms in the
 		// same nanosecond, which no real clock would give them.
 		time.Sleep(p.world.randomFor(process.name, verb, resource).upTo(latency))
 		if only, s := p.failing.get(); s != nil && cmp.Or(only, verb) == verb {
+			p.cluster.doubtful.Store(true)
 			return syscall.ECONNREFUSED
 		}
 		return cmp.Or(dead, ctx.Err())

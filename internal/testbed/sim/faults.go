@@ -12,7 +12,7 @@ import (
 
 const forever = 24 * time.Hour
 
-var faults = merged(streamFaults, processFaults, kubernetesFaults, consulFaults, outsideEdits, operatorCommands)
+var faults = merged(streamFaults, processFaults, kubernetesFaults, silentFaults, mistakes, consulFaults, outsideEdits, operatorCommands)
 
 var streamFaults = actions{
 	"drop the connections": onLinks(func(_ *world, l *link, _ *random) { l.client.close(); l.server.close() }),
@@ -24,16 +24,32 @@ var streamFaults = actions{
 		}
 	}),
 	"interrupt snapshots": onCluster(func(c *cluster, rng *random) {
-		c.snapshotFault.set(c.world.periodOf(rng.faultDuration()), pick(rng, closeCleanly, halfClose, delayMessage))
+		c.snapshotFault.set(c.world.periodOf(rng.faultDuration()), atTimes(pick(rng, closeCleanly, halfClose, delayMessage)))
 		c.api.Services.Expire()
 	}),
-	"partition a watcher": onWatcher(func(p *watcherReplica, rng *random) {
-		s := p.world.periodOf(rng.faultDuration())
-		p.partitioned.shut(s)
-		for _, l := range p.world.network.linksOf(p.process) {
-			l.stalled.shut(s)
-		}
+	"partition a watcher": onWatcher(func(p *watcherReplica, rng *random) { p.partition(p.world.periodOf(rng.faultDuration())) }),
+	"cut the leader off from the writers": onCluster(func(c *cluster, rng *random) {
+		c.leader().partition(c.world.periodOf(c.TTL + rng.faultDuration()))
 	}),
+}
+
+// partition cuts a watcher off from the writers, but not from its API server.
+func (p *watcherReplica) partition(s period) {
+	p.partitioned.shut(s)
+	for _, l := range p.world.network.linksOf(p.process) {
+		l.stalled.shut(s)
+	}
+}
+
+// leader returns the watcher that the record names, or else the first.
+func (c *cluster) leader() *watcherReplica {
+	name := oracle.RecordOf(c.world.consul.State(), c.id).Watcher
+	for _, p := range c.watchers {
+		if p.process != nil && p.process.name == name {
+			return p
+		}
+	}
+	return c.watchers[0]
 }
 
 var processFaults = actions{
@@ -82,8 +98,9 @@ var kubernetesFaults = actions{
 		pick(rng, &p.hanging, &p.failing).set(p.world.periodOf(rng.faultDuration()), "list")
 		p.end(terminate, 0)
 	}),
-	"come back as the lease expires": onCluster((*cluster).returnNearExpiry),
-	"expire a watch":                 onCluster(func(c *cluster, rng *random) { pick(rng, c.api.Services.Expire, c.api.Slices.Expire)() }),
+	"come back as the lease expires":         onCluster((*cluster).returnNearExpiry),
+	"lose pods while the API server is away": onCluster((*cluster).losePodsUnseen),
+	"expire a watch":                         onCluster(func(c *cluster, rng *random) { pick(rng, c.api.Services.Expire, c.api.Slices.Expire)() }),
 	"empty a cluster unseen": onCluster(func(c *cluster, rng *random) {
 		c.restart((*process).kill, 0)
 		for _, s := range c.services[rng.below(2):] {
@@ -106,9 +123,39 @@ func (c *cluster) returnNearExpiry(rng *random) {
 	}
 }
 
+// losePodsUnseen keeps the API server away until the cluster is stale.
+func (c *cluster) losePodsUnseen(rng *random) {
+	away := c.world.periodOf(2*c.TTL + rng.upTo(c.TTL))
+	c.cutOffAPI(away, rng)
+	for _, s := range c.services[:2] {
+		s.replacePod(rng)
+		s.flip(rng)
+	}
+	time.Sleep(2 * c.TTL)
+}
+
+// cutOffAPI makes all calls to the API server fail, or hang.
+func (c *cluster) cutOffAPI(s period, rng *random) {
+	hang := rng.oneIn(2)
+	for _, p := range c.watchers {
+		if hang {
+			p.hanging.set(s, "")
+		} else {
+			p.failing.set(s, "")
+		}
+	}
+}
+
+// rateLimited is how Consul turns a request away, before it acts on it.
+func rateLimited(rng *random) delivery {
+	return delivery{lost: true, status: pick(rng, http.StatusTooManyRequests, http.StatusServiceUnavailable), text: "rate limit exceeded, try again later"}
+}
+
 var consulFaults = actions{
-	"cut off Consul": onRequests(func(request, *random) delivery { return delivery{lost: true} }),
-	"freeze Consul":  onRequests(func(request, *random) delivery { return delivery{requestDelay: 30 * time.Second} }),
+	"limit the rate of writes":   onRequests(func(r request, rng *random) delivery { return when(!r.isRead() && !rng.oneIn(4), rateLimited(rng)) }),
+	"limit the rate of requests": onRequests(func(_ request, rng *random) delivery { return when(rng.oneIn(2), rateLimited(rng)) }),
+	"cut off Consul":             onRequests(func(request, *random) delivery { return delivery{lost: true} }),
+	"freeze Consul":              onRequests(func(request, *random) delivery { return delivery{requestDelay: 30 * time.Second} }),
 	"answer 429, 500 or 503": onRequests(func(_ request, rng *random) delivery {
 		return when(rng.oneIn(2), delivery{lost: true, status: pick(rng, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable)})
 	}),

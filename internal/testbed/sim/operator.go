@@ -52,13 +52,18 @@ func commandAction(run command) action {
 	return onCluster(func(c *cluster, rng *random) { c.sendCommand(rng, run) })
 }
 
+func (w *world) dialAsOperator(writer string) *grpc.ClientConn {
+	cli := &process{name: "operator", alive: context.Background()}
+	dial := func(ctx context.Context, address string) (net.Conn, error) { return w.network.dial(ctx, cli, address) }
+	conn, err := grpc.NewClient("passthrough:///"+writer, grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(err)
+	return conn
+}
+
 // sendCommand sends a command to a writer, and may cancel it midway.
 func (c *cluster) sendCommand(rng *random, run command) {
-	w, cli := c.world, &process{name: "operator", alive: context.Background()}
-	dial := func(ctx context.Context, address string) (net.Conn, error) { return w.network.dial(ctx, cli, address) }
-	conn, err := grpc.NewClient("passthrough:///"+pick(rng, w.writers...).name,
-		grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(err)
+	w := c.world
+	conn := w.dialAsOperator(pick(rng, w.writers...).name)
 	ctx, cancel := context.WithTimeout(context.Background(), pick(rng, rng.upTo(10*latency), rng.faultDuration(), rng.faultDuration()))
 	w.running.Go(func() {
 		defer conn.Close()

@@ -28,12 +28,14 @@ type Scenario struct {
 
 // Deployment is a cluster and the flags of its watchers.
 type Deployment struct {
-	Services, Watchers       int
-	Elect, Adopt             bool
-	Node                     string
-	Capacity                 uint32
-	TTL, ExpireAfter, Resync time.Duration
-	OnStale                  rollcallv1.StaleAction
+	Services, Watchers              int
+	Elect, Adopt                    bool
+	Node                            string
+	Capacity                        uint32
+	Prefix                          string
+	Suffix                          bool
+	TTL, ExpireAfter, Resync, Grace time.Duration
+	OnStale                         rollcallv1.StaleAction
 }
 
 // Step is an action and the time that passes after it. It has its own seed, so
@@ -74,13 +76,20 @@ var scenarios = rapid.Custom(func(t *rapid.T) Scenario {
 			add(change.Draw(t, "change"))
 		}
 	}
-	add(oneOf(t, trials.names()...))
+	trial := oneOf(t, trials.names()...)
+	add(trial)
+	if prepare := trialNeeds[trial]; prepare != nil {
+		prepare(&s)
+	}
 	return s
 })
 
+// manyServices are enough for a hold.
+const manyServices = 14
+
 var deployments = rapid.Custom(func(t *rapid.T) Deployment {
 	return Deployment{
-		Services:    oneOf(t, 2, 3, 4, 14),
+		Services:    oneOf(t, 2, 3, 4, manyServices),
 		Watchers:    oneOf(t, 1, 2),
 		Elect:       oneOf(t, false, true),
 		Adopt:       oneOf(t, false, false, true),
@@ -89,6 +98,8 @@ var deployments = rapid.Custom(func(t *rapid.T) Deployment {
 		TTL:         oneOf(t, 3*time.Second, 6*time.Second, 12*time.Second),
 		ExpireAfter: oneOf(t, 0, 5*time.Second, 20*time.Second),
 		Resync:      oneOf(t, 7*time.Second, time.Hour),
+		Grace:       oneOf(t, 0, 4*time.Second, 10*time.Second),
+		Suffix:      oneOf(t, false, true),
 		OnStale: oneOf(t, rollcallv1.StaleAction_STALE_ACTION_KEEP, rollcallv1.StaleAction_STALE_ACTION_WARNING,
 			rollcallv1.StaleAction_STALE_ACTION_CRITICAL),
 	}

@@ -36,6 +36,7 @@ type service struct {
 	name    string
 
 	exists, unsynced, perPort bool
+	blank                     bool // whether its load balancer has lost its address
 	kind                      corev1.ServiceType
 	alias, tag, version       string
 	slices                    [2]map[int]pod // by the last byte of the address
@@ -50,11 +51,27 @@ func podAddress(n int) string  { return "198.18.0." + strconv.Itoa(n) }
 func hostName(n int) string    { return "host" + strconv.Itoa(n%hosts) }
 func hostAddress(n int) string { return "192.0.2." + strconv.Itoa(1+n%hosts) }
 
+// addressOf returns the address of a host, or for "" that of the load balancers.
+func addressOf(host string) string {
+	for n := range hosts {
+		if hostName(n) == host {
+			return hostAddress(n)
+		}
+	}
+	return loadBalancer
+}
+
 func (s *service) key() oracle.Service {
 	return oracle.Service{Cluster: s.cluster.id, Name: namespace + "/" + s.name}
 }
 
-func (s *service) consulName() string { return cmp.Or(s.alias, s.name) }
+func (s *service) consulName() string {
+	name := s.cluster.Prefix + s.name
+	if s.cluster.Suffix {
+		name += "-" + namespace
+	}
+	return cmp.Or(s.alias, name)
+}
 
 // want works out what the Service calls for, without the watcher's code.
 func (s *service) want() oracle.Want {
@@ -64,7 +81,7 @@ func (s *service) want() oracle.Want {
 	if s.alias == refusedName {
 		return oracle.Want{Refused: true}
 	}
-	want := oracle.Want{Instances: map[oracle.Instance]oracle.Look{}}
+	want := oracle.Want{Instances: map[oracle.Instance]oracle.Look{}, Blank: map[oracle.Instance]oracle.Look{}}
 	s.addInstances(want, s.consulName(), 0)
 	for i, port := range ports {
 		if s.perPort {
@@ -75,32 +92,55 @@ func (s *service) want() oracle.Want {
 }
 
 func (s *service) addInstances(want oracle.Want, name string, port int) {
-	add := func(address string, port int32, p pod) {
+	add := func(address string, blank bool, port int32, p pod) {
 		at := oracle.Instance{Name: name, Address: address, Port: int(port)}
-		want.Instances[at] = oracle.Look{Tags: "k8s," + s.tag, Version: s.version, Pod: p.name, Ready: p.ready || want.Instances[at].Ready}
+		instances := want.Instances
+		if blank {
+			instances = want.Blank
+		}
+		instances[at] = oracle.Look{Tags: "k8s," + s.tag, Version: s.version, Pod: p.name, Ready: p.ready || instances[at].Ready}
 	}
 	if s.kind == corev1.ServiceTypeLoadBalancer {
-		add(loadBalancer, ports[port].service, pod{})
+		add(loadBalancer, s.blank, ports[port].service, pod{})
 	}
 	for _, slice := range s.slices {
 		for n, p := range slice {
 			switch s.kind {
 			case corev1.ServiceTypeLoadBalancer:
-				add(loadBalancer, ports[port].service, pod{ready: p.ready})
+				add(loadBalancer, s.blank, ports[port].service, pod{ready: p.ready})
 			case corev1.ServiceTypeNodePort:
-				add(hostAddress(n), ports[port].onHost, pod{ready: p.ready})
+				add(hostAddress(n), s.cluster.blankHosts[n%hosts], ports[port].onHost, pod{ready: p.ready})
 			default:
-				add(podAddress(n), ports[port].target, p)
+				add(podAddress(n), false, ports[port].target, p)
 			}
 		}
 	}
+}
+
+// alive returns the addresses that lead to a ready pod.
+func (s *service) alive() map[string]bool {
+	alive := map[string]bool{}
+	for _, slice := range s.slices {
+		for n, p := range slice {
+			if p.ready {
+				alive[podAddress(n)], alive[hostAddress(n)], alive[loadBalancer] = true, true, true
+			}
+		}
+	}
+	return alive
 }
 
 // announce must come before the API server hears of a change.
 func (s *service) announce() {
 	want := s.want()
 	s.cluster.world.note("%v calls for %v", s.key(), want)
-	s.cluster.world.oracle.Calls(s.key(), want)
+	s.cluster.world.oracle.Calls(s.key(), want, s.alive())
+}
+
+func (c *cluster) announce() {
+	for _, s := range c.services {
+		s.announce()
+	}
 }
 
 // publish writes the Service object.
@@ -112,13 +152,17 @@ func (s *service) publish() {
 	}
 	object := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name, Annotations: map[string]string{
 		"consul.hashicorp.com/service-sync":         strconv.FormatBool(!s.unsynced),
-		"consul.hashicorp.com/service-name":         s.consulName(),
 		"consul.hashicorp.com/service-tags":         s.tag,
 		"consul.hashicorp.com/service-meta-version": s.version,
 		"rollcall/per-port":                         strconv.FormatBool(s.perPort),
 	}}}
 	object.Spec.Type = s.kind
-	object.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: loadBalancer}}
+	if s.alias != "" {
+		object.Annotations["consul.hashicorp.com/service-name"] = s.alias
+	}
+	if !s.blank {
+		object.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: loadBalancer}}
+	}
 	for _, port := range ports {
 		object.Spec.Ports = append(object.Spec.Ports, corev1.ServicePort{Name: port.name, Port: port.service, NodePort: port.onHost})
 	}
@@ -143,8 +187,10 @@ func (s *service) publishSlice(i int) {
 	s.cluster.api.Slices.Put(object)
 }
 
-func nodeObject(n int) *corev1.Node {
+func (c *cluster) nodeObject(n int) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: hostName(n)}}
-	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: hostAddress(n)}}
+	if !c.blankHosts[n] {
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: hostAddress(n)}}
+	}
 	return node
 }

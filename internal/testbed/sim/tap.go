@@ -45,8 +45,8 @@ func (s tappedService) Sync(call rollcallv1.SyncService_SyncServer) error {
 	t := &tap{SyncService_SyncServer: call, tappedWriter: s.tappedWriter, observer: s.world.oracle.Open(s.address)}
 	t.ctx, t.closeCleanly = context.WithCancel(call.Context())
 	defer t.closeCleanly()
-	defer t.observer.Close()
 	err := s.SyncServiceServer.Sync(t)
+	t.observer.Close(err)
 	if t.ctx.Err() == nil {
 		return err
 	}
@@ -67,7 +67,16 @@ type tap struct {
 
 // snapshotFault is a fault that hits a snapshot between its last chunk and its end, or
 // between its beginning and its first chunk.
-type snapshotFault func(*tap)
+type snapshotFault func(*tap, *random)
+
+// atTimes hits every other message, on average.
+func atTimes(inject func(*tap)) snapshotFault {
+	return func(t *tap, rng *random) {
+		if rng.oneIn(2) {
+			inject(t)
+		}
+	}
+}
 
 func (t *tap) Context() context.Context { return t.ctx }
 
@@ -79,12 +88,13 @@ func (t *tap) Recv() (*rollcallv1.SyncRequest, error) {
 	if hello := request.GetHello(); hello != nil {
 		t.cluster = t.world.cluster(hello.GetClusterId())
 		t.cluster.stream.Store(t)
+		t.followLimit()
 	}
 	if request.GetSnapshotChunk() != nil || request.GetSnapshotEnd() != nil {
 		rng := t.world.randomFor(t.process.name, t.cluster.id, "snapshot")
 		time.Sleep(rng.upTo(latency)) // or no snapshot would ever be seen incomplete
-		if inject, s := t.cluster.snapshotFault.get(); s != nil && rng.oneIn(2) {
-			inject(t)
+		if inject, s := t.cluster.snapshotFault.get(); s != nil {
+			inject(t, rng)
 		}
 	}
 	switch {
@@ -105,6 +115,51 @@ func (t *tap) Send(response *rollcallv1.SyncResponse) error {
 	}
 	t.observer.Sent(response)
 	return t.SyncService_SyncServer.Send(response)
+}
+
+// followLimit ends the stream when its limit is lifted, as a restart of the writer would.
+func (t *tap) followLimit() {
+	limit, lifted := t.cluster.limit.get()
+	if lifted == nil {
+		return
+	}
+	t.observer.Limit(limit)
+	t.world.running.Go(func() {
+		select {
+		case <-lifted:
+			t.closeCleanly()
+		case <-t.ctx.Done():
+		}
+	})
+}
+
+// showSnapshots tells the oracle when a watcher begins to send each snapshot.
+func showSnapshots(observer *oracle.Watcher) grpc.StreamClientInterceptor {
+	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		stream, err := open(ctx, desc, conn, method, options...)
+		if err != nil {
+			return nil, err
+		}
+		return &watcherTap{ClientStream: stream, observer: observer}, nil
+	}
+}
+
+// watcherTap is one stream at the watcher's end.
+type watcherTap struct {
+	grpc.ClientStream
+	observer *oracle.Watcher
+	hello    *rollcallv1.Hello
+}
+
+func (t *watcherTap) SendMsg(message any) error {
+	request, _ := message.(*rollcallv1.SyncRequest)
+	if hello := request.GetHello(); hello != nil {
+		t.hello = hello
+	}
+	if begin := request.GetSnapshotBegin(); begin != nil {
+		t.observer.BeginsSnapshot(t.hello, begin.GetSequence())
+	}
+	return t.ClientStream.SendMsg(message)
 }
 
 func closeCleanly(t *tap) { t.closeCleanly() }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,6 +24,7 @@ type delivery struct {
 	requestDelay, responseDelay time.Duration
 	// status, if set, is the answer at once, whatever Consul does with the request.
 	status int
+	text   string // the answer's body, if it is not the status's name
 	// healed ends the delays, also one that would begin only later.
 	healed period
 }
@@ -96,7 +98,7 @@ func (r consulTransport) send(req request, origin oracle.Origin, rng *random) re
 	}
 	if f.lost || f.status != 0 {
 		time.Sleep(latency)
-		return failure(f.status)
+		return f.failure()
 	}
 	select {
 	case answer := <-replies:
@@ -128,9 +130,10 @@ func travel(delay time.Duration, healed period, rng *random) {
 	time.Sleep(rng.upTo(latency))
 }
 
-func failure(status int) reply {
-	if status == 0 {
+func (f delivery) failure() reply {
+	if f.status == 0 {
 		return reply{err: syscall.ECONNREFUSED}
 	}
-	return reply{Response: &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(http.StatusText(status)))}}
+	body := strings.NewReader(cmp.Or(f.text, http.StatusText(f.status)))
+	return reply{Response: &http.Response{StatusCode: f.status, Header: http.Header{}, Body: io.NopCloser(body)}}
 }

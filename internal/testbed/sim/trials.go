@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/testbed/sim/oracle"
@@ -24,7 +26,7 @@ const (
 )
 
 // trials check the promises that say what must happen. Each starts from rest.
-var trials = actions{
+var trials = merged(viewTrials, attentionTrials, actions{
 	"repair within the audit interval": fromRest(func(c *cluster, rng *random) {
 		damage[pick(rng, damage.names()...)](c.world, rng)
 		c.world.within(auditInterval, oracle.Converges, c.world.differences)
@@ -55,7 +57,30 @@ var trials = actions{
 		}
 		c.world.settle()
 	}),
-	"outlive a cluster": fromRest((*cluster).destroy),
+	"outlive a cluster":                    fromRest((*cluster).destroy),
+	"give way to a standby":                fromRest((*cluster).giveWay),
+	"sync under a rate limit":              fromRest((*cluster).syncUnderRateLimit),
+	"sync beside a Service past the limit": fromRest((*cluster).syncAtLimit),
+})
+
+// trialNeeds fits a scenario to its trial. Those that wait long get a long lease,
+// whose few heartbeats cost little.
+var trialNeeds = map[string]func(*Scenario){
+	"give way to a standby": onDeployments(func(d *Deployment) { d.Watchers, d.Elect = 2, true }),
+	"notice a silent watch": onDeployments(func(d *Deployment) { d.TTL = 30 * time.Second }),
+	"say what is wrong":     onDeployments(func(d *Deployment) { d.TTL = max(d.TTL, 12*time.Second) }),
+	"hold what a restore has lost": func(s *Scenario) {
+		s.Clusters = s.Clusters[:1]
+		s.Clusters[0].Services = manyServices
+	},
+}
+
+func onDeployments(change func(*Deployment)) func(*Scenario) {
+	return func(s *Scenario) {
+		for i := range s.Clusters {
+			change(&s.Clusters[i])
+		}
+	}
 }
 
 func fromRest(trial func(*cluster, *random)) action {
@@ -71,6 +96,9 @@ func fromRest(trial func(*cluster, *random)) action {
 func (w *world) settle() {
 	w.note("all faults end")
 	w.heal()
+	for _, c := range w.clusters {
+		c.restartAPIIfRestored()
+	}
 	w.startIfDue()
 	healed := time.Now()
 	w.within(recovery, oracle.Converges, func() []string {
@@ -80,6 +108,9 @@ func (w *world) settle() {
 		return append(w.differences(), w.unattended()...)
 	})
 	w.oracle.Settled()
+	for _, c := range w.clusters {
+		c.doubtful.Store(false)
+	}
 	w.note("settled")
 }
 
@@ -112,7 +143,10 @@ func (w *world) unattended() (problems []string) {
 
 // forceChange changes a Service so that it surely needs writing.
 func (s *service) forceChange(alias string, rng *random) {
-	s.exists, s.unsynced, s.alias, s.version = true, false, alias, "revised"
+	s.exists, s.unsynced, s.blank, s.alias, s.version = true, false, false, alias, "revised"
+	if slices.Contains(s.cluster.blankHosts[:], true) {
+		s.kind = corev1.ServiceTypeClusterIP
+	}
 	s.publish()
 	s.roll(rng, 0, 3)
 }
@@ -121,6 +155,51 @@ func (s *service) expectPrompt(rng *random, excused func(oracle.Service) bool) {
 	w := s.cluster.world
 	s.forceChange("", rng)
 	w.within(promptly, oracle.ContainsFaults, func() []string { return w.oracle.Differences(excused) })
+}
+
+// giveWay cuts the leader off from the writers for good.
+func (c *cluster) giveWay(rng *random) {
+	const takeover = 20 * time.Second // for the leader to miss its writer, and for an election
+	c.leader().partition(c.world.untilHealed())
+	c.services[0].forceChange("", rng)
+	c.world.within(c.TTL+takeover+c.Grace, oracle.Converges, c.world.differences)
+}
+
+// syncUnderRateLimit expects changes to get through without a new stream or fence.
+func (c *cluster) syncUnderRateLimit(rng *random) {
+	w := c.world
+	before := oracle.RecordOf(w.consul.State(), c.id)
+	w.failForGood(func(r request, rng *random) delivery { return when(!r.isRead() && rng.oneIn(2), rateLimited(rng)) })
+	for range 8 {
+		pick(rng, c.services...).flip(rng)
+		time.Sleep(time.Second)
+	}
+	w.within(time.Minute, oracle.Converges, w.differences)
+	if after := oracle.RecordOf(w.consul.State(), c.id); after.Index != before.Index {
+		w.violated(oracle.NoChurn, fmt.Sprintf("a rate limit alone changed the record from %+v to %+v", before, after))
+	}
+}
+
+// syncAtLimit has one Service grow past the limit. It must keep its size, and delay no other.
+func (c *cluster) syncAtLimit(rng *random) {
+	w, big, other := c.world, c.services[0], c.services[1]
+	big.kind, big.perPort = corev1.ServiceTypeClusterIP, false
+	big.forceChange("", rng)
+	w.within(promptly, oracle.Converges, w.differences)
+	size := len(c.instances())
+	c.setLimit(w.untilHealed(), 2*size+20) // Blank addresses count towards twice the limit.
+	time.Sleep(rest)
+	big.roll(rng, 0, size+30)
+	time.Sleep(promptly)
+	if now := len(c.instances()); now != size {
+		w.violated(oracle.ContainsFaults, fmt.Sprintf("at its limit %s went from %d instances to %d", c.id, size, now))
+	}
+	other.flip(rng)
+	other.version = "revised"
+	other.publish()
+	w.within(promptly, oracle.ContainsFaults, func() []string {
+		return w.oracle.Differences(func(s oracle.Service) bool { return s == big.key() })
+	})
 }
 
 // destroy follows a cluster whose watchers never return through its lease.

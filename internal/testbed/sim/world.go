@@ -29,6 +29,8 @@ type world struct {
 	// Every period is derived from unhealed, which heal cancels.
 	unhealed  context.Context
 	endFaults context.CancelFunc
+
+	stopMonitors context.CancelFunc
 }
 
 // Run plays a scenario up to the first broken promise, and leaves no goroutine behind.
@@ -41,7 +43,7 @@ func Run(scenario Scenario) Outcome {
 			break
 		}
 		w.startIfDue()
-		w.backups = append(w.backups, w.consul.State())
+		w.backUp()
 		w.note("STEP %v", step)
 		all[step.Action](w, newRandom(scenario.Seed, step.Seed))
 		w.startIfDue()
@@ -54,7 +56,7 @@ func newWorld(scenario Scenario) *world {
 	w := &world{trace: &trace{began: time.Now()}, seed: scenario.Seed}
 	w.network = network{randomFor: w.randomFor, listeners: map[string]*listener{}}
 	w.unhealed, w.endFaults = context.WithCancel(context.Background())
-	w.oracle = oracle.New(reapHold, w.violated)
+	w.oracle = oracle.New(oracle.Config{ReapHold: reapHold, AddressOf: addressOf, Report: w.violated})
 	w.consul = model.Start(model.Options{Version: scenario.Consul, Refuse: w.refuse, Observe: func(entry model.Entry) {
 		w.note("raft %d: %v", entry.Index, entryText(entry))
 		w.oracle.Observe(entry)
@@ -71,7 +73,19 @@ func newWorld(scenario Scenario) *world {
 			c.registerAsConsulK8s()
 		}
 	}
+	var monitoring context.Context
+	monitoring, w.stopMonitors = context.WithCancel(context.Background())
+	for _, c := range w.clusters {
+		w.running.Go(func() { c.monitor(monitoring) })
+	}
 	return w
+}
+
+func (w *world) backUp() {
+	w.backups = append(w.backups, w.consul.State())
+	for _, c := range w.clusters {
+		c.backups = append(c.backups, c.backUp())
+	}
 }
 
 func (w *world) cluster(id string) *cluster {
@@ -105,6 +119,7 @@ func (w *world) heal() {
 }
 
 func (w *world) close() {
+	w.stopMonitors()
 	w.heal()
 	for _, r := range w.replicas() {
 		r.end((*process).kill, 0)

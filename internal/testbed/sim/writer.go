@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer"
 	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/server"
@@ -26,7 +27,7 @@ func (w *world) newWriterReplica(address string) *writerReplica {
 		consul, err := connect.Through(consulTransport{s, p})
 		must(err)
 		log := w.logger(p.name)
-		core := writer.New(writer.Config{Consul: consul, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Logger: log})
+		core := writer.New(writer.Config{Consul: consul, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Admit: w.admit, Logger: log})
 		listener, _ := server.InMemory()
 		listener.Listener = w.network.listen(address, p)
 		return func(ctx context.Context) error {
@@ -38,6 +39,11 @@ func (w *world) newWriterReplica(address string) *writerReplica {
 		}
 	}
 	return s
+}
+
+func (w *world) admit(hello *rollcallv1.Hello) (writer.Grant, error) {
+	limit, _ := w.cluster(hello.GetClusterId()).limit.get()
+	return writer.Grant{MaxInstances: limit}, nil
 }
 
 // must is for errors that only a mistake in this package can cause.

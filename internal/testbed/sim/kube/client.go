@@ -3,9 +3,11 @@ package kube
 import (
 	"context"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,11 +23,20 @@ import (
 type Path func(ctx context.Context, verb, resource string) error
 
 // Client returns a client. It panics on any call that a watcher does not make.
-func (s *Server) Client(path Path) kubernetes.Interface { return client{link: link{s, path}} }
+func (s *Server) Client(path Path) kubernetes.Interface {
+	return s.ObservedClient(path, func(string, time.Time) {})
+}
+
+// ObservedClient also calls onList for each whole list that it gets, with the time
+// at which the server read it.
+func (s *Server) ObservedClient(path Path, onList func(resource string, taken time.Time)) kubernetes.Interface {
+	return client{link: link{s, path, onList}}
+}
 
 type link struct {
 	server *Server
 	path   Path
+	onList func(resource string, taken time.Time)
 }
 
 type client struct {
@@ -54,15 +65,15 @@ type (
 func (c core) Services(string) typedcorev1.ServiceInterface {
 	return struct {
 		unusedServices
-		reader[*corev1.Service, *corev1.ServiceList]
-	}{reader: newReader(c.path, "services", &c.server.Services, &corev1.ServiceList{})}
+		reader[*corev1.ServiceList]
+	}{reader: reader[*corev1.ServiceList]{c.link, c.server.Services.kind, &corev1.ServiceList{}}}
 }
 
 func (c core) Nodes() typedcorev1.NodeInterface {
 	return struct {
 		unusedNodes
-		reader[*corev1.Node, *corev1.NodeList]
-	}{reader: newReader(c.path, "nodes", &c.server.Nodes, &corev1.NodeList{})}
+		reader[*corev1.NodeList]
+	}{reader: reader[*corev1.NodeList]{c.link, c.server.Nodes.kind, &corev1.NodeList{}}}
 }
 
 func (c core) Namespaces() typedcorev1.NamespaceInterface { return namespaces{link: c.link} }
@@ -77,8 +88,8 @@ type discovery struct {
 func (d discovery) EndpointSlices(string) typeddiscoveryv1.EndpointSliceInterface {
 	return struct {
 		unusedSlices
-		reader[*discoveryv1.EndpointSlice, *discoveryv1.EndpointSliceList]
-	}{reader: newReader(d.path, "endpointslices", &d.server.Slices, &discoveryv1.EndpointSliceList{})}
+		reader[*discoveryv1.EndpointSliceList]
+	}{reader: reader[*discoveryv1.EndpointSliceList]{d.link, d.server.Slices.kind, &discoveryv1.EndpointSliceList{}}}
 }
 
 type namespaces struct {
@@ -100,60 +111,57 @@ func (events) PatchWithEventNamespace(event *corev1.Event, _ []byte) (*corev1.Ev
 }
 
 // reader lists and watches a table across all namespaces.
-type reader[T object, List runtime.Object] struct {
-	path     Path
-	resource string
-	table    *Table[T]
-	empty    List
+type reader[List runtime.Object] struct {
+	link
+	table kind
+	empty List
 }
 
-func newReader[T object, List runtime.Object](path Path, resource string, table *Table[T], empty List) reader[T, List] {
-	return reader[T, List]{path, resource, table, empty}
-}
-
-func (r reader[T, List]) List(ctx context.Context, _ metav1.ListOptions) (List, error) {
-	list := r.empty.DeepCopyObject().(List)
-	items, version := r.table.list()
-	if err := r.path(ctx, "list", r.resource); err != nil {
-		return list, err
+func (r reader[List]) List(ctx context.Context, options metav1.ListOptions) (List, error) {
+	if options.FieldSelector != "" {
+		return r.listNothing(ctx, options)
 	}
-	any(list).(metav1.ListInterface).SetResourceVersion(version)
+	items, version := r.table.list()
+	taken := time.Now()
+	if err := r.path(ctx, "list", r.table.resource); err != nil {
+		return r.empty, err
+	}
+	r.onList(r.table.resource, taken)
+	list := r.emptyAt(version)
 	return list, meta.SetList(list, items)
 }
 
-func (r reader[T, List]) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	position, err := strconv.Atoi(options.ResourceVersion)
+// listNothing answers a list by a name that no object has, which only shows the version.
+func (r reader[List]) listNothing(ctx context.Context, options metav1.ListOptions) (List, error) {
+	version := r.table.version()
+	if err := r.path(ctx, "list", r.table.resource); err != nil {
+		return r.empty, err
+	}
+	if options.ResourceVersionMatch != metav1.ResourceVersionMatchExact {
+		return r.emptyAt(version), nil
+	}
+	exact, err := strconv.Atoi(options.ResourceVersion)
+	if exact > version {
+		tooLarge := apierrors.NewTimeoutError("Too large resource version", 1)
+		tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge}}
+		return r.empty, tooLarge
+	}
+	return r.emptyAt(exact), err
+}
+
+func (r reader[List]) emptyAt(version int) List {
+	list := r.empty.DeepCopyObject().(List)
+	any(list).(metav1.ListInterface).SetResourceVersion(strconv.Itoa(version))
+	return list
+}
+
+func (r reader[List]) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	from, err := strconv.Atoi(options.ResourceVersion)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.path(ctx, "watch", r.resource); err != nil {
+	if err := r.path(ctx, "watch", r.table.resource); err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	w := watcher{make(chan watch.Event), stop}
-	go r.deliver(ctx, position, w.events)
-	return w, nil
+	return r.table.watch(ctx, from, r.path), nil
 }
-
-func (r reader[T, List]) deliver(ctx context.Context, position int, events chan<- watch.Event) {
-	defer close(events)
-	for ; ; position++ {
-		event, err := r.table.event(ctx, position)
-		if err != nil || r.path(ctx, "event", r.resource) != nil {
-			return
-		}
-		select {
-		case events <- event:
-		case <-ctx.Done():
-		}
-	}
-}
-
-type watcher struct {
-	events chan watch.Event
-	stop   func()
-}
-
-func (w watcher) ResultChan() <-chan watch.Event { return w.events }
-
-func (w watcher) Stop() { w.stop() }

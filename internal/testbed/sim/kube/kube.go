@@ -1,14 +1,15 @@
 // Package kube is a Kubernetes API server in memory, with only the calls that a
 // watcher makes. Unlike client-go's fake it honours contexts and resource
-// versions, and lets a test delay or fail any request or event.
+// versions, can be restored from a backup, and lets a test delay or fail any
+// request or event. It has no watch cache, and sends no bookmarks.
 package kube
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// Server is one cluster's API server.
+// Server is one cluster's API server. The zero value serves only the Lease.
 type Server struct {
 	Services Table[*corev1.Service]
 	Slices   Table[*discoveryv1.EndpointSlice]
@@ -27,91 +28,138 @@ type Server struct {
 	// UID is that of the kube-system namespace.
 	UID string
 
-	mu    sync.Mutex
-	lease *coordinationv1.Lease
+	mu      sync.Mutex
+	store   Backup
+	watches map[*openWatch]bool
+	lease   *coordinationv1.Lease
 }
+
+// Backup is what etcd holds, apart from the Lease. All kinds share one series of versions.
+type Backup struct {
+	version int
+	objects map[objectKey]object
+	log     []change
+}
+
+type objectKey struct{ resource, name string }
 
 type object interface {
 	metav1.Object
 	runtime.Object
 }
 
-// Table holds the objects of one kind. A resource version is a position in its log.
-type Table[T object] struct {
-	mu      sync.Mutex
-	objects map[string]T
-	log     []watch.Event
-	grown   chan struct{} // closed when the log grows; nil if nobody waits
+type change struct {
+	version  int
+	resource string
+	watch.Event
 }
 
+// New returns an empty server, whose kube-system namespace has the given UID.
+func New(uid string) *Server {
+	s := &Server{UID: uid, store: Backup{version: 1, objects: map[objectKey]object{}}, watches: map[*openWatch]bool{}}
+	s.Services.kind, s.Slices.kind, s.Nodes.kind = kind{s, "services"}, kind{s, "endpointslices"}, kind{s, "nodes"}
+	return s
+}
+
+// Backup returns the present state.
+func (s *Server) Backup() Backup {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.store.clone()
+}
+
+func (b Backup) clone() Backup { return Backup{b.version, maps.Clone(b.objects), slices.Clip(b.log)} }
+
+// Restore goes back to a backup, and gives out its later versions again. No watch
+// hears of it: one that is ahead stays silent until the versions have passed it.
+// It returns the version from before.
+func (s *Server) Restore(backup Backup) (version int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	version, s.store = s.store.version, backup.clone()
+	return version
+}
+
+// CatchUp passes a version, as writes to other kinds do.
+func (s *Server) CatchUp(version int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store.version = max(s.store.version, version+1)
+}
+
+// kind is the part of a Table that does not depend on its type.
+type kind struct {
+	server   *Server
+	resource string
+}
+
+// Table holds the objects of one kind.
+type Table[T object] struct{ kind }
+
 // Put creates or replaces an object, which the caller must not change afterwards.
-func (t *Table[T]) Put(o T) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	key, kind := o.GetNamespace()+"/"+o.GetName(), watch.Added
-	if _, exists := t.objects[key]; exists {
-		kind = watch.Modified
-	} else if t.objects == nil {
-		t.objects = map[string]T{}
+func (t Table[T]) Put(o T) {
+	t.server.mu.Lock()
+	defer t.server.mu.Unlock()
+	key, event := objectKey{t.resource, o.GetNamespace() + "/" + o.GetName()}, watch.Added
+	if t.server.store.objects[key] != nil {
+		event = watch.Modified
 	}
-	o.SetResourceVersion(strconv.Itoa(len(t.log) + 1))
-	t.objects[key] = o
-	t.append(kind, o)
+	o.SetResourceVersion(strconv.Itoa(t.server.store.version + 1))
+	o.SetManagedFields([]metav1.ManagedFieldsEntry{{Time: new(metav1.NewTime(time.Now().Truncate(time.Second)))}})
+	t.server.store.objects[key] = o
+	t.append(event, o)
 }
 
 // Delete removes the object "namespace/name", if there is one.
-func (t *Table[T]) Delete(key string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if o, exists := t.objects[key]; exists {
-		delete(t.objects, key)
-		o = o.DeepCopyObject().(T)
-		o.SetResourceVersion(strconv.Itoa(len(t.log) + 1))
-		t.append(watch.Deleted, o)
+func (k kind) Delete(name string) {
+	k.server.mu.Lock()
+	defer k.server.mu.Unlock()
+	key := objectKey{k.resource, name}
+	if o := k.server.store.objects[key]; o != nil {
+		delete(k.server.store.objects, key)
+		last := o.DeepCopyObject().(object)
+		last.SetResourceVersion(strconv.Itoa(k.server.store.version + 1))
+		k.append(watch.Deleted, last)
 	}
 }
 
-// Expire ends the open watches, as a compaction does.
-func (t *Table[T]) Expire() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.append(watch.Error, &apierrors.NewResourceExpired("too old resource version").ErrStatus)
+// Expire ends the open watches with an error, as a compaction does.
+func (k kind) Expire() {
+	k.server.mu.Lock()
+	defer k.server.mu.Unlock()
+	k.append(watch.Error, &apierrors.NewResourceExpired("too old resource version").ErrStatus)
 }
 
-func (t *Table[T]) append(kind watch.EventType, o runtime.Object) {
-	t.log = append(t.log, watch.Event{Type: kind, Object: o})
-	if t.grown != nil {
-		close(t.grown)
-		t.grown = nil
-	}
-}
-
-func (t *Table[T]) list() (items []runtime.Object, version string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, key := range slices.Sorted(maps.Keys(t.objects)) {
-		items = append(items, t.objects[key].DeepCopyObject())
-	}
-	return items, strconv.Itoa(len(t.log))
-}
-
-// event waits for the event at a position in the log.
-func (t *Table[T]) event(ctx context.Context, position int) (watch.Event, error) {
-	for ctx.Err() == nil {
-		t.mu.Lock()
-		if position < len(t.log) {
-			defer t.mu.Unlock()
-			return *t.log[position].DeepCopy(), nil
-		}
-		if t.grown == nil {
-			t.grown = make(chan struct{})
-		}
-		grown := t.grown
-		t.mu.Unlock()
-		select {
-		case <-grown:
-		case <-ctx.Done():
+// append needs the lock.
+func (k kind) append(event watch.EventType, o runtime.Object) {
+	store := &k.server.store
+	store.version++
+	store.log = append(store.log, change{store.version, k.resource, watch.Event{Type: event, Object: o}})
+	for w := range k.server.watches {
+		if w.resource == k.resource {
+			w.wake()
 		}
 	}
-	return watch.Event{}, ctx.Err()
+}
+
+func (k kind) version() int {
+	k.server.mu.Lock()
+	defer k.server.mu.Unlock()
+	return k.server.store.version
+}
+
+func (k kind) list() (items []runtime.Object, version int) {
+	k.server.mu.Lock()
+	defer k.server.mu.Unlock()
+	var names []string
+	for key := range k.server.store.objects {
+		if key.resource == k.resource {
+			names = append(names, key.name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		items = append(items, k.server.store.objects[objectKey{k.resource, name}].DeepCopyObject())
+	}
+	return items, k.server.store.version
 }

@@ -25,7 +25,7 @@ func (o *Oracle) Observe(entry model.Entry) {
 	before, after := o.now, viewOf(entry.After)
 	o.noteVacant(before)
 	o.now = after
-	o.noteLocks(entry)
+	o.noteRecords(entry)
 	switch {
 	case entry.Context == nil:
 		o.noteEdits(entry, changesBetween(before, after))
@@ -46,12 +46,24 @@ func (o *Oracle) noteVacant(v *view) {
 	}
 }
 
-func (o *Oracle) noteLocks(entry model.Entry) {
+func (o *Oracle) noteRecords(entry model.Entry) {
+	for key := range entry.Before.Pairs {
+		if cluster, isRecord := strings.CutPrefix(key, RecordPrefix); isRecord && entry.After.Pairs[key].ModifyIndex == 0 {
+			clear(o.cluster(cluster).held) // A hold lives in its record.
+		}
+	}
 	for key, pair := range entry.After.Pairs {
-		if cluster, isRecord := strings.CutPrefix(key, RecordPrefix); isRecord && pair.Session != entry.Before.Pairs[key].Session {
-			if s := o.author(RecordOf(entry.After, cluster)); s != nil {
-				s.unlocked = pair.Session == "" && len(entry.Ops) == 0
-			}
+		cluster, isRecord := strings.CutPrefix(key, RecordPrefix)
+		was := entry.Before.Pairs[key]
+		if !isRecord || pair.ModifyIndex == was.ModifyIndex && pair.Session == was.Session {
+			continue
+		}
+		record := RecordOf(entry.After, cluster)
+		if s := o.author(record); s != nil && pair.Session != was.Session {
+			s.unlocked = pair.Session == "" && len(entry.Ops) == 0
+		}
+		if !record.StaleSince.IsZero() {
+			o.cluster(cluster).staleAt = record.StaleSince
 		}
 	}
 }
@@ -103,6 +115,9 @@ func (c commit) check() {
 	if len(changes) > 0 && !c.checkAuthor() {
 		return
 	}
+	if len(changes) > 0 {
+		c.Oracle.cluster(c.cluster).writtenAt = time.Now()
+	}
 	c.checkNodes()
 	c.checkIdleWrites(changes)
 	for _, change := range changes {
@@ -112,6 +127,7 @@ func (c commit) check() {
 			c.checkRemoval(change.before)
 		default:
 			c.checkWrite(change)
+			c.checkImprovement(change)
 		}
 	}
 }
@@ -159,8 +175,9 @@ func (c commit) couldKnow(s *Stream) bool {
 	return !c.restored && (!s.unlocked || s.writer == c.origin.Writer)
 }
 
+// renewedBefore is false while a refusal keeps hellos and heartbeats from counting.
 func (s *Stream) renewedBefore(moment time.Time, within time.Duration) bool {
-	return slices.ContainsFunc(s.renewals, func(at time.Time) bool { return at.Before(moment) && moment.Sub(at) < within })
+	return s.cluster().refusedAt.IsZero() && slices.ContainsFunc(s.renewals, func(at time.Time) bool { return at.Before(moment) && moment.Sub(at) < within })
 }
 
 func (c commit) checkNodes() {

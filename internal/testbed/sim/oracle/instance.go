@@ -42,26 +42,62 @@ func (c commit) checkRemoval(s *stored) {
 		c.violated(NoGap, "%v was removed with no stream and no expiry", s)
 	case c.stream.services == nil:
 		c.violated(NoGap, "%v was removed before a complete snapshot", s)
+	case c.stream.mayDisplace(s, c.before):
 	case steady:
 		c.violated(NoGap, "%v was removed though it never changed", s)
 	case c.disturbed(s.owner), len(c.after.own[s.owner][s.identity]) > 0:
 	case !c.stream.explains(s, c.after):
 		c.violated(NoGap, "%v was removed while it is wanted, or before its replacements: %v", s, c.stream.live(s.owner.Name))
-	case c.stream.hold.covers(s.owner.Name) && time.Since(c.stream.hold.since) < c.reapHold && !c.reaped[c.cluster]:
-		c.violated(Hold, "%v was removed %v into a hold", s, time.Since(c.stream.hold.since))
+	default:
+		c.checkHold(s)
+		c.checkAbsence(s)
 	}
 }
 
 // explains reports whether a version of the Service lacks an instance, and all
-// that this version calls for instead is there.
+// that this version calls for instead is there, or may not fit.
 func (s *Stream) explains(removed *stored, after *view) bool {
 	return s.anyLive(removed.owner.Name, func(want Want) bool {
+		if _, wanted := want.Instances[removed.identity]; wanted || want.Refused {
+			return false
+		}
 		for instance := range want.Instances {
 			if after.own[removed.owner][instance] == nil {
-				return false
+				return s.mayBeFull(after)
 			}
 		}
-		return !want.Refused
+		return true
+	})
+}
+
+// mayBeFull reports whether the stored instances and the missing ones are past the limit.
+func (s *Stream) mayBeFull(v *view) bool {
+	count := 0
+	for service := range s.oracle.truth {
+		if service.Cluster != s.hello.GetClusterId() {
+			continue
+		}
+		for _, copies := range v.own[service] {
+			count += len(copies)
+		}
+		missing := map[Instance]bool{}
+		for _, version := range s.live(service.Name) {
+			for instance := range version.Instances {
+				if v.own[service][instance] == nil {
+					missing[instance] = true
+				}
+			}
+		}
+		count += len(missing)
+	}
+	return s.limit > 0 && count >= s.limit
+}
+
+// mayDisplace reports whether an unready instance may be making room for a ready one.
+func (s *Stream) mayDisplace(removed *stored, before *view) bool {
+	return s.mayBeFull(before) && s.anyLive(removed.owner.Name, func(want Want) bool {
+		look, allowed := want.allows(removed.identity)
+		return allowed && !look.Ready
 	})
 }
 
@@ -97,12 +133,8 @@ func (c commit) checkWrite(change change) {
 // or on another node.
 func callsFor(want Want, change change) bool {
 	s := change.after
-	if look, wanted := want.Instances[s.identity]; wanted && look == s.look() {
+	if look, allowed := want.allows(s.identity); allowed && look == s.look() {
 		return true
 	}
-	ready := false
-	for other, look := range want.Instances {
-		ready = ready || look.Ready && other.Address == s.identity.Address && other.Port == s.identity.Port
-	}
-	return !want.Refused && change.checkOnly() && s.look().Ready == ready
+	return !want.Refused && change.checkOnly() && s.look().Ready == want.readyAt(s.identity)
 }

@@ -1,6 +1,8 @@
-// Package oracle checks rollcall's seven promises from the outside. It is told
-// what each cluster calls for, every message that a writer receives or sends,
-// and every Raft entry. It shares no code with the watcher or the writer, so
+// Package oracle checks rollcall's eight promises from the outside. It is told
+// what each cluster calls for, when each watcher lists, every message that a writer
+// receives or sends, and every Raft entry.
+//
+// It shares no code with the watcher or the writer, so
 // that it cannot share their mistakes.
 package oracle
 
@@ -19,7 +21,7 @@ import (
 // Promise names what a violation breaks.
 type Promise string
 
-// The seven promises, and the two rules on which the fourth depends.
+// The eight promises, the three rules on which the fourth depends, and the rule for checks.
 const (
 	Converges      Promise = "converges"
 	OnlyItsOwn     Promise = "touches only its own"
@@ -28,8 +30,11 @@ const (
 	OneAuthor      Promise = "one author"
 	ContainsFaults Promise = "contains faults"
 	AcksAreTrue    Promise = "acks are true"
+	NeverSilent    Promise = "never silently wrong"
 	Lease          Promise = "the lease"
 	Hold           Promise = "the hold"
+	Grace          Promise = "the address grace"
+	Health         Promise = "checks improve only on current knowledge"
 )
 
 // Instance tells apart the instances of one Service.
@@ -54,9 +59,32 @@ type Look struct {
 type Want struct {
 	Refused   bool
 	Instances map[Instance]Look
+	// Blank instances have lost their address. They may stay for the grace.
+	Blank map[Instance]Look
 }
 
-func (w Want) empty() bool { return !w.Refused && len(w.Instances) == 0 }
+// allows reports whether an instance is wanted or blank, and gives its look.
+func (w Want) allows(instance Instance) (Look, bool) {
+	if look, blank := w.Blank[instance]; blank {
+		return look, true
+	}
+	look, wanted := w.Instances[instance]
+	return look, wanted
+}
+
+// readyAt reports whether an instance of any name is ready at the same address and port.
+func (w Want) readyAt(at Instance) bool {
+	for _, instances := range []map[Instance]Look{w.Instances, w.Blank} {
+		for other, look := range instances {
+			if look.Ready && other.Address == at.Address && other.Port == at.Port {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (w Want) empty() bool { return !w.Refused && len(w.Instances)+len(w.Blank) == 0 }
 
 // Service is one cluster's "namespace/name".
 type Service struct{ Cluster, Name string }
@@ -87,15 +115,29 @@ func OriginOf(ctx context.Context) (Origin, bool) {
 	return origin, ok
 }
 
+// Config is what the oracle must know of the deployment.
+type Config struct {
+	ReapHold time.Duration
+	// AddressOf returns the address that a Kubernetes node has unless it is blank,
+	// or for "" that of the load balancers.
+	AddressOf func(node string) string
+	// Report is called for each violation.
+	Report func(Promise, string)
+}
+
 // Oracle is safe for concurrent use.
 type Oracle struct {
-	reapHold time.Duration
-	report   func(Promise, string)
+	config Config
 
 	mu      sync.Mutex
 	now     *view
 	truth   map[Service]Want
+	history map[Service]history
 	streams map[hello]*Stream
+	// readAt is when the cluster was read for each snapshot that a watcher has sent.
+	readAt    map[snapshotID]time.Time
+	clusters  map[string]*clusterState
+	settledAt time.Time
 	// steady instances have not changed, in Kubernetes or by an outsider's hand,
 	// since the catalog was last found right.
 	steady map[Service]map[Instance]Look
@@ -111,10 +153,30 @@ type Oracle struct {
 	lastWrite time.Time
 }
 
-// New returns an oracle that calls report for each violation.
-func New(reapHold time.Duration, report func(Promise, string)) *Oracle {
+// clusterState is what outlasts a cluster's streams.
+type clusterState struct {
+	// held is what a writer has acked as held, and must go on holding.
+	held map[heldName]bool
+	// lostAt is when a snapshot first lacked each name. No hold can have begun earlier.
+	lostAt map[heldName]time.Time
+	// staleAt is when it last went stale, and writtenAt when an instance was last written.
+	staleAt, writtenAt time.Time
+	// refusedAt is when a stream ended past twice the limit, or zero once a later one has had an ack.
+	refusedAt time.Time
+}
+
+func (o *Oracle) cluster(id string) *clusterState {
+	if o.clusters[id] == nil {
+		o.clusters[id] = &clusterState{held: map[heldName]bool{}, lostAt: map[heldName]time.Time{}}
+	}
+	return o.clusters[id]
+}
+
+// New returns an oracle for an empty catalog.
+func New(config Config) *Oracle {
 	return &Oracle{
-		reapHold: reapHold, report: report, now: viewOf(&model.State{}),
+		config: config, now: viewOf(&model.State{}),
+		history: map[Service]history{}, readAt: map[snapshotID]time.Time{}, clusters: map[string]*clusterState{},
 		truth: map[Service]Want{}, streams: map[hello]*Stream{}, steady: map[Service]map[Instance]Look{},
 		reaped: map[string]bool{}, purged: map[string]bool{},
 		edited: map[Service]bool{}, stripped: map[model.Key]bool{}, vacant: map[string]time.Time{},
@@ -122,16 +184,18 @@ func New(reapHold time.Duration, report func(Promise, string)) *Oracle {
 }
 
 func (o *Oracle) violated(promise Promise, format string, args ...any) {
-	o.report(promise, fmt.Sprintf(format, args...))
+	o.config.Report(promise, fmt.Sprintf(format, args...))
 }
 
 func (o *Oracle) disturbed(service Service) bool { return o.restored || o.edited[service] }
 
-// Calls says what a Service is about to call for.
-func (o *Oracle) Calls(service Service, want Want) {
+// Calls says what a Service is about to call for, and which addresses will have a
+// ready pod of its behind them, whether or not it calls for those.
+func (o *Oracle) Calls(service Service, want Want, alive map[string]bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.truth[service] = want
+	o.history[service] = append(o.history[service], era{time.Now(), want, alive})
 	maps.DeleteFunc(o.steady[service], func(instance Instance, look Look) bool {
 		next, stays := want.Instances[instance]
 		return !stays || next != look
@@ -177,7 +241,7 @@ func (o *Oracle) Differences(excused func(Service) bool) (differences []string) 
 		}
 		have := o.now.own[service]
 		for _, instance := range instancesOf(have, want) {
-			if !matches(have[instance], want, instance) || slices.ContainsFunc(have[instance], (*stored).markedStale) {
+			if !isRight(have[instance], want, instance) {
 				differences = append(differences, fmt.Sprintf("%v %v: %s", service, instance, contrast(have[instance], want, instance)))
 			}
 		}
@@ -186,11 +250,17 @@ func (o *Oracle) Differences(excused func(Service) bool) (differences []string) 
 	return differences
 }
 
+// isRight is stricter than matches: no grace and no stale status may be left.
+func isRight(have []*stored, want Want, instance Instance) bool {
+	return matches(have, Want{Instances: want.Instances}, instance) && !slices.ContainsFunc(have, (*stored).markedStale)
+}
+
 // Settled says that the catalog has no differences at all and the system is at rest.
 func (o *Oracle) Settled() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.restored = false
+	o.restored, o.settledAt = false, time.Now()
+	clear(o.clusters)
 	clear(o.edited)
 	clear(o.reaped)
 	clear(o.purged)

@@ -2,8 +2,10 @@ package oracle
 
 import (
 	"slices"
-	"strings"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
@@ -13,6 +15,10 @@ type hello struct {
 	watcher string
 	term    int64
 	attempt uint64
+}
+
+func helloOf(h *rollcallv1.Hello) hello {
+	return hello{h.GetWatcher(), h.GetTerm().AsTime().UnixNano(), h.GetAttempt()}
 }
 
 // author returns the stream that holds a record, or nil if a writer holds it for upkeep.
@@ -28,7 +34,9 @@ type Stream struct {
 	oracle *Oracle
 	hello  *rollcallv1.Hello
 	writer string
+	opened time.Time
 	closed bool
+	limit  int // 0 if it is out of reach
 	// unlocked is set while the stream is open and its record has lost its lock,
 	// with a Consul session. Other writers then cannot know of its renewals.
 	unlocked bool
@@ -41,8 +49,19 @@ type Stream struct {
 	// versions holds what each Service has called for since the last ack.
 	versions map[string][]version
 	rejected map[string]bool
-	hold     hold
+	// snapshots are the last that was acked, and the complete ones after it.
+	snapshots []snapshot
+	began     time.Time // when the arriving snapshot did
+	hold      hold
 }
+
+type snapshot struct {
+	sequence uint64
+	// read is when the watcher read the cluster for it, and arrived when it began to reach the writer.
+	read, arrived time.Time
+}
+
+func (s *Stream) cluster() *clusterState { return s.oracle.cluster(s.hello.GetClusterId()) }
 
 type version struct {
 	sequence uint64
@@ -51,14 +70,24 @@ type version struct {
 
 // Open returns the observer of a new stream.
 func (o *Oracle) Open(writer string) *Stream {
-	return &Stream{oracle: o, writer: writer, versions: map[string][]version{}, rejected: map[string]bool{}}
+	return &Stream{oracle: o, writer: writer, opened: time.Now(), versions: map[string][]version{}, rejected: map[string]bool{}}
 }
 
-// Close notes that the writer has ended the stream.
-func (s *Stream) Close() {
+// Limit says how many instances the writer allows the stream's cluster.
+func (s *Stream) Limit(instances int) {
+	s.oracle.mu.Lock()
+	defer s.oracle.mu.Unlock()
+	s.limit = instances
+}
+
+// Close notes that the writer has ended the stream, and with what error.
+func (s *Stream) Close(err error) {
 	s.oracle.mu.Lock()
 	defer s.oracle.mu.Unlock()
 	s.closed = true
+	if status.Code(err) == codes.ResourceExhausted {
+		s.cluster().refusedAt = time.Now()
+	}
 }
 
 // Received notes a message that the writer is about to get.
@@ -68,13 +97,13 @@ func (s *Stream) Received(request *rollcallv1.SyncRequest) {
 	switch m := request.GetMessage().(type) {
 	case *rollcallv1.SyncRequest_Hello:
 		s.hello, s.renewals = m.Hello, []time.Time{time.Now()}
-		s.oracle.streams[hello{m.Hello.GetWatcher(), m.Hello.GetTerm().AsTime().UnixNano(), m.Hello.GetAttempt()}] = s
+		s.oracle.streams[helloOf(m.Hello)] = s
 	case *rollcallv1.SyncRequest_Heartbeat:
 		if m.Heartbeat.GetRenew() {
 			s.renewals = append(s.renewals, time.Now())
 		}
 	case *rollcallv1.SyncRequest_SnapshotBegin:
-		s.arriving, s.sequence = map[string]*description{}, m.SnapshotBegin.GetSequence()
+		s.arriving, s.sequence, s.began = map[string]*description{}, m.SnapshotBegin.GetSequence(), time.Now()
 	case *rollcallv1.SyncRequest_SnapshotChunk:
 		apply(s.arriving, m.SnapshotChunk.GetServices())
 	case *rollcallv1.SyncRequest_SnapshotEnd:
@@ -88,14 +117,19 @@ func (s *Stream) Received(request *rollcallv1.SyncRequest) {
 }
 
 func (s *Stream) endSnapshot() {
-	s.expectHold()
+	wants := map[string]Want{}
+	for name, d := range s.arriving {
+		wants[name] = d.want(s.oracle.config.AddressOf)
+	}
+	s.expectHold(wants)
+	s.snapshots = append(s.snapshots, snapshot{s.sequence, s.oracle.readAt[snapshotID{helloOf(s.hello), s.sequence}], s.began})
 	for name := range s.versions {
 		if s.arriving[name] == nil {
 			s.addVersion(name, Want{})
 		}
 	}
-	for name, d := range s.arriving {
-		s.addVersion(name, d.want())
+	for name, want := range wants {
+		s.addVersion(name, want)
 	}
 	s.services, s.arriving = s.arriving, nil
 }
@@ -103,8 +137,9 @@ func (s *Stream) endSnapshot() {
 func (s *Stream) endDelta() {
 	apply(s.services, s.parts)
 	for _, update := range s.parts {
-		s.addVersion(update.GetService(), s.services[update.GetService()].want())
-		delete(s.hold.services, update.GetService())
+		want := s.services[update.GetService()].want(s.oracle.config.AddressOf)
+		s.addVersion(update.GetService(), want)
+		s.release(update.GetService(), want)
 	}
 	s.parts = nil
 }
@@ -131,7 +166,9 @@ func (s *Stream) Sent(response *rollcallv1.SyncResponse) {
 	defer s.oracle.mu.Unlock()
 	switch m := response.GetMessage().(type) {
 	case *rollcallv1.SyncResponse_Rejection:
-		s.rejected[m.Rejection.GetService()] = true
+		if m.Rejection.GetReason() != rollcallv1.RejectionReason_REJECTION_REASON_ADDRESS_UNKNOWN {
+			s.rejected[m.Rejection.GetService()] = true
+		}
 	case *rollcallv1.SyncResponse_Ack:
 		s.acked(m.Ack.GetSequence())
 	}
@@ -148,10 +185,17 @@ func (s *Stream) acked(sequence uint64) {
 		}
 		s.versions[name] = versions
 	}
+	for len(s.snapshots) > 1 && s.snapshots[1].sequence <= sequence {
+		s.snapshots = s.snapshots[1:]
+	}
 	record := RecordOf(o.now.State, cluster)
 	if o.author(record) != s {
 		return // the catalog has moved on
 	}
+	if !s.closed && s.opened.After(s.cluster().refusedAt) {
+		s.cluster().refusedAt = time.Time{}
+	}
+	s.confirmHold(sequence)
 	for service := range o.truth {
 		if service.Cluster == cluster && !s.rejected[service.Name] && !o.disturbed(service) {
 			s.checkAck(sequence, service, !record.HeldSince.IsZero())
@@ -161,69 +205,17 @@ func (s *Stream) acked(sequence uint64) {
 
 func (s *Stream) checkAck(sequence uint64, service Service, holding bool) {
 	versions, have := s.live(service.Name), s.oracle.now.own[service]
-	if len(versions) == 0 || versions[0].sequence > sequence || holding && versions[0].empty() {
+	if len(versions) == 0 || versions[0].sequence > sequence {
 		return
 	}
 	acked := versions[0].Want
 	for _, instance := range instancesOf(have, acked) {
 		superseded := s.anyLive(service.Name, func(later Want) bool {
-			return later.Refused || later.Instances[instance] != acked.Instances[instance]
+			return later.Refused || later.Instances[instance] != acked.Instances[instance] || later.Blank[instance] != acked.Blank[instance]
 		})
-		if !superseded && !matches(have[instance], acked, instance) {
+		held := holding && !namesOf(acked.Instances)[fold(instance.Name)]
+		if !superseded && !held && !matches(have[instance], acked, instance) {
 			s.oracle.violated(AcksAreTrue, "at ack %d of %v %v: %s", sequence, service, instance, contrast(have[instance], acked, instance))
 		}
 	}
-}
-
-// description is a Service as the messages so far describe it.
-type description struct {
-	definition *rollcallv1.Definition // nil if it is refused
-	endpoints  map[identity]*rollcallv1.Endpoint
-}
-
-type identity struct {
-	portName, host string
-	port           uint32
-}
-
-func identityOf(e *rollcallv1.Endpoint) identity {
-	if e.GetKind() == rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT {
-		return identity{e.GetPortName(), e.GetNodeName(), 0}
-	}
-	return identity{e.GetPortName(), e.GetAddress(), e.GetPort()}
-}
-
-func apply(services map[string]*description, updates []*rollcallv1.ServiceUpdate) {
-	for _, update := range updates {
-		name := update.GetService()
-		if services[name] == nil || update.GetRefusal() != nil {
-			services[name] = &description{endpoints: map[identity]*rollcallv1.Endpoint{}}
-		}
-		if update.GetDefinition() != nil {
-			services[name].definition = update.GetDefinition()
-		}
-		for _, e := range update.GetEndpoints() {
-			services[name].endpoints[identityOf(e)] = e
-		}
-		for _, e := range update.GetRemovedEndpoints() {
-			delete(services[name].endpoints, identityOf(e))
-		}
-		if update.GetRemoval() != nil {
-			delete(services, name)
-		}
-	}
-}
-
-func (d *description) want() Want {
-	if d == nil {
-		return Want{}
-	}
-	want := Want{Refused: d.definition == nil, Instances: map[Instance]Look{}}
-	for _, e := range d.endpoints {
-		name := strings.TrimSuffix(d.definition.GetConsulName()+"-"+e.GetPortName(), "-")
-		want.Instances[Instance{name, e.GetAddress(), int(e.GetPort())}] = Look{
-			Tags: strings.Join(d.definition.GetTags(), ","), Version: d.definition.GetMeta()["version"], Pod: e.GetRefName(), Ready: e.GetReady(),
-		}
-	}
-	return want
 }

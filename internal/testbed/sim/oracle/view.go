@@ -128,13 +128,14 @@ func instancesOf(have map[Instance][]*stored, want Want) []Instance {
 	return instances
 }
 
-// matches reports whether an instance is stored exactly as it is wanted.
+// matches reports whether an instance is stored exactly as it is wanted. A blank one may be absent.
 func matches(have []*stored, want Want, instance Instance) bool {
-	look, wanted := want.Instances[instance]
-	if !wanted {
-		return len(have) == 0
+	if len(have) == 0 {
+		_, wanted := want.Instances[instance]
+		return !wanted
 	}
-	return len(have) == 1 && have[0].check.ID != "" && have[0].look() == look
+	look, allowed := want.allows(instance)
+	return allowed && len(have) == 1 && have[0].check.ID != "" && have[0].look() == look
 }
 
 func contrast(have []*stored, want Want, instance Instance) string {
