@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -36,6 +37,10 @@ func newSource(reporter *notice.Reporter) *source {
 }
 
 func (s *source) Current() bool { return s.mirror.Err() == nil }
+
+func (s *source) check(ctx context.Context) bool { return s.mirror.Check(ctx) }
+
+func (s *source) relisting() bool { return s.mirror.Relisting() }
 
 // Services also forgets the Services that were deleted while no stream was open.
 func (s *source) Services() []string {

@@ -48,6 +48,7 @@ func New(config Config) (*Watcher, error) {
 	w.source = newSource(w.reporter)
 	w.client = stream.New(stream.Config{
 		Source: w.source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
+		Check: w.source.check, Refreshing: w.source.relisting,
 		OnRejection: w.rejected, Logger: config.Logger, Registerer: config.Registerer,
 	})
 	firstListed := sync.OnceFunc(func() { close(w.listed) })
@@ -59,6 +60,7 @@ func New(config Config) (*Watcher, error) {
 		// hold guards against a cluster that comes back empty.
 		OnListed:  func() { w.client.Resync(); firstListed() },
 		OnFailure: w.registerMetrics().Inc,
+		OnChecked: w.registerCheckMetric(),
 	})
 	w.source.mirror, w.source.changed = w.mirror, w.client.Changed
 	if e := config.Election; e != nil {
@@ -148,7 +150,7 @@ func (w *Watcher) registerMetrics() (failures prometheus.Counter) {
 		Name: "rollcall_watcher_leader", Help: "1 while this watcher is the one that syncs its cluster.",
 	}, func() float64 { return oneIf(w.leading.Load()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "rollcall_watcher_current", Help: "1 while every watch is open and the API server has answered recently.",
+		Name: "rollcall_watcher_current", Help: "1 while the cluster is listed, no watch or check has failed, and the API server has answered recently.",
 	}, func() float64 { return oneIf(w.mirror.Err() == nil) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "rollcall_watcher_services_with_warnings", Help: "Services that have a warning or are refused.",
@@ -156,6 +158,15 @@ func (w *Watcher) registerMetrics() (failures prometheus.Counter) {
 	return with.NewCounter(prometheus.CounterOpts{
 		Name: "rollcall_watcher_kubernetes_failures_total", Help: "Failed lists and watches and losses of contact; each is followed by a new list.",
 	})
+}
+
+func (w *Watcher) registerCheckMetric() (count func(agreed bool)) {
+	checks := promauto.With(w.config.Registerer).NewCounterVec(prometheus.CounterOpts{
+		Name: "rollcall_watcher_view_checks_total",
+		Help: "Comparisons of the watcher's view with the cluster: right, or wrong after a stalled watch or a restore of etcd.",
+	}, []string{"result"})
+	results := map[bool]prometheus.Counter{true: checks.WithLabelValues("right"), false: checks.WithLabelValues("wrong")}
+	return func(agreed bool) { results[agreed].Inc() }
 }
 
 func oneIf(condition bool) float64 {

@@ -31,7 +31,7 @@ func newBacklog() *backlog { return &backlog{wake: make(chan struct{}, 1)} }
 func (b *backlog) open() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.dirty, b.snapshot = map[string]struct{}{}, true
+	b.dirty, b.snapshot = map[string]struct{}{}, false
 }
 
 func (b *backlog) close() {
@@ -60,6 +60,12 @@ func (b *backlog) requestSnapshot() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.snapshot = true
+}
+
+func (b *backlog) snapshotIsDue() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.snapshot
 }
 
 // take empties the backlog. The caller must read the Source afterwards, so that

@@ -26,7 +26,7 @@ const DefaultResyncInterval = 10 * time.Minute
 // after the view has become current, its owner must call Client.Changed.
 type Source interface {
 	// Current reports whether the view is complete and recent. While it is not,
-	// the client sends no Hello, snapshot, delta or renewal.
+	// the client sends no Hello, snapshot, delta or renewal; but see Config.Refreshing.
 	Current() bool
 	// Services lists, as "namespace/name", at least the Services that are synced.
 	Services() []string
@@ -45,6 +45,14 @@ type Config struct {
 	DialOptions []grpc.DialOption
 	// ResyncInterval is DefaultResyncInterval if zero.
 	ResyncInterval time.Duration
+	// Check, if set, compares the Source with its cluster. It is called before a
+	// stream's first snapshot, and before those that the writer or ResyncInterval
+	// ask for. Deltas and renewals go on meanwhile. If it reports false, no snapshot
+	// is sent until the Source's owner calls Client.Resync.
+	Check func(context.Context) bool
+	// Refreshing, if set, reports whether a Source that is not current is only being
+	// read again. The lease is still renewed then.
+	Refreshing func() bool
 	// OnRejection receives the writer's rejections. It must not block.
 	OnRejection func(*rollcallv1.Rejection)
 	Logger      *slog.Logger
@@ -58,6 +66,8 @@ type Client struct {
 	metrics   *metrics
 	backlog   *backlog
 	connected atomic.Bool
+	// resyncedAt is when Resync was last called, or nil.
+	resyncedAt atomic.Pointer[time.Time]
 }
 
 // New returns a client that does nothing until Run.
@@ -75,8 +85,12 @@ func New(config Config) *Client {
 // even if none is named. It never blocks or calls the Source.
 func (c *Client) Changed(services ...string) { c.backlog.mark(services) }
 
-// Resync asks for a snapshot. It never blocks or calls the Source.
-func (c *Client) Resync() { c.backlog.requestSnapshot() }
+// Resync asks for a snapshot, with no Config.Check before it. It never blocks or
+// calls the Source.
+func (c *Client) Resync() {
+	c.resyncedAt.Store(new(time.Now()))
+	c.backlog.requestSnapshot()
+}
 
 // Connected reports whether a writer has welcomed the present stream.
 func (c *Client) Connected() bool { return c.connected.Load() }

@@ -36,7 +36,7 @@ func (s *sender) run() error {
 			return context.Cause(s.ctx)
 		case <-s.backlog.wake:
 		case <-s.resync.C:
-			s.Resync()
+			s.requestCheckedSnapshot()
 		case <-s.heartbeats.C:
 			if err := s.heartbeat(); err != nil {
 				return err
@@ -64,6 +64,9 @@ func (s *sender) flush() error {
 	if w.snapshot {
 		return s.snapshot()
 	}
+	if s.sent == nil {
+		return nil // The first snapshot waits for its check, and will have these changes.
+	}
 	return s.delta(w)
 }
 
@@ -84,6 +87,12 @@ func (s *sender) delta(w work) error {
 		}
 	}
 	if len(updates) == 0 {
+		return nil
+	}
+	// The Source may have been read afresh meanwhile. What that changed must go in
+	// a snapshot, where the writer's hold guards it.
+	if !s.config.Source.Current() || s.backlog.snapshotIsDue() {
+		s.backlog.requestSnapshot()
 		return nil
 	}
 	sequence := s.track(inFlight{since: w.since})
@@ -124,7 +133,8 @@ func (s *sender) send(request *rollcallv1.SyncRequest) error {
 }
 
 func (s *sender) heartbeat() error {
-	s.renewalMissed = !s.config.Source.Current()
+	refreshing := s.config.Refreshing != nil && s.config.Refreshing()
+	s.renewalMissed = !refreshing && !s.config.Source.Current()
 	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: !s.renewalMissed}
 	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
 }

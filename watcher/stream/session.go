@@ -30,10 +30,13 @@ type session struct {
 	stream  rollcallv1.SyncService_SyncClient
 	// writerErrors holds the last error in the writer's heartbeats.
 	writerErrors logonce.Causes
+	// checkWanted holds a request for a check, and a snapshot after it.
+	checkWanted chan struct{}
 }
 
 func newSession(ctx context.Context, c *Client, d dialResult, interval time.Duration) *session {
 	s := &session{Client: c, dialResult: d, interval: interval, writerErrors: logonce.Causes{Limit: 1}}
+	s.checkWanted = make(chan struct{}, 1)
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.silence = time.AfterFunc(silentIntervals*interval, func() { s.end(errSilent) })
 	return s
@@ -70,11 +73,13 @@ func (s *session) handshake(hello *rollcallv1.Hello) (welcome *rollcallv1.Welcom
 func (s *session) run() error {
 	s.backlog.open()
 	defer s.backlog.close()
+	s.requestFirstSnapshot()
 	s.setConnected(true)
 	defer s.setConnected(false)
 
 	var sending sync.WaitGroup
 	defer sending.Wait()
+	sending.Go(s.runChecks)
 	sending.Go(func() {
 		if err := newSender(s).run(); !errors.Is(err, io.EOF) {
 			s.end(err)
@@ -112,7 +117,7 @@ func (s *session) receive() (*rollcallv1.SyncResponse, error) {
 		s.rejected(m.Rejection)
 	case *rollcallv1.SyncResponse_SnapshotRequest:
 		s.log.Debug("the writer asks for a snapshot", "reason", m.SnapshotRequest.GetReason())
-		s.Resync()
+		s.requestCheckedSnapshot()
 	case *rollcallv1.SyncResponse_Heartbeat:
 		s.logWriterError(m.Heartbeat.GetTrouble())
 	}

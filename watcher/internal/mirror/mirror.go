@@ -14,6 +14,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	OnListed func()
 	// OnFailure says that a request failed or contact was lost.
 	OnFailure func()
+	// OnChecked says that a kind agreed with the cluster, or that the mirror was found wrong.
+	OnChecked func(agreed bool)
 	Logger    *slog.Logger
 }
 
@@ -45,6 +48,12 @@ type Mirror struct {
 	uid         string
 	err         error // why the mirror is not current
 	lastContact time.Time
+	// relistUntil is when the present list stops being covered by the view before it.
+	relistUntil time.Time
+	// followers fill the tables until failed is closed. There are none unless err is nil.
+	followers []*follower
+	failed    <-chan struct{}
+	warned    logonce.Causes
 }
 
 // New returns a mirror that is empty until Run or Load.

@@ -8,13 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
-// testMirror is a mirror that a test fills as the reflectors would.
+// testMirror is a mirror that a test fills as its followers would.
 type testMirror struct {
 	*Mirror
 	t     testing.TB
@@ -24,17 +23,15 @@ type testMirror struct {
 func newTestMirror(t testing.TB) *testMirror {
 	f := &testMirror{t: t}
 	f.Mirror = New(Config{Options: translate.DefaultOptions(), OnChange: func(services ...string) { f.dirty = append(f.dirty, services...) }})
-	for _, store := range []cache.ReflectorStore{f.services, f.slices, f.nodes, f.ingresses} {
-		if err := store.Replace(nil, ""); err != nil {
-			t.Fatal(err)
-		}
+	for _, s := range []store{f.services, f.slices, f.nodes, f.ingresses} {
+		s.replace(nil)
 	}
 	return f
 }
 
 // send returns the Services that an event marks.
-func (f *testMirror) send(event func(cache.ReflectorStore, any) error, namespace string, o kube.Object) []string {
-	var store cache.ReflectorStore
+func (f *testMirror) send(event func(store, object), namespace string, o kube.Object) []string {
+	var store store
 	switch o.(type) {
 	case *corev1.Service:
 		store = f.services
@@ -47,13 +44,11 @@ func (f *testMirror) send(event func(cache.ReflectorStore, any) error, namespace
 	}
 	o.SetNamespace(namespace)
 	f.dirty = nil
-	if err := event(store, o); err != nil {
-		f.t.Fatal(err)
-	}
+	event(store, o.(object))
 	return slices.Compact(slices.Sorted(slices.Values(f.dirty)))
 }
 
-var put, drop = cache.ReflectorStore.Update, cache.ReflectorStore.Delete
+var put, drop = store.put, store.drop
 
 func TestAnEventMarksOnlyTheServicesThatDependOnIt(t *testing.T) {
 	f := newTestMirror(t)
@@ -66,7 +61,7 @@ func TestAnEventMarksOnlyTheServicesThatDependOnIt(t *testing.T) {
 	rebooted.ResourceVersion, rebooted.Status.NodeInfo.BootID = "2", "other"
 
 	for i, step := range []struct {
-		event     func(cache.ReflectorStore, any) error
+		event     func(store, object)
 		namespace string
 		object    kube.Object
 		want      []string
@@ -96,7 +91,7 @@ func TestAnEventMarksOnlyTheServicesThatDependOnIt(t *testing.T) {
 
 func TestDeletedObjectsLeaveNothingBehind(t *testing.T) {
 	f := newTestMirror(t)
-	for _, event := range []func(cache.ReflectorStore, any) error{put, drop} {
+	for _, event := range []func(store, object){put, drop} {
 		f.send(event, "a", kube.Service("web", kube.Annotation("rollcall/per-port", "true")))
 		f.send(event, "a", kube.Slice("web"))
 		f.send(event, "a", kube.Ingress("site", "www.example.com", "web"))

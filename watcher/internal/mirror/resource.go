@@ -1,33 +1,40 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
 )
 
-// requestTimeout bounds one page of a list, or one read of the cluster's UID.
-const requestTimeout = 30 * time.Second
+const (
+	// requestTimeout bounds one page of a list, or one probe.
+	requestTimeout = 30 * time.Second
 
-// resource lists and watches one kind of object, and fills its table.
+	pageSize = 500
+)
+
+type listFunc func(context.Context, metav1.ListOptions) (runtime.Object, error)
+
+// resource is one kind of object: the ways to read it, and the table that it fills.
 type resource struct {
-	name    string // as in an RBAC rule
-	example runtime.Object
-	store   cache.ReflectorStore
-	page    pager.ListPageFunc
-	watch   cache.WatchFuncWithContext
+	name  string // as in an RBAC rule
+	store store
+	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
+	listObjects  listFunc
+	listMetadata listFunc
+	// listSystem lists within kube-system, if the kind has namespaces.
+	listSystem listFunc
 }
 
 type typedClient[L runtime.Object] interface {
@@ -36,86 +43,88 @@ type typedClient[L runtime.Object] interface {
 }
 
 func (m *Mirror) resources() []resource {
-	client := m.config.Client
+	const all, system = metav1.NamespaceAll, metav1.NamespaceSystem
+	core, discovery := m.config.Client.CoreV1(), m.config.Client.DiscoveryV1()
 	resources := []resource{
-		newResource("services", client.CoreV1().Services(metav1.NamespaceAll), m.services),
-		newResource("endpointslices.discovery.k8s.io", client.DiscoveryV1().EndpointSlices(metav1.NamespaceAll), m.slices),
-		newResource("nodes", client.CoreV1().Nodes(), m.nodes),
+		newResource(m, corev1.SchemeGroupVersion.WithResource("services"), m.services, core.Services(all), core.Services(system)),
+		newResource(m, discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), m.slices,
+			discovery.EndpointSlices(all), discovery.EndpointSlices(system)),
+		newResource(m, corev1.SchemeGroupVersion.WithResource("nodes"), m.nodes, core.Nodes(), core.Nodes()),
 	}
 	if m.config.Options.Ingress {
-		resources = append(resources, newResource("ingresses.networking.k8s.io", client.NetworkingV1().Ingresses(metav1.NamespaceAll), m.ingresses))
+		networking := m.config.Client.NetworkingV1()
+		resources = append(resources, newResource(m, networkingv1.SchemeGroupVersion.WithResource("ingresses"), m.ingresses,
+			networking.Ingresses(all), networking.Ingresses(system)))
 	}
 	return resources
 }
 
-func newResource[T object, L runtime.Object](name string, client typedClient[L], t *table[T]) resource {
-	var example T
-	page := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		// A reflector would accept any version, so an API server with a stale
-		// cache could hide Services, and the next snapshot would reap them.
-		options.ResourceVersion = ""
-		list, err := client.List(ctx, options)
-		if err != nil {
-			return nil, apierror.Explain("list", name, err)
-		}
-		return list, meta.EachListItem(list, func(o runtime.Object) error { t.trim(o.(T)); return nil })
+func newResource[L runtime.Object](m *Mirror, kind schema.GroupVersionResource, s store, all, system typedClient[L]) resource {
+	return resource{
+		name: kind.GroupResource().String(), store: s, watch: all.Watch,
+		listObjects: untyped(all), listMetadata: metadataOnly(m.config.Client, kind, untyped(all)), listSystem: untyped(system),
 	}
-	return resource{name: name, example: example, store: t, page: page, watch: client.Watch}
 }
 
-// load lists once.
-func (r resource) load(ctx context.Context) error {
-	var items []any
-	err := pager.New(r.page).EachListItem(ctx, metav1.ListOptions{}, func(o runtime.Object) error {
-		items = append(items, o)
-		return nil
+func untyped[L runtime.Object](client typedClient[L]) listFunc {
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return client.List(ctx, options)
+	}
+}
+
+// listing says which objects the cluster had at one resource version.
+type listing struct {
+	version version
+	stamps  map[string]stamp
+}
+
+// load fills the table from a list.
+func (r resource) load(ctx context.Context) (listing, error) {
+	var objects []object
+	listed, err := r.list(ctx, r.listObjects, func(o object) {
+		r.store.trimObject(o)
+		objects = append(objects, o)
 	})
 	if err != nil {
-		return err
+		return listing{}, err
 	}
-	return r.store.Replace(items, "")
+	r.store.replace(objects)
+	return listed, nil
 }
 
-// errInterrupted means that a watch ended and cannot be resumed. That happens now
-// and then in a healthy cluster.
-var errInterrupted = errors.New("was interrupted")
-
-// run lists, calls onWatching, and watches until anything goes wrong. Unlike an
-// informer it never retries, so no failure goes unnoticed.
-func (r resource) run(ctx context.Context, onWatching func()) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	onWatching = sync.OnceFunc(onWatching)
-	source := noWatchList{&cache.ListWatch{
-		// Use our context, because the one from the reflector's pager never ends.
-		ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return r.page(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			w, err := r.watch(ctx, options)
-			if err != nil {
-				fail(apierror.Explain("watch", r.name, err))
-				return nil, err
-			}
-			onWatching()
-			return w, nil
-		},
-	}}
-	err := cache.NewReflectorWithOptions(source, r.example, r.store, cache.ReflectorOptions{Name: r.name}).ListAndWatchWithContext(ctx)
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil:
-		return cmp.Or(errors.Unwrap(err), err) // The reflector's prefix names a Go type.
-	default:
-		return fmt.Errorf("the watch of %s %w", r.name, errInterrupted)
+// list reads all pages of a consistent list. It names no version, or an API server
+// whose cache lags could hide Services, and the next snapshot would reap them.
+func (r resource) list(ctx context.Context, from listFunc, visit func(object)) (listing, error) {
+	listed := listing{stamps: map[string]stamp{}}
+	options := metav1.ListOptions{Limit: pageSize}
+	for {
+		page, pageMeta, err := r.request(ctx, from, options)
+		if err != nil {
+			return listing{}, err
+		}
+		err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+			o := item.(object)
+			listed.stamps[keyOf(o)] = stampOf(o)
+			visit(o)
+			return nil
+		})
+		if err != nil {
+			return listing{}, err
+		}
+		listed.version, options.Continue = parseVersion(pageMeta.GetResourceVersion()), pageMeta.GetContinue()
+		if options.Continue == "" {
+			return listed, nil
+		}
 	}
 }
 
-// noWatchList keeps a reflector from streaming its first list through a watch,
-// so that an open watch always means a complete table.
-type noWatchList struct{ *cache.ListWatch }
-
-func (noWatchList) IsWatchListSemanticsUnSupported() bool { return true }
+func (r resource) request(ctx context.Context, from listFunc, options metav1.ListOptions) (runtime.Object, metav1.ListInterface, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	page, err := from(ctx, options)
+	if err != nil {
+		return nil, nil, apierror.Explain("list", r.name, err)
+	}
+	pageMeta, err := meta.ListAccessor(page)
+	return page, pageMeta, err
+}

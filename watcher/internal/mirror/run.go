@@ -3,21 +3,17 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/logonce"
-	"github.com/rollcall/rollcall/watcher/internal/apierror"
 )
 
 const (
-	// missedProbes is how many probe intervals may pass without contact.
-	missedProbes = 3
+	// maxRelist is how long the lease is renewed while the cluster is listed again.
+	maxRelist = 2 * time.Minute
 
 	// stableAfter is how long an attempt must last for the backoff to start again.
 	stableAfter = 8 * time.Second
@@ -31,17 +27,6 @@ var (
 	errOtherCluster = errors.New("the API server now serves another cluster")
 )
 
-// ClusterUID returns the UID of the kube-system namespace.
-func ClusterUID(ctx context.Context, client kubernetes.Interface) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	namespace, err := client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	if err != nil {
-		return "", apierror.Explain("get", "namespaces/kube-system", err)
-	}
-	return string(namespace.UID), nil
-}
-
 // UID returns the cluster's UID. It is set before the mirror is first current.
 func (m *Mirror) UID() string {
 	m.mu.RLock()
@@ -50,21 +35,33 @@ func (m *Mirror) UID() string {
 }
 
 // Err returns why the mirror is not current. It is nil while everything is
-// listed, every watch is open, and the API server has answered recently.
+// listed, no watch or check has failed, and the API server has answered recently.
 func (m *Mirror) Err() error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if m.err == nil && time.Since(m.lastContact) > missedProbes*m.config.ProbeInterval {
+	if m.err == nil && !m.inContact() {
 		return errNoContact
 	}
 	return m.err
+}
+
+// Relisting reports whether the mirror was current a short while ago, and is now
+// listing again from an API server that has answered throughout. The lease may be
+// renewed meanwhile, or each new list of a large cluster would make it stale.
+func (m *Mirror) Relisting() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return time.Now().Before(m.relistUntil) && m.inContact()
 }
 
 // Load fills the mirror once, in place of Run.
 func (m *Mirror) Load(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range m.resources() {
-		group.Go(func() error { return r.load(ctx) })
+		group.Go(func() error {
+			_, err := r.load(ctx)
+			return err
+		})
 	}
 	return group.Wait()
 }
@@ -83,7 +80,7 @@ func (m *Mirror) Run(ctx context.Context) error {
 				logged.Reset()
 			}
 		})
-		m.setErr(err)
+		wasCurrent := m.setFailed(err)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -91,13 +88,22 @@ func (m *Mirror) Run(ctx context.Context) error {
 			return err
 		}
 		m.config.OnFailure()
+		if time.Since(began) > watchLifetime {
+			m.warned.Reset() // No follower runs, so this needs no lock.
+		}
 		if time.Since(began) > stableAfter {
 			failures = 0
 		}
 		failures++
-		// One interrupted watch is normal, so it is logged only if it repeats.
-		routine := errors.Is(err, errInterrupted) && failures == 1
-		if !routine && logged.First(logonce.Of(err)) {
+		if errors.Is(err, errWrongView) {
+			m.config.OnChecked(false)
+		}
+		switch {
+		case errors.Is(err, errInterrupted) && failures == 1:
+			// One interrupted watch is normal, so it is logged only if it repeats.
+		case errors.Is(err, errWrongView) && wasCurrent:
+			m.warnOnce("the view of the cluster was wrong; listing it again", "cause", err)
+		case logged.First(logonce.Of(err)):
 			m.config.Logger.Warn("cannot follow the cluster; the catalog stays as it is, and the lease is not renewed", "cause", err)
 		}
 		backoff.Sleep(ctx, relistBackoff.Delay(failures))
@@ -112,78 +118,81 @@ func (m *Mirror) listAndWatch(ctx context.Context, onCurrent func()) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	resources := m.resources()
-	watching := make(chan struct{}, len(resources))
+	following := make(chan struct{}, len(resources))
+	var followers []*follower
 	for _, r := range resources {
-		group.Go(func() error { return r.run(ctx, func() { watching <- struct{}{} }) })
+		f := newFollower(m, r)
+		followers = append(followers, f)
+		group.Go(func() error { return f.run(ctx, func() { following <- struct{}{} }) })
 	}
 	group.Go(func() error {
 		for range resources {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-watching:
+			if err := m.awaitInContact(ctx, following); err != nil {
+				return err
 			}
+		}
+		// The lists may have come from a watch cache that outlived a restore.
+		if err := probeStore(ctx, followers); err != nil {
+			return err
 		}
 		// Probe again: the lists may have taken long, or reached another cluster.
 		if err := m.probe(ctx); err != nil {
 			return err
 		}
-		m.setErr(nil)
+		m.setCurrent(followers, ctx.Done())
 		onCurrent()
+		group.Go(func() error { return m.probeStoreUntilBack(ctx, followers) })
 		return m.probeUntilLost(ctx)
 	})
 	return group.Wait()
 }
 
-// probeUntilLost probes the API server, and returns once no probe has succeeded
-// for missedProbes intervals. Without probes, a frozen API server would look like
-// an idle watch. It returns even if it was this process that paused, because the
-// watches may be far behind by then.
-func (m *Mirror) probeUntilLost(ctx context.Context) error {
-	cause := errNoContact
+// awaitInContact probes while it waits for a list. A probe that fails does not
+// stop the list, which may be the very thing that slows the API server.
+func (m *Mirror) awaitInContact(ctx context.Context, listed <-chan struct{}) error {
 	for {
-		// Only this goroutine writes lastContact, so it may read it without the lock.
-		deadline := m.lastContact.Add(missedProbes * m.config.ProbeInterval)
-		if !backoff.Sleep(ctx, min(m.config.ProbeInterval, time.Until(deadline))) {
+		select {
+		case <-ctx.Done():
 			return ctx.Err()
-		}
-		probing, cancel := context.WithDeadline(ctx, deadline)
-		err := m.probe(probing)
-		cancel()
-		switch {
-		case errors.Is(err, errOtherCluster):
-			return err
-		case !time.Now().Before(deadline):
-			return cause
-		case err != nil:
-			cause = err
-		default:
-			cause = errNoContact
+		case <-listed:
+			return nil
+		case <-time.After(time.Until(m.lastContact.Add(m.config.ProbeInterval))):
+			err := m.probe(ctx)
+			if errors.Is(err, errOtherCluster) {
+				return err
+			}
+			if err != nil {
+				backoff.Sleep(ctx, m.config.ProbeInterval)
+			}
 		}
 	}
 }
 
-// probe proves contact with a read that goes through to etcd.
-func (m *Mirror) probe(ctx context.Context) error {
-	uid, err := ClusterUID(ctx, m.config.Client)
-	if err != nil {
-		return err
-	}
+func (m *Mirror) setCurrent(followers []*follower, failed <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.uid != "" && m.uid != uid {
-		return fmt.Errorf("%w: the UID of kube-system was %s and is %s; check --kubeconfig, and restart the watcher if that is intended",
-			errOtherCluster, m.uid, uid)
-	}
-	m.uid, m.lastContact = uid, time.Now()
-	return nil
+	m.err, m.followers, m.failed = nil, followers, failed
+	m.config.OnListed()
 }
 
-func (m *Mirror) setErr(err error) {
+// setFailed lets only the first list after a current view keep the lease.
+func (m *Mirror) setFailed(err error) (wasCurrent bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.err = err
-	if err == nil {
-		m.config.OnListed()
+	wasCurrent = m.err == nil
+	m.err, m.followers, m.relistUntil = err, nil, time.Time{}
+	if wasCurrent && !errors.Is(err, errNoContact) {
+		m.relistUntil = time.Now().Add(maxRelist)
+	}
+	return wasCurrent
+}
+
+// warnOnce logs a message once for as long as new lists keep being needed.
+func (m *Mirror) warnOnce(message string, args ...any) {
+	m.mu.Lock()
+	first := m.warned.First(message)
+	m.mu.Unlock()
+	if first {
+		m.config.Logger.Warn(message, args...)
 	}
 }

@@ -14,9 +14,16 @@ type object interface {
 	runtime.Object
 }
 
-// table holds the objects of one kind, with one index. It is a reflector's
-// store, and so is up to date the moment that a list or an event is applied.
-// Readers hold the mirror's lock. Stored objects are never modified.
+// store is a table of any kind.
+type store interface {
+	trimObject(object)
+	put(object)
+	drop(object)
+	replace([]object)
+}
+
+// table holds the objects of one kind, with one index. Readers hold the mirror's
+// lock. Stored objects are never modified.
 type table[T object] struct {
 	mirror *Mirror
 	trim   func(T)
@@ -39,12 +46,12 @@ func (t *table[T]) lookup(value string) []T {
 	return objects
 }
 
-// Add implements cache.ReflectorStore.
-func (t *table[T]) Add(item any) error { return t.Update(item) }
+func (t *table[T]) trimObject(o object) { t.trim(o.(T)) }
 
-// Update implements cache.ReflectorStore. It ignores changes to unused fields.
-func (t *table[T]) Update(item any) error {
-	o := t.trimmed(item)
+// put trims an object in place and stores it. It ignores changes to unused fields.
+func (t *table[T]) put(item object) {
+	o := item.(T)
+	t.trim(o)
 	t.mirror.mu.Lock()
 	defer t.mirror.mu.Unlock()
 	if !reflect.DeepEqual(t.objects[keyOf(o)], o) {
@@ -52,38 +59,23 @@ func (t *table[T]) Update(item any) error {
 		t.insert(o)
 		t.mirror.config.OnChange(append(affected, t.affects(o)...)...)
 	}
-	return nil
 }
 
-// Delete implements cache.ReflectorStore.
-func (t *table[T]) Delete(item any) error {
+func (t *table[T]) drop(o object) {
 	t.mirror.mu.Lock()
 	defer t.mirror.mu.Unlock()
-	t.mirror.config.OnChange(t.remove(keyOf(item.(T)))...)
-	return nil
+	t.mirror.config.OnChange(t.remove(keyOf(o))...)
 }
 
-// Replace implements cache.ReflectorStore. The items are trimmed already. It
-// does not call OnChange, because OnListed follows and causes a snapshot.
-func (t *table[T]) Replace(items []any, _ string) error {
+// replace takes objects that are trimmed already. It does not call OnChange,
+// because OnListed follows and causes a snapshot.
+func (t *table[T]) replace(objects []object) {
 	t.mirror.mu.Lock()
 	defer t.mirror.mu.Unlock()
-	t.objects, t.index = make(map[string]T, len(items)), map[string][]string{}
-	for _, item := range items {
-		t.insert(item.(T))
+	t.objects, t.index = make(map[string]T, len(objects)), map[string][]string{}
+	for _, o := range objects {
+		t.insert(o.(T))
 	}
-	return nil
-}
-
-// Resync implements cache.ReflectorStore.
-func (t *table[T]) Resync() error { return nil }
-
-// trimmed trims an event's object in place. That is safe, because the reflector
-// reads the resource version before it calls the store.
-func (t *table[T]) trimmed(item any) T {
-	o := item.(T)
-	t.trim(o)
-	return o
 }
 
 func (t *table[T]) insert(o T) {

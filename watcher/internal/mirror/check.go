@@ -1,0 +1,145 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A watch that is behind a list gets time to deliver the events in between: up to
+// maxCatchUp, as long as it never pauses for maxPause.
+const (
+	maxPause   = 3 * time.Second
+	maxCatchUp = 30 * time.Second
+)
+
+// errWrongView means that the mirror differed from the cluster although no request failed.
+var errWrongView = errors.New("the watcher's view is out of date")
+
+// Check compares every kind with a consistent list that begins after the call, and
+// reports whether all agree. The mirror stays current and takes events meanwhile.
+// After false, OnListed follows as soon as the cluster can be read, unless it was
+// ctx that ended.
+func (m *Mirror) Check(ctx context.Context) bool {
+	m.mu.RLock()
+	followers, failed := m.followers, m.failed
+	m.mu.RUnlock()
+	var requests []chan struct{}
+	for _, f := range followers {
+		request := make(chan struct{})
+		requests = append(requests, request)
+		select {
+		case f.requests <- request:
+		case <-failed:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for _, passed := range requests {
+		select {
+		case <-passed:
+		case <-failed:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return len(followers) > 0
+}
+
+// check is one comparison of a follower's table with a list of metadata.
+type check struct {
+	*comparison
+	// from is the follower's position when the list was asked for.
+	from     version
+	requests []chan struct{}
+	result   chan listResult
+	listedAt time.Time
+	// cacheIsAhead is set if the follower must go on without a watch.
+	cacheIsAhead bool
+}
+
+type listResult struct {
+	listing
+	// cached is the watch cache's version before the list. It is read only for a
+	// follower without a watch.
+	cached version
+	err    error
+}
+
+func (c *check) deadline(lastNews time.Time) time.Time {
+	switch {
+	case c.listed == nil:
+		return time.Now().Add(requestTimeout) // Nothing is due: each page has its own timeout.
+	case lastNews.Before(c.listedAt):
+		return c.listedAt.Add(maxPause)
+	default:
+		return earlier(lastNews.Add(maxPause), c.listedAt.Add(maxCatchUp))
+	}
+}
+
+// advanceCheck ends the check if it is decided, and begins one if one is due.
+func (f *follower) advanceCheck(ctx context.Context) error {
+	if c := f.check; c != nil && c.listed != nil {
+		switch {
+		case len(c.differing) == 0:
+			f.passCheck(ctx)
+		case f.position() >= c.listed.version || !time.Now().Before(f.deadline()):
+			return fmt.Errorf("%w: the watch of %s missed changes to %d of them, such as %s; "+
+				"if etcd was restored, restart every API server, or else look for a proxy that stalls watches",
+				errWrongView, f.name, len(c.differing), c.example())
+		}
+	}
+	if f.check == nil && (len(f.waiting) > 0 || f.resumed || !time.Now().Before(f.deadline())) {
+		f.beginCheck(ctx)
+	}
+	return nil
+}
+
+func (f *follower) beginCheck(ctx context.Context) {
+	c := &check{comparison: newComparison(f.stamps), from: f.position(), requests: f.waiting, result: make(chan listResult, 1)}
+	f.check, f.waiting, f.resumed = c, nil, false
+	polling := f.watching == nil
+	go func() { c.result <- f.listForCheck(ctx, polling) }()
+}
+
+func (r resource) listForCheck(ctx context.Context, withCache bool) (result listResult) {
+	if withCache {
+		result.cached, result.err = r.cacheVersion(ctx)
+	}
+	if result.err == nil {
+		result.listing, result.err = r.list(ctx, r.listMetadata, func(object) {})
+	}
+	return result
+}
+
+func (f *follower) takeList(result listResult) error {
+	c := f.check
+	if result.err != nil {
+		return result.err
+	}
+	if result.version < c.from {
+		return f.wentBack(c.from)
+	}
+	c.setList(result.listing)
+	c.listedAt, c.cacheIsAhead = time.Now(), result.cached > result.version
+	return nil
+}
+
+// passCheck replaces the watch, which may have stalled with nothing to miss yet.
+// The new one starts no earlier than the list, so that the version of a quiet kind
+// never gets too old to watch from.
+func (f *follower) passCheck(ctx context.Context) {
+	c := f.check
+	f.check = nil
+	f.advance(c.listed.version)
+	if !c.cacheIsAhead {
+		f.reopen(ctx)
+	}
+	f.mirror.config.OnChecked(true)
+	for _, request := range c.requests {
+		close(request)
+	}
+}

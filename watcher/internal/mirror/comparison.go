@@ -1,0 +1,74 @@
+package mirror
+
+import (
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// stamp tells the states of an object apart by their metadata. The version is not
+// enough, because a restored etcd gives out versions for a second time. The zero
+// stamp stands for an absent object.
+type stamp struct {
+	exists     bool
+	uid        types.UID
+	version    version
+	generation int64
+	written    int64 // the Unix time of the last write that the object records
+}
+
+func stampOf(o metav1.Object) stamp {
+	s := stamp{exists: true, uid: o.GetUID(), version: parseVersion(o.GetResourceVersion()), generation: o.GetGeneration()}
+	for _, entry := range o.GetManagedFields() {
+		if entry.Time != nil {
+			s.written = max(s.written, entry.Time.Unix())
+		}
+	}
+	return s
+}
+
+// comparison compares a view with a list while events go on changing the view.
+// The watch may be ahead of the list or behind it. An object agrees if it is as
+// listed, or if its last event is newer than the list.
+type comparison struct {
+	view map[string]stamp // the follower's own, which it goes on changing
+	// changedAt has the version of each object's last event since the list was asked for.
+	changedAt map[string]version
+	listed    *listing // nil until the list has come
+	differing map[string]struct{}
+}
+
+func newComparison(view map[string]stamp) *comparison {
+	return &comparison{view: view, changedAt: map[string]version{}, differing: map[string]struct{}{}}
+}
+
+// changed must follow each change to the view.
+func (c *comparison) changed(key string, at version) {
+	c.changedAt[key] = at
+	if c.listed != nil {
+		c.compare(key)
+	}
+}
+
+func (c *comparison) setList(listed listing) {
+	c.listed = &listed
+	for key := range c.view {
+		c.compare(key)
+	}
+	for key := range listed.stamps {
+		c.compare(key)
+	}
+}
+
+func (c *comparison) compare(key string) {
+	if c.view[key] == c.listed.stamps[key] || c.changedAt[key] > c.listed.version {
+		delete(c.differing, key)
+	} else {
+		c.differing[key] = struct{}{}
+	}
+}
+
+// example names one of the objects that differ. There must be one.
+func (c *comparison) example() string { return slices.Min(slices.Collect(maps.Keys(c.differing))) }

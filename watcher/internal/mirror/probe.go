@@ -1,0 +1,103 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/watcher/internal/apierror"
+)
+
+// missedProbes is how many probe intervals may pass without contact.
+const missedProbes = 3
+
+// ClusterUID returns the UID of the kube-system namespace.
+func ClusterUID(ctx context.Context, client kubernetes.Interface) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	namespace, err := client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", apierror.Explain("get", "namespaces/kube-system", err)
+	}
+	return string(namespace.UID), nil
+}
+
+// probeUntilLost probes the API server, and returns once no probe has succeeded
+// for missedProbes intervals. Without probes, a frozen API server would look like
+// an idle watch. It returns even if it was this process that paused, because the
+// watches may be far behind by then.
+func (m *Mirror) probeUntilLost(ctx context.Context) error {
+	cause := errNoContact
+	for {
+		// Only this goroutine writes lastContact, so it may read it without the lock.
+		deadline := m.lastContact.Add(missedProbes * m.config.ProbeInterval)
+		if !backoff.Sleep(ctx, min(m.config.ProbeInterval, time.Until(deadline))) {
+			return ctx.Err()
+		}
+		probing, cancel := context.WithDeadline(ctx, deadline)
+		err := m.probe(probing)
+		cancel()
+		switch {
+		case errors.Is(err, errOtherCluster):
+			return err
+		case !time.Now().Before(deadline):
+			return cause
+		case err != nil:
+			cause = err
+		default:
+			cause = errNoContact
+		}
+	}
+}
+
+// probe proves contact with a read that goes through to etcd.
+func (m *Mirror) probe(ctx context.Context) error {
+	uid, err := ClusterUID(ctx, m.config.Client)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.uid != "" && m.uid != uid {
+		return fmt.Errorf("%w: the UID of kube-system was %s and is %s; check --kubeconfig, and restart the watcher if that is intended",
+			errOtherCluster, m.uid, uid)
+	}
+	if !m.inContact() {
+		m.relistUntil = time.Time{} // The lease may be stale by now, and an old view must not revive it.
+	}
+	m.uid, m.lastContact = uid, time.Now()
+	return nil
+}
+
+// inContact needs the lock.
+func (m *Mirror) inContact() bool {
+	return time.Since(m.lastContact) <= missedProbes*m.config.ProbeInterval
+}
+
+// probeStoreUntilBack returns once etcd has gone back. It runs apart from the
+// contact probe, so that slow lists do not count as lost contact.
+func (m *Mirror) probeStoreUntilBack(ctx context.Context, followers []*follower) error {
+	for backoff.Sleep(ctx, m.config.ProbeInterval) {
+		if err := probeStore(ctx, followers); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// probeStore fails if etcd is behind the newest version that the mirror has seen.
+func probeStore(ctx context.Context, followers []*follower) error {
+	newest := slices.MaxFunc(followers, func(a, b *follower) int { return cmp.Compare(a.position(), b.position()) })
+	seen := newest.position()
+	if newest.storeIsBefore(ctx, seen) {
+		return newest.wentBack(seen)
+	}
+	return ctx.Err()
+}
