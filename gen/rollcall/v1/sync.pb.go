@@ -210,6 +210,116 @@ func (RejectionReason) EnumDescriptor() ([]byte, []int) {
 	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{2}
 }
 
+// ProbeRequest names the cluster that the caller may sync.
+type ProbeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId     string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeRequest) Reset() {
+	*x = ProbeRequest{}
+	mi := &file_rollcall_v1_sync_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeRequest) ProtoMessage() {}
+
+func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_sync_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
+func (*ProbeRequest) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ProbeRequest) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+// ProbeResponse says where a stream to this writer would lead. It is also the
+// detail of the status that refuses a Hello for its datacenter.
+type ProbeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the Welcome.
+	Datacenter string `protobuf:"bytes,1,opt,name=datacenter,proto3" json:"datacenter,omitempty"`
+	// Whether that datacenter has a record of the cluster.
+	Known bool `protobuf:"varint,2,opt,name=known,proto3" json:"known,omitempty"`
+	// Whether it has one, and its lease is not stale.
+	Live          bool `protobuf:"varint,3,opt,name=live,proto3" json:"live,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeResponse) Reset() {
+	*x = ProbeResponse{}
+	mi := &file_rollcall_v1_sync_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeResponse) ProtoMessage() {}
+
+func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_sync_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
+func (*ProbeResponse) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ProbeResponse) GetDatacenter() string {
+	if x != nil {
+		return x.Datacenter
+	}
+	return ""
+}
+
+func (x *ProbeResponse) GetKnown() bool {
+	if x != nil {
+		return x.Known
+	}
+	return false
+}
+
+func (x *ProbeResponse) GetLive() bool {
+	if x != nil {
+		return x.Live
+	}
+	return false
+}
+
 // SyncRequest is one message from the watcher.
 type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -228,7 +338,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[0]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +350,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[0]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +363,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{0}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SyncRequest) GetMessage() isSyncRequest_Message {
@@ -375,7 +485,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[1]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +497,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[1]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +510,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{1}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SyncResponse) GetMessage() isSyncResponse_Message {
@@ -538,7 +648,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[2]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +660,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[2]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +673,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{2}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hello) GetProtocolVersion() uint32 {
@@ -680,7 +790,7 @@ type LeasePolicy struct {
 
 func (x *LeasePolicy) Reset() {
 	*x = LeasePolicy{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[3]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +802,7 @@ func (x *LeasePolicy) String() string {
 func (*LeasePolicy) ProtoMessage() {}
 
 func (x *LeasePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[3]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +815,7 @@ func (x *LeasePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeasePolicy.ProtoReflect.Descriptor instead.
 func (*LeasePolicy) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{3}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LeasePolicy) GetTtl() *durationpb.Duration {
@@ -741,7 +851,7 @@ type Adoption struct {
 
 func (x *Adoption) Reset() {
 	*x = Adoption{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[4]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +863,7 @@ func (x *Adoption) String() string {
 func (*Adoption) ProtoMessage() {}
 
 func (x *Adoption) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[4]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +876,7 @@ func (x *Adoption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adoption.ProtoReflect.Descriptor instead.
 func (*Adoption) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{4}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Adoption) GetSyncTag() string {
@@ -789,7 +899,7 @@ type SnapshotBegin struct {
 
 func (x *SnapshotBegin) Reset() {
 	*x = SnapshotBegin{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[5]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +911,7 @@ func (x *SnapshotBegin) String() string {
 func (*SnapshotBegin) ProtoMessage() {}
 
 func (x *SnapshotBegin) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[5]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +924,7 @@ func (x *SnapshotBegin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotBegin.ProtoReflect.Descriptor instead.
 func (*SnapshotBegin) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{5}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SnapshotBegin) GetSequence() uint64 {
@@ -835,7 +945,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[6]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +957,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[6]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +970,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{6}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SnapshotChunk) GetServices() []*ServiceUpdate {
@@ -884,7 +994,7 @@ type SnapshotEnd struct {
 
 func (x *SnapshotEnd) Reset() {
 	*x = SnapshotEnd{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[7]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1006,7 @@ func (x *SnapshotEnd) String() string {
 func (*SnapshotEnd) ProtoMessage() {}
 
 func (x *SnapshotEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[7]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1019,7 @@ func (x *SnapshotEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotEnd.ProtoReflect.Descriptor instead.
 func (*SnapshotEnd) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{7}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SnapshotEnd) GetServiceCount() uint32 {
@@ -942,7 +1052,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[8]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1064,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[8]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1077,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{8}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Delta) GetSequence() uint64 {
@@ -1015,7 +1125,7 @@ type ServiceUpdate struct {
 
 func (x *ServiceUpdate) Reset() {
 	*x = ServiceUpdate{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[9]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1137,7 @@ func (x *ServiceUpdate) String() string {
 func (*ServiceUpdate) ProtoMessage() {}
 
 func (x *ServiceUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[9]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1150,7 @@ func (x *ServiceUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceUpdate.ProtoReflect.Descriptor instead.
 func (*ServiceUpdate) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{9}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ServiceUpdate) GetService() string {
@@ -1144,7 +1254,7 @@ type Definition struct {
 
 func (x *Definition) Reset() {
 	*x = Definition{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[10]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1266,7 @@ func (x *Definition) String() string {
 func (*Definition) ProtoMessage() {}
 
 func (x *Definition) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[10]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1279,7 @@ func (x *Definition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Definition.ProtoReflect.Descriptor instead.
 func (*Definition) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{10}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Definition) GetConsulName() string {
@@ -1210,7 +1320,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[11]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1332,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[11]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1345,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{11}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Refusal) GetReason() string {
@@ -1254,7 +1364,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[12]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1376,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[12]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1389,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{12}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{14}
 }
 
 // Endpoint becomes one instance and its check. Its identity within the Service
@@ -1320,7 +1430,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1442,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1455,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{13}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Endpoint) GetAddress() string {
@@ -1438,7 +1548,7 @@ type WatcherHeartbeat struct {
 
 func (x *WatcherHeartbeat) Reset() {
 	*x = WatcherHeartbeat{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1560,7 @@ func (x *WatcherHeartbeat) String() string {
 func (*WatcherHeartbeat) ProtoMessage() {}
 
 func (x *WatcherHeartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1573,7 @@ func (x *WatcherHeartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatcherHeartbeat.ProtoReflect.Descriptor instead.
 func (*WatcherHeartbeat) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{14}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatcherHeartbeat) GetRenew() bool {
@@ -1494,7 +1604,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1616,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1629,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{15}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Welcome) GetWriter() string {
@@ -1568,7 +1678,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1690,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1703,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{16}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Ack) GetSequence() uint64 {
@@ -1618,7 +1728,7 @@ type Rejection struct {
 
 func (x *Rejection) Reset() {
 	*x = Rejection{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1740,7 @@ func (x *Rejection) String() string {
 func (*Rejection) ProtoMessage() {}
 
 func (x *Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +1753,7 @@ func (x *Rejection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
 func (*Rejection) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{17}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Rejection) GetService() string {
@@ -1678,7 +1788,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1800,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1813,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{18}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SnapshotRequest) GetReason() string {
@@ -1725,7 +1835,7 @@ type WriterHeartbeat struct {
 
 func (x *WriterHeartbeat) Reset() {
 	*x = WriterHeartbeat{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1847,7 @@ func (x *WriterHeartbeat) String() string {
 func (*WriterHeartbeat) ProtoMessage() {}
 
 func (x *WriterHeartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1860,7 @@ func (x *WriterHeartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriterHeartbeat.ProtoReflect.Descriptor instead.
 func (*WriterHeartbeat) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{19}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WriterHeartbeat) GetTrouble() string {
@@ -1764,7 +1874,16 @@ var File_rollcall_v1_sync_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\n" +
-	"\x16rollcall/v1/sync.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf8\x02\n" +
+	"\x16rollcall/v1/sync.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"-\n" +
+	"\fProbeRequest\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\"Y\n" +
+	"\rProbeResponse\x12\x1e\n" +
+	"\n" +
+	"datacenter\x18\x01 \x01(\tR\n" +
+	"datacenter\x12\x14\n" +
+	"\x05known\x18\x02 \x01(\bR\x05known\x12\x12\n" +
+	"\x04live\x18\x03 \x01(\bR\x04live\"\xf8\x02\n" +
 	"\vSyncRequest\x12*\n" +
 	"\x05hello\x18\x01 \x01(\v2\x12.rollcall.v1.HelloH\x00R\x05hello\x12C\n" +
 	"\x0esnapshot_begin\x18\x02 \x01(\v2\x1a.rollcall.v1.SnapshotBeginH\x00R\rsnapshotBegin\x12C\n" +
@@ -1896,9 +2015,10 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\x17REJECTION_REASON_CONSUL\x10\x04\x12\x1e\n" +
 	"\x1aREJECTION_REASON_CONTESTED\x10\x05\x12\x1a\n" +
 	"\x16REJECTION_REASON_LIMIT\x10\x06\x12$\n" +
-	" REJECTION_REASON_ADDRESS_UNKNOWN\x10\a2N\n" +
+	" REJECTION_REASON_ADDRESS_UNKNOWN\x10\a2\x8e\x01\n" +
 	"\vSyncService\x12?\n" +
-	"\x04Sync\x12\x18.rollcall.v1.SyncRequest\x1a\x19.rollcall.v1.SyncResponse(\x010\x01B>Z<github.com/rollcall/rollcall/gen/rollcall/v1;rollcallv1b\x06proto3"
+	"\x04Sync\x12\x18.rollcall.v1.SyncRequest\x1a\x19.rollcall.v1.SyncResponse(\x010\x01\x12>\n" +
+	"\x05Probe\x12\x19.rollcall.v1.ProbeRequest\x1a\x1a.rollcall.v1.ProbeResponseB>Z<github.com/rollcall/rollcall/gen/rollcall/v1;rollcallv1b\x06proto3"
 
 var (
 	file_rollcall_v1_sync_proto_rawDescOnce sync.Once
@@ -1913,71 +2033,75 @@ func file_rollcall_v1_sync_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_sync_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_rollcall_v1_sync_proto_goTypes = []any{
 	(StaleAction)(0),              // 0: rollcall.v1.StaleAction
 	(EndpointKind)(0),             // 1: rollcall.v1.EndpointKind
 	(RejectionReason)(0),          // 2: rollcall.v1.RejectionReason
-	(*SyncRequest)(nil),           // 3: rollcall.v1.SyncRequest
-	(*SyncResponse)(nil),          // 4: rollcall.v1.SyncResponse
-	(*Hello)(nil),                 // 5: rollcall.v1.Hello
-	(*LeasePolicy)(nil),           // 6: rollcall.v1.LeasePolicy
-	(*Adoption)(nil),              // 7: rollcall.v1.Adoption
-	(*SnapshotBegin)(nil),         // 8: rollcall.v1.SnapshotBegin
-	(*SnapshotChunk)(nil),         // 9: rollcall.v1.SnapshotChunk
-	(*SnapshotEnd)(nil),           // 10: rollcall.v1.SnapshotEnd
-	(*Delta)(nil),                 // 11: rollcall.v1.Delta
-	(*ServiceUpdate)(nil),         // 12: rollcall.v1.ServiceUpdate
-	(*Definition)(nil),            // 13: rollcall.v1.Definition
-	(*Refusal)(nil),               // 14: rollcall.v1.Refusal
-	(*Removal)(nil),               // 15: rollcall.v1.Removal
-	(*Endpoint)(nil),              // 16: rollcall.v1.Endpoint
-	(*WatcherHeartbeat)(nil),      // 17: rollcall.v1.WatcherHeartbeat
-	(*Welcome)(nil),               // 18: rollcall.v1.Welcome
-	(*Ack)(nil),                   // 19: rollcall.v1.Ack
-	(*Rejection)(nil),             // 20: rollcall.v1.Rejection
-	(*SnapshotRequest)(nil),       // 21: rollcall.v1.SnapshotRequest
-	(*WriterHeartbeat)(nil),       // 22: rollcall.v1.WriterHeartbeat
-	nil,                           // 23: rollcall.v1.Hello.SettingsEntry
-	nil,                           // 24: rollcall.v1.Definition.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*ProbeRequest)(nil),          // 3: rollcall.v1.ProbeRequest
+	(*ProbeResponse)(nil),         // 4: rollcall.v1.ProbeResponse
+	(*SyncRequest)(nil),           // 5: rollcall.v1.SyncRequest
+	(*SyncResponse)(nil),          // 6: rollcall.v1.SyncResponse
+	(*Hello)(nil),                 // 7: rollcall.v1.Hello
+	(*LeasePolicy)(nil),           // 8: rollcall.v1.LeasePolicy
+	(*Adoption)(nil),              // 9: rollcall.v1.Adoption
+	(*SnapshotBegin)(nil),         // 10: rollcall.v1.SnapshotBegin
+	(*SnapshotChunk)(nil),         // 11: rollcall.v1.SnapshotChunk
+	(*SnapshotEnd)(nil),           // 12: rollcall.v1.SnapshotEnd
+	(*Delta)(nil),                 // 13: rollcall.v1.Delta
+	(*ServiceUpdate)(nil),         // 14: rollcall.v1.ServiceUpdate
+	(*Definition)(nil),            // 15: rollcall.v1.Definition
+	(*Refusal)(nil),               // 16: rollcall.v1.Refusal
+	(*Removal)(nil),               // 17: rollcall.v1.Removal
+	(*Endpoint)(nil),              // 18: rollcall.v1.Endpoint
+	(*WatcherHeartbeat)(nil),      // 19: rollcall.v1.WatcherHeartbeat
+	(*Welcome)(nil),               // 20: rollcall.v1.Welcome
+	(*Ack)(nil),                   // 21: rollcall.v1.Ack
+	(*Rejection)(nil),             // 22: rollcall.v1.Rejection
+	(*SnapshotRequest)(nil),       // 23: rollcall.v1.SnapshotRequest
+	(*WriterHeartbeat)(nil),       // 24: rollcall.v1.WriterHeartbeat
+	nil,                           // 25: rollcall.v1.Hello.SettingsEntry
+	nil,                           // 26: rollcall.v1.Definition.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
 }
 var file_rollcall_v1_sync_proto_depIdxs = []int32{
-	5,  // 0: rollcall.v1.SyncRequest.hello:type_name -> rollcall.v1.Hello
-	8,  // 1: rollcall.v1.SyncRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
-	9,  // 2: rollcall.v1.SyncRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
-	10, // 3: rollcall.v1.SyncRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
-	11, // 4: rollcall.v1.SyncRequest.delta:type_name -> rollcall.v1.Delta
-	17, // 5: rollcall.v1.SyncRequest.heartbeat:type_name -> rollcall.v1.WatcherHeartbeat
-	18, // 6: rollcall.v1.SyncResponse.welcome:type_name -> rollcall.v1.Welcome
-	19, // 7: rollcall.v1.SyncResponse.ack:type_name -> rollcall.v1.Ack
-	20, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
-	21, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
-	22, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
-	25, // 11: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
-	6,  // 12: rollcall.v1.Hello.lease:type_name -> rollcall.v1.LeasePolicy
-	7,  // 13: rollcall.v1.Hello.adoption:type_name -> rollcall.v1.Adoption
-	26, // 14: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
-	23, // 15: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
-	26, // 16: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
-	26, // 17: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
+	7,  // 0: rollcall.v1.SyncRequest.hello:type_name -> rollcall.v1.Hello
+	10, // 1: rollcall.v1.SyncRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
+	11, // 2: rollcall.v1.SyncRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
+	12, // 3: rollcall.v1.SyncRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
+	13, // 4: rollcall.v1.SyncRequest.delta:type_name -> rollcall.v1.Delta
+	19, // 5: rollcall.v1.SyncRequest.heartbeat:type_name -> rollcall.v1.WatcherHeartbeat
+	20, // 6: rollcall.v1.SyncResponse.welcome:type_name -> rollcall.v1.Welcome
+	21, // 7: rollcall.v1.SyncResponse.ack:type_name -> rollcall.v1.Ack
+	22, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
+	23, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
+	24, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
+	27, // 11: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
+	8,  // 12: rollcall.v1.Hello.lease:type_name -> rollcall.v1.LeasePolicy
+	9,  // 13: rollcall.v1.Hello.adoption:type_name -> rollcall.v1.Adoption
+	28, // 14: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
+	25, // 15: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
+	28, // 16: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
+	28, // 17: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
 	0,  // 18: rollcall.v1.LeasePolicy.on_stale:type_name -> rollcall.v1.StaleAction
-	26, // 19: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
-	12, // 20: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
-	12, // 21: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
-	13, // 22: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
-	14, // 23: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
-	15, // 24: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
-	16, // 25: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
-	16, // 26: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
-	24, // 27: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
+	28, // 19: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
+	14, // 20: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
+	14, // 21: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
+	15, // 22: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
+	16, // 23: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
+	17, // 24: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
+	18, // 25: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
+	18, // 26: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
+	26, // 27: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
 	1,  // 28: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
 	2,  // 29: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
-	3,  // 30: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
-	4,  // 31: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
-	31, // [31:32] is the sub-list for method output_type
-	30, // [30:31] is the sub-list for method input_type
+	5,  // 30: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
+	3,  // 31: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
+	6,  // 32: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
+	4,  // 33: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
+	32, // [32:34] is the sub-list for method output_type
+	30, // [30:32] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
 	30, // [30:30] is the sub-list for extension extendee
 	0,  // [0:30] is the sub-list for field type_name
@@ -1988,7 +2112,7 @@ func file_rollcall_v1_sync_proto_init() {
 	if File_rollcall_v1_sync_proto != nil {
 		return
 	}
-	file_rollcall_v1_sync_proto_msgTypes[0].OneofWrappers = []any{
+	file_rollcall_v1_sync_proto_msgTypes[2].OneofWrappers = []any{
 		(*SyncRequest_Hello)(nil),
 		(*SyncRequest_SnapshotBegin)(nil),
 		(*SyncRequest_SnapshotChunk)(nil),
@@ -1996,14 +2120,14 @@ func file_rollcall_v1_sync_proto_init() {
 		(*SyncRequest_Delta)(nil),
 		(*SyncRequest_Heartbeat)(nil),
 	}
-	file_rollcall_v1_sync_proto_msgTypes[1].OneofWrappers = []any{
+	file_rollcall_v1_sync_proto_msgTypes[3].OneofWrappers = []any{
 		(*SyncResponse_Welcome)(nil),
 		(*SyncResponse_Ack)(nil),
 		(*SyncResponse_Rejection)(nil),
 		(*SyncResponse_SnapshotRequest)(nil),
 		(*SyncResponse_Heartbeat)(nil),
 	}
-	file_rollcall_v1_sync_proto_msgTypes[9].OneofWrappers = []any{
+	file_rollcall_v1_sync_proto_msgTypes[11].OneofWrappers = []any{
 		(*ServiceUpdate_Definition)(nil),
 		(*ServiceUpdate_Refusal)(nil),
 		(*ServiceUpdate_Removal)(nil),
@@ -2014,7 +2138,7 @@ func file_rollcall_v1_sync_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_sync_proto_rawDesc), len(file_rollcall_v1_sync_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SyncService_Sync_FullMethodName = "/rollcall.v1.SyncService/Sync"
+	SyncService_Sync_FullMethodName  = "/rollcall.v1.SyncService/Sync"
+	SyncService_Probe_FullMethodName = "/rollcall.v1.SyncService/Probe"
 )
 
 // SyncServiceClient is the client API for SyncService service.
@@ -60,6 +61,10 @@ type SyncServiceClient interface {
 	//	UNAUTHENTICATED      the watcher's certificate expired
 	//	UNAVAILABLE          the writer is stopping or cannot reach Consul
 	Sync(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SyncRequest, SyncResponse], error)
+	// Probe asks whether the writer could take a cluster's stream, without taking
+	// it from anyone. It fails with UNAVAILABLE while the writer cannot reach
+	// Consul. A writer of the first release answers UNIMPLEMENTED.
+	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 }
 
 type syncServiceClient struct {
@@ -82,6 +87,16 @@ func (c *syncServiceClient) Sync(ctx context.Context, opts ...grpc.CallOption) (
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SyncService_SyncClient = grpc.BidiStreamingClient[SyncRequest, SyncResponse]
+
+func (c *syncServiceClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeResponse)
+	err := c.cc.Invoke(ctx, SyncService_Probe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 // SyncServiceServer is the server API for SyncService service.
 // All implementations must embed UnimplementedSyncServiceServer
@@ -121,6 +136,10 @@ type SyncServiceServer interface {
 	//	UNAUTHENTICATED      the watcher's certificate expired
 	//	UNAVAILABLE          the writer is stopping or cannot reach Consul
 	Sync(grpc.BidiStreamingServer[SyncRequest, SyncResponse]) error
+	// Probe asks whether the writer could take a cluster's stream, without taking
+	// it from anyone. It fails with UNAVAILABLE while the writer cannot reach
+	// Consul. A writer of the first release answers UNIMPLEMENTED.
+	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	mustEmbedUnimplementedSyncServiceServer()
 }
 
@@ -133,6 +152,9 @@ type UnimplementedSyncServiceServer struct{}
 
 func (UnimplementedSyncServiceServer) Sync(grpc.BidiStreamingServer[SyncRequest, SyncResponse]) error {
 	return status.Error(codes.Unimplemented, "method Sync not implemented")
+}
+func (UnimplementedSyncServiceServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
 }
 func (UnimplementedSyncServiceServer) mustEmbedUnimplementedSyncServiceServer() {}
 func (UnimplementedSyncServiceServer) testEmbeddedByValue()                     {}
@@ -162,13 +184,36 @@ func _SyncService_Sync_Handler(srv interface{}, stream grpc.ServerStream) error 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SyncService_SyncServer = grpc.BidiStreamingServer[SyncRequest, SyncResponse]
 
+func _SyncService_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProbeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SyncServiceServer).Probe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SyncService_Probe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SyncServiceServer).Probe(ctx, req.(*ProbeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SyncService_ServiceDesc is the grpc.ServiceDesc for SyncService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var SyncService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "rollcall.v1.SyncService",
 	HandlerType: (*SyncServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Probe",
+			Handler:    _SyncService_Probe_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Sync",

@@ -1,0 +1,28 @@
+package rpc
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/trust"
+)
+
+// Probe costs one read of a key, and none while the writer has no contact with Consul.
+func (h syncService) Probe(ctx context.Context, request *rollcallv1.ProbeRequest) (*rollcallv1.ProbeResponse, error) {
+	clusterID, err := authorize(ctx, trust.Sync, request.GetClusterId())
+	if err != nil {
+		return nil, err
+	}
+	if err := h.fleet.Ready(); err != nil {
+		return nil, status.Error(codes.Unavailable, err.Error())
+	}
+	entry, err := h.fleet.Read(ctx, clusterID)
+	if err != nil {
+		return nil, h.statusOf(ctx, err)
+	}
+	known := entry.Index != 0
+	return &rollcallv1.ProbeResponse{Known: known, Live: known && !entry.Stale()}, nil
+}
