@@ -182,7 +182,7 @@ func TestARefusedSnapshotIsBackedOffFromAndLoggedOnce(t *testing.T) {
 		b := newBench(t, "a").start()
 		c, limit := <-b.calls, minReconnectDelay
 		for i := range 12 {
-			c.welcome().end <- status.Errorf(codes.ResourceExhausted, "%d instances are too many", 1000+i)
+			c.welcome().end <- status.Errorf(codes.InvalidArgument, "the count %d is wrong", 1000+i)
 			start := time.Now()
 			c = <-b.calls
 			if time.Since(start) < limit/2 || time.Since(start) > limit {
@@ -190,7 +190,7 @@ func TestARefusedSnapshotIsBackedOffFromAndLoggedOnce(t *testing.T) {
 			}
 			limit = min(2*limit, 5*time.Second)
 		}
-		b.expectLogged("raise the writer's limit", 1)
+		b.expectLogged("correct the setting", 1)
 		b.expectLogged("connected to the writer", 2)
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -30,6 +31,9 @@ type connector struct {
 	// welcomeLogged keeps a writer that welcomes and then fails every stream from
 	// filling the log. Progress or a new kind of failure clears it.
 	welcomeLogged bool
+	// maxInstances is from the last Welcome.
+	maxInstances int
+	oversize     oversize
 }
 
 // writer is one address. Each backs off alone, so that a writer that answers
@@ -170,17 +174,22 @@ func (c *connector) open(ctx context.Context, d dialResult) (*session, error) {
 		c.log.Info("connected to the writer", "writer", d.writer.address, "node", welcome.GetNodeName())
 	}
 	c.welcomeLogged = true
+	c.maxInstances = int(welcome.GetMaxInstances())
 	return s, nil
 }
 
-// serve runs a welcomed stream to its end.
+// serve runs a welcomed stream to its end, and returns when the next may be opened.
 func (c *connector) serve(ctx context.Context, s *session) {
-	defer s.close()
 	began := time.Now()
 	err := s.run()
+	s.close()
+	tooLarge := status.Code(err) == codes.ResourceExhausted
+	if s.window.everAcked() {
+		c.oversize = oversize{}
+	}
 	// Progress is an ack, or a stream that lasted. A Welcome alone does not count,
 	// because the writer may go on to refuse the snapshot every time.
-	if s.window.everAcked() || time.Since(began) > rules.MaxReconnectDelay {
+	if s.window.everAcked() || !tooLarge && time.Since(began) > rules.MaxReconnectDelay {
 		c.welcomeLogged = false
 		for _, w := range c.writers {
 			w.failures = 0
@@ -188,6 +197,10 @@ func (c *connector) serve(ctx context.Context, s *session) {
 		}
 	}
 	c.recordFailure(ctx, s.writer, "the stream to the writer ended", err)
+	if tooLarge {
+		c.awaitRoom(ctx, c.maxInstances)
+		s.writer.failures = 0
+	}
 }
 
 func (c *connector) recordFailure(ctx context.Context, w *writer, what string, err error) {
