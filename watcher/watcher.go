@@ -96,7 +96,10 @@ func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 		lead(ctx)
 		return nil
 	}
-	return w.candidate.Run(ctx, lead)
+	return w.candidate.Run(ctx, election.Path{
+		Patience: w.config.leaseTTL() / 3, Connected: w.client.Connected, Current: w.source.Current,
+		Reaches: func(ctx context.Context) bool { return w.client.Reaches(ctx, hello) },
+	}, lead)
 }
 
 // Identity returns the ID and the UID under which the cluster syncs.

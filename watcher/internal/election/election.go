@@ -33,16 +33,20 @@ const (
 
 // Candidate competes for one Lease.
 type Candidate struct {
-	lock *lock
-	log  *slog.Logger
+	lock  *lock
+	offer *offer
+	log   *slog.Logger
+	// gaveWay is set if the last term ended while the Lease was on offer.
+	gaveWay bool
 }
 
 // New returns a candidate. The watcher's name need not be unique: a UUID is added
 // to it, since two candidates with one identity would both lead.
 func New(client kubernetes.Interface, namespace, lease, watcher string, log *slog.Logger) *Candidate {
-	return &Candidate{log: log, lock: &lock{log: log, Interface: &resourcelock.LeaseLock{
+	offer := &offer{LeaseInterface: client.CoordinationV1().Leases(namespace)}
+	return &Candidate{log: log, offer: offer, lock: &lock{log: log, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: lease},
-		Client:     client.CoordinationV1(),
+		Client:     offer,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: watcher + "_" + string(uuid.NewUUID())},
 	}}}
 }
@@ -56,19 +60,22 @@ func (c *Candidate) Err() error {
 
 // Run calls lead for each term that the candidate wins, with a context that ends
 // with the term, until ctx ends. Calls never overlap.
-func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
+func (c *Candidate) Run(ctx context.Context, path Path, lead func(context.Context)) error {
 	for ctx.Err() == nil {
-		if err := c.campaign(ctx, lead); err != nil {
+		if err := c.campaign(ctx, path, lead); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) error {
+func (c *Candidate) campaign(ctx context.Context, path Path, lead func(context.Context)) error {
+	electing, end := context.WithCancel(ctx)
+	defer end()
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: c.lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
+		Lock:          &ballot{lock: c.lock, offer: c.offer, path: path, gaveWay: c.gaveWay, end: end},
+		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { won <- term },
 			OnStoppedLeading: func() {},
@@ -81,14 +88,18 @@ func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) er
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		elector.Run(ctx)
+		elector.Run(electing)
 	}()
 	select {
 	case <-stopped:
 		return nil
 	case term := <-won:
 		c.log.Info("became the leader", "lease", c.lock.Describe())
+		var following sync.WaitGroup
+		following.Go(func() { c.offerWhileCutOff(term, path) })
 		lead(term)
+		following.Wait()
+		c.gaveWay = c.offer.made.Swap(false)
 	}
 	if ctx.Err() == nil {
 		c.log.Warn("lost the Lease", "lease", c.lock.Describe())
