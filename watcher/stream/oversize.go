@@ -31,7 +31,7 @@ func (c *connector) awaitRoom(ctx context.Context, limit int) {
 	defer c.backlog.close()
 
 	var sizes census
-	sizes.update(c.config.Source, c.backlog.take())
+	sizes.update(c.config.Source, work{snapshot: true})
 	// The cluster may have shrunk since it was refused, so the earlier size counts too.
 	target := worthRetryingAt(max(sizes.size(), c.oversize.size), limit)
 	for sizes.size() > target && backoff.Sleep(ctx, measureEvery) {
