@@ -29,7 +29,7 @@ func seeded(t *testing.T, seed int, run func()) {
 	cryptotest.SetGlobalRandom(t, uint64(seed)) // for UUIDs
 
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))   // a second thread would reorder the goroutines that are ready to run
-	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the heap is small, and mostly garbage
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is small, and mostly garbage
 
 	pprof.Do(t.Context(), pprof.Labels("seed", strconv.Itoa(seed)), func(context.Context) {
 		bubble.Test(t, func(*testing.T) { run() })

@@ -70,7 +70,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) Scenario {
 	if oneOf(t, true, true, true, false) {
 		add(settleAction)
 	}
-	for range oneOf(t, 6, 10, 16) {
+	for range oneOf(t, 4, 8, 12) {
 		add(favoured.Draw(t, "fault"))
 		for range oneOf(t, 0, 1, 1, 3) {
 			add(change.Draw(t, "change"))

@@ -87,7 +87,6 @@ func (t *tap) Recv() (*rollcallv1.SyncRequest, error) {
 	}
 	if hello := request.GetHello(); hello != nil {
 		t.cluster = t.world.cluster(hello.GetClusterId())
-		t.cluster.stream.Store(t)
 		t.followLimit()
 	}
 	if request.GetSnapshotChunk() != nil || request.GetSnapshotEnd() != nil {
@@ -112,6 +111,9 @@ func (t *tap) Recv() (*rollcallv1.SyncRequest, error) {
 func (t *tap) Send(response *rollcallv1.SyncResponse) error {
 	if response.GetHeartbeat() == nil {
 		t.world.note("%s sends for %s %v", t.process.name, t.cluster.id, response)
+	}
+	if response.GetWelcome() != nil {
+		t.cluster.stream.Store(t)
 	}
 	t.observer.Sent(response)
 	return t.SyncService_SyncServer.Send(response)

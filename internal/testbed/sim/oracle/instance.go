@@ -36,8 +36,9 @@ func (c commit) checkRemoval(s *stored) {
 	delete(c.steady[s.owner], s.identity)
 	switch {
 	case c.purging():
-	case c.record.expired() && (c.stream == nil || !c.stream.explains(s, c.after)):
-		c.checkExpiry()
+	case c.record.expired() && !c.renewing():
+	case c.record.expired() && !c.stream.explains(s, c.after):
+		c.violated(Lease, "%s expired while %s was renewing it", c.cluster, c.stream.hello.GetWatcher())
 	case c.stream == nil:
 		c.violated(NoGap, "%v was removed with no stream and no expiry", s)
 	case c.stream.services == nil:
@@ -101,12 +102,10 @@ func (s *Stream) mayDisplace(removed *stored, before *view) bool {
 	})
 }
 
-// checkExpiry goes by the record alone during upkeep: a renewal counts for other
-// writers only once it has been written there.
-func (c commit) checkExpiry() {
-	if s := c.stream; s != nil && s.renewedBefore(c.origin.Sent, c.record.Lease.TTL) {
-		c.violated(Lease, "%s expired while %s was renewing it", c.cluster, s.hello.GetWatcher())
-	}
+// renewing is false during upkeep: a renewal counts for other writers only once it
+// has been written to the record.
+func (c commit) renewing() bool {
+	return c.stream != nil && c.stream.renewedBefore(c.origin.Sent, c.record.Lease.TTL)
 }
 
 func (c commit) checkWrite(change change) {
