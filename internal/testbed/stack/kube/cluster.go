@@ -35,29 +35,40 @@ type Cluster struct {
 // Start starts an empty cluster with its files in a new directory under dir.
 // End it with Kill.
 func Start(ctx context.Context, dir string, etcd *Etcd) (*Cluster, error) {
-	binary, err := stack.Tool(ctx, "kube-apiserver")
+	dir, err := os.MkdirTemp(dir, "cluster-")
 	if err != nil {
 		return nil, err
 	}
-	port := stack.Port()
-	c := &Cluster{Address: stack.Loopback(port), Token: rand.Text()}
-	if c.dir, err = os.MkdirTemp(dir, "cluster-"); err != nil {
-		return nil, err
-	}
+	c := &Cluster{Token: rand.Text(), dir: dir}
 	if err := c.writeCredentials(); err != nil {
 		return nil, err
 	}
-	if err := c.connect(); err != nil {
-		return nil, err
-	}
-	if c.Process, err = stack.Start(stack.Command{Path: binary, Args: c.flags(port, etcd), LogFile: c.file("kube-apiserver.log")}); err != nil {
-		return nil, err
-	}
-	if err := c.Await(ctx, c.ready); err != nil {
-		c.Kill()
+	if err := c.launch(ctx, etcd); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (c *Cluster) launch(ctx context.Context, etcd *Etcd) error {
+	binary, err := stack.Tool(ctx, "kube-apiserver")
+	if err != nil {
+		return err
+	}
+	port := stack.Port()
+	c.Address = stack.Loopback(port)
+	if err := c.connect(); err != nil {
+		return err
+	}
+	log := c.file("kube-apiserver-" + strconv.Itoa(port) + ".log")
+	c.Process, err = stack.Start(stack.Command{Path: binary, Args: c.flags(port, etcd), LogFile: log})
+	if err != nil {
+		return err
+	}
+	if err := c.Await(ctx, c.ready); err != nil {
+		c.Kill()
+		return err
+	}
+	return nil
 }
 
 // Restart kills the API server if it runs, starts it again and waits until it

@@ -14,6 +14,8 @@ type Etcd struct {
 	*stack.Process
 	// Address is host:port.
 	Address string
+
+	dir string
 }
 
 // StartEtcd starts etcd with its files in dir. End it with Kill.
@@ -22,10 +24,10 @@ func StartEtcd(ctx context.Context, dir string) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Etcd{Address: stack.Address()}
+	e := &Etcd{Address: stack.Address(), dir: dir}
 	peerURL := "http://" + stack.Address()
 	e.Process, err = stack.Start(stack.Command{Path: binary, LogFile: filepath.Join(dir, "etcd.log"), Args: []string{
-		"--data-dir=" + filepath.Join(dir, "etcd"),
+		"--data-dir=" + dataIn(dir),
 		"--listen-client-urls=http://" + e.Address,
 		"--advertise-client-urls=http://" + e.Address,
 		"--listen-peer-urls=" + peerURL,
