@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -76,11 +77,11 @@ type Writer struct {
 func New(config Config) *Writer {
 	changes := inspect.NewChanges()
 	env := &store.Env{
-		Consul:    consul.New(config.Consul),
 		Log:       cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		Metrics:   metrics.New(config.Registerer),
 		Committed: changes.Publish,
 	}
+	env.Consul = consul.New(config.Consul, reportRateLimits(env))
 	clusters := fleet.New(env, fleet.Config{
 		Address:       config.Address,
 		AuditInterval: cmp.Or(config.AuditInterval, DefaultAuditInterval),
@@ -91,6 +92,17 @@ func New(config Config) *Writer {
 		config.Registerer.MustRegister(inspect.Collector{Fleet: clusters})
 	}
 	return &Writer{clusters, rpc.New(clusters, changes, cmp.Or(config.MaxStreams, DefaultMaxStreams), config.limits)}
+}
+
+// reportRateLimits counts every request that meets a rate limit, and logs few.
+func reportRateLimits(env *store.Env) func(error) {
+	rarely := rate.Sometimes{Interval: 10 * time.Minute}
+	return func(err error) {
+		env.Metrics.CountError(err)
+		rarely.Do(func() {
+			env.Log.Warn("slowing down for Consul's rate limit; to go faster, raise limits.request_limits or limits.rpc_rate", "answer", err)
+		})
+	}
 }
 
 // limits returns what a cluster may register, unless Admit refuses it.

@@ -98,6 +98,9 @@ func (l *login) logIn(ctx context.Context) (string, error) {
 	bearer := l.bearer.Get()
 	params := &api.ACLLoginParams{AuthMethod: l.options.AuthMethod, BearerToken: bearer, Meta: l.options.Meta}
 	token, _, err := l.acl.Login(params, new(api.WriteOptions).WithContext(ctx))
+	if RateLimited(err) {
+		return "", errLoginLimited
+	}
 	if refusal, ok := errors.AsType[api.StatusError](err); ok {
 		// Not wrapped: the writer would take the status for that of its own request,
 		// and the text may quote the bearer token.

@@ -65,7 +65,7 @@ func (p *pool) RoundTrip(request *http.Request) (*http.Response, error) {
 		current := p.current.Load()
 		response, err := p.transport.RoundTrip(p.prepare(request, p.addresses[current%uint64(len(p.addresses))]))
 		cancelled := errors.Is(request.Context().Err(), context.Canceled)
-		if err != nil && !cancelled || err == nil && response.StatusCode >= http.StatusInternalServerError {
+		if err != nil && !cancelled || err == nil && isFault(response) {
 			p.failOver(current)
 		}
 		if _, unsent := errors.AsType[dialError](err); !unsent || left == 0 {
@@ -77,6 +77,12 @@ func (p *pool) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		request = again
 	}
+}
+
+// isFault reports an answer that another address might better. A rate limit is
+// none: that on writes is the leader's, whichever way they take.
+func isFault(response *http.Response) bool {
+	return response.StatusCode >= http.StatusInternalServerError && !isRateLimit(response.StatusCode, peekBody(response))
 }
 
 // failOver switches to the next address. It also drops the idle connections, so that

@@ -1,13 +1,10 @@
 package connect
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -117,17 +114,10 @@ func withToken(request *http.Request, token string) *http.Request {
 }
 
 // refusesToken looks into the body too, since a revoked token is a 500 where an
-// agent forwards the call. The body stays readable. A short one is read to its
-// end, which frees the connection for the login.
+// agent forwards the call. That also frees the connection for the login.
 func refusesToken(response *http.Response) bool {
 	if response.StatusCode < http.StatusBadRequest {
 		return false
 	}
-	body := bufio.NewReader(response.Body)
-	start, _ := body.Peek(body.Size())
-	response.Body = struct {
-		io.Reader
-		io.Closer
-	}{body, response.Body}
-	return response.StatusCode == http.StatusForbidden || bytes.Contains(start, []byte(unknownToken))
+	return strings.Contains(peekBody(response), unknownToken) || response.StatusCode == http.StatusForbidden
 }

@@ -18,19 +18,13 @@ import (
 	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/connect"
 )
 
 const (
 	requestTimeout  = 10 * time.Second
 	nodeReadTimeout = time.Minute
-
-	// Rate-limited requests are repeated this often before the caller hears of it.
-	rateLimitAttempts = 5
 )
-
-var rateLimitBackoff = backoff.Schedule{First: 100 * time.Millisecond, Last: 2 * time.Second}
 
 // Client is shared by all of a writer's clusters.
 type Client struct {
@@ -40,45 +34,27 @@ type Client struct {
 	// no write. The widths add up to 30.
 	writes, nodeReads, lookups, watches, sessions lane
 
-	maxOps, maxBytes atomic.Int64
+	maxOps, maxBytes         atomic.Int64
+	pausedUntil, lastLimited atomic.Pointer[time.Time]
 }
 
-func New(conn *connect.Connection) *Client {
-	c := &Client{
-		conn:      conn,
-		writes:    lane{semaphore.NewWeighted(12), requestTimeout},
-		nodeReads: lane{semaphore.NewWeighted(8), nodeReadTimeout},
-		lookups:   lane{semaphore.NewWeighted(8), requestTimeout},
-		watches:   lane{semaphore.NewWeighted(1), MaxWait + requestTimeout},
-		sessions:  lane{semaphore.NewWeighted(1), SessionTTL / 2},
+// New returns a client that calls onLimit for each request that meets a rate limit.
+func New(conn *connect.Connection, onLimit func(error)) *Client {
+	c := &Client{conn: conn}
+	limited := func(err error) {
+		c.lastLimited.Store(new(time.Now()))
+		onLimit(err)
 	}
+	c.writes = lane{semaphore.NewWeighted(12), requestTimeout, limited}
+	c.nodeReads = lane{semaphore.NewWeighted(8), nodeReadTimeout, limited}
+	c.lookups = lane{semaphore.NewWeighted(7), requestTimeout, limited}
+	c.watches = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, limited}
+	c.sessions = lane{semaphore.NewWeighted(2), SessionTTL / 2, limited}
+	c.lastLimited.Store(new(time.Time))
+	c.PauseWrites(0)
 	c.maxOps.Store(newMaxOps)
 	c.maxBytes.Store(defaultMaxBytes)
 	return c
-}
-
-// lane admits a bounded number of requests, in order of arrival. That order is
-// what keeps one busy cluster from starving the others.
-type lane struct {
-	slots   *semaphore.Weighted
-	timeout time.Duration
-}
-
-// do runs a request. Its timeout starts when it leaves the queue.
-func (l lane) do(ctx context.Context, request func(context.Context) error) error {
-	if err := l.slots.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer l.slots.Release(1)
-	for attempt := 1; ; attempt++ {
-		bounded, cancel := context.WithTimeout(ctx, l.timeout)
-		err := request(bounded)
-		cancel()
-		if statusOf(err) != http.StatusTooManyRequests || attempt == rateLimitAttempts ||
-			!backoff.Sleep(ctx, rateLimitBackoff.Delay(attempt)) {
-			return err
-		}
-	}
 }
 
 // get reads from the leader, whatever consistency the agent defaults to.
@@ -151,8 +127,7 @@ func needing(right string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	// Some of the API client's methods give the status only as text.
-	case statusOf(err) != http.StatusForbidden && !strings.Contains(err.Error(), "response code: 403"):
+	case statusOf(err) != http.StatusForbidden:
 		return err
 	case strings.Contains(err.Error(), "ACL not found"):
 		return fmt.Errorf("%w: the writer's token does not exist; it may have been revoked", ErrDenied)

@@ -79,11 +79,11 @@ type Result struct {
 
 // Commit runs a transaction. Nothing was written if the error is a Rollback,
 // ErrDenied or ErrUnacceptable. After any other error the transaction may have
-// been committed, or may yet be.
+// been committed, or may yet be. A rate limit only delays it.
 func (c *Client) Commit(ctx context.Context, txn *Txn) ([]Result, error) {
 	var response struct{ Results []Result }
 	body := append(txn.body, ']') // leaves txn open
-	err := c.writes.do(ctx, func(ctx context.Context) error {
+	err := c.writes.doAfter(ctx, c.writePause, func(ctx context.Context) error {
 		answer, err := c.conn.Send(ctx, http.MethodPut, "/v1/txn", nil, body)
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
@@ -42,8 +43,10 @@ type contact struct {
 	// id stays until it is replaced, so that no record is ever written unlocked by mistake.
 	id  string
 	err error
-	// last is the latest renewal, and since is the first of those without a break.
+	// last is the latest answer from Consul, and since is the first of those without a break.
 	last, since time.Time
+	// renewed is before last while a rate limit holds renewals up.
+	renewed time.Time
 }
 
 func (c *contact) broken(now time.Time) bool { return c.err != nil || now.Sub(c.last) > breakAfter }
@@ -57,9 +60,11 @@ func newSession(env *store.Env, name string, endStreams func(error)) *session {
 func (s *session) run(ctx context.Context) {
 	start := sync.OnceFunc(func() { close(s.started) })
 	for failures, pause := 0, time.Duration(0); backoff.Sleep(ctx, pause); start() {
-		switch id, err := s.renew(ctx); {
+		switch id, err := s.renewPatiently(ctx); {
 		case ctx.Err() != nil:
 			return
+		case s.onlyDelayed(err):
+			pause = s.sustain()
 		case err != nil:
 			s.failed(err)
 			failures++
@@ -82,11 +87,12 @@ func (s *session) renew(ctx context.Context) (string, error) {
 
 func (s *session) renewed(id string) {
 	was, now := s.contact.Load(), time.Now()
-	next := contact{id: id, last: now, since: was.since}
+	next := contact{id: id, last: now, since: was.since, renewed: now}
 	if was.broken(now) || id != was.id {
 		next.since = now
 	}
 	s.contact.Store(&next)
+	s.env.Consul.PauseWrites(0)
 	if was.err != nil {
 		s.logged.Reset()
 		s.env.Log.Info("in contact with Consul")
@@ -94,12 +100,10 @@ func (s *session) renewed(id string) {
 }
 
 func (s *session) failed(err error) {
-	s.env.Metrics.CountError(err)
-	cause := "denied"
-	if !errors.Is(err, consul.ErrDenied) {
-		cause = "unreachable"
-		err = fmt.Errorf("the writer cannot reach Consul (check --consul-address or CONSUL_HTTP_ADDR, and that Consul has a leader): %w", err)
+	if connect.RateLimited(err) {
+		s.env.Consul.PauseWrites(renewEvery)
 	}
+	cause, err := s.diagnose(err)
 	was := s.contact.Load()
 	s.contact.Store(&contact{id: was.id, err: err, last: was.last})
 	if s.logged.First(cause) {
@@ -108,6 +112,18 @@ func (s *session) failed(err error) {
 	if time.Since(was.last) > endStreamsAfter {
 		s.endStreams(err)
 	}
+}
+
+// diagnose counts a failure, and returns its kind and an error that says what to do.
+func (s *session) diagnose(err error) (cause string, explained error) {
+	if connect.RateLimited(err) { // The client has counted it.
+		return "limited", fmt.Errorf("the writer's Consul session cannot get past Consul's rate limit (raise limits.request_limits or limits.rpc_rate): %w", err)
+	}
+	s.env.Metrics.CountError(err)
+	if errors.Is(err, consul.ErrDenied) {
+		return "denied", err
+	}
+	return "unreachable", fmt.Errorf("the writer cannot reach Consul (check --consul-address or CONSUL_HTTP_ADDR, and that Consul has a leader): %w", err)
 }
 
 func (s *session) id() string { return s.contact.Load().id }

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/connect"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -49,7 +50,7 @@ func New(registerer prometheus.Registerer) *Set {
 		Repairs:     counter("repairs_total", "Instances written or removed because something else had changed them."),
 		Expiries:    counter("expiries_total", "Clusters that this writer has expired."),
 		NodeReads:   counter("node_reads_total", "Reads of a node's instances and checks."),
-		errors:      counters("errors_total", "Failed requests to Consul.", "kind", []string{"denied", "conflict", "refused", "unavailable"}),
+		errors:      counters("errors_total", "Failed requests to Consul.", "kind", []string{"denied", "conflict", "refused", "unavailable", "rate_limited"}),
 		changes:     counters("changes_total", "Committed changes to instances.", "kind", labels(rollcallv1.ChangeKind_name, changePrefix)),
 		rejections: counters("rejections_total", "Problems with a Service, each counted when it first appears.", "reason",
 			labels(rollcallv1.RejectionReason_name, rejectionPrefix)),
@@ -72,6 +73,8 @@ func (s *Set) CountError(err error) {
 	switch {
 	case err == nil || errors.Is(err, context.Canceled):
 		return
+	case connect.RateLimited(err):
+		kind = "rate_limited"
 	case errors.Is(err, consul.ErrDenied):
 		kind = "denied"
 	case errors.Is(err, consul.ErrConflict):

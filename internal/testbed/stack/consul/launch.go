@@ -44,11 +44,15 @@ func (d *Datacenter) launch(ctx context.Context, dir string, options Options) er
 	return nil
 }
 
-func newLauncher(ctx context.Context, dir string, options Options) (*launcher, error) {
+func findBinary(ctx context.Context) (string, error) {
 	// go test reuses a result unless a variable that the test itself has read is
 	// different. Only scripts/tool needs this one, and it is another process.
 	os.LookupEnv("STACK_CONSUL")
-	binary, err := stack.Tool(ctx, "consul")
+	return stack.Tool(ctx, "consul")
+}
+
+func newLauncher(ctx context.Context, dir string, options Options) (*launcher, error) {
+	binary, err := findBinary(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -76,17 +80,26 @@ func (l *launcher) run(ctx context.Context, args ...string) (string, error) {
 
 // readVersion finds out whether the server opens a gRPC TLS port by default.
 // Older ones refuse the key that closes it.
-func (l *launcher) readVersion(ctx context.Context) error {
-	banner, err := l.run(ctx, "version")
+func (l *launcher) readVersion(ctx context.Context) (err error) {
+	l.hasGRPCTLS, err = AtLeast(ctx, 1, 14)
+	return err
+}
+
+// AtLeast reports whether the Consul that Start runs is of a release or a later one.
+func AtLeast(ctx context.Context, wantMajor, wantMinor int) (bool, error) {
+	binary, err := findBinary(ctx)
 	if err != nil {
-		return err
+		return false, err
+	}
+	banner, err := stack.Output(exec.CommandContext(ctx, binary, "version"))
+	if err != nil {
+		return false, err
 	}
 	var major, minor int
 	if _, err := fmt.Sscanf(banner, "Consul v%d.%d", &major, &minor); err != nil {
-		return fmt.Errorf("read Consul's version from %q: %w", banner, err)
+		return false, fmt.Errorf("read Consul's version from %q: %w", banner, err)
 	}
-	l.hasGRPCTLS = major > 1 || minor >= 14
-	return nil
+	return major > wantMajor || major == wantMajor && minor >= wantMinor, nil
 }
 
 func (l *launcher) makeCertificates(ctx context.Context) error {
