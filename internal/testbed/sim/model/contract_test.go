@@ -28,7 +28,7 @@ func TestContract(t *testing.T) {
 		for name, clause := range map[string]func(*testing.T, *subject, string){
 			"limits": limits, "rollback": rollback, "fence": fence, "instance-cas": instanceCAS, "silent-failure": silentFailure,
 			"names": names, "check-needs-name": checkNeedsName, "named-ports": namedPorts, "lookups": lookups,
-			"blocking": blocking, "restore": restore, "identical-key": identicalKey,
+			"blocking": blocking, "restore": restore, "identical-key": identicalKey, "datacenters": datacenters,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				s.commit(t, nodeOp("cas", model.Node{Name: name, Address: "127.0.0.1"}))
@@ -79,6 +79,12 @@ func limits(t *testing.T, s *subject, name string) {
 	expect(t, "too many bytes", s.try(t, slices.Repeat(large, 4)...).Status, http.StatusRequestEntityTooLarge)
 	unknown := json.RawMessage(`[{"KV":{"Verb":"set","Key":"limits","Unknown":1}}]`)
 	expect(t, "an unknown field", s.send(t, unknown).Status, http.StatusBadRequest)
+}
+
+func datacenters(t *testing.T, s *subject, _ string) {
+	names, err := s.client.Catalog().Datacenters()
+	must(t, err)
+	expect(t, "the datacenters", names, []string{model.Datacenter})
 }
 
 func rollback(t *testing.T, s *subject, name string) {

@@ -30,6 +30,7 @@ func (c *Consul) newRoutes() *http.ServeMux {
 		"GET /v1/kv/{key...}":                  c.readPairs,
 		"GET /v1/catalog/node-services/{node}": c.readNodeServices,
 		"GET /v1/health/node/{node}":           c.readNodeChecks,
+		"GET /v1/catalog/datacenters":          readDatacenters,
 		"GET /v1/catalog/services":             c.readServiceTags,
 		"GET /v1/catalog/service/{name}":       c.readInstances,
 		"PUT /v1/session/create":               c.createSession,

@@ -8,6 +8,11 @@ import (
 	"strings"
 )
 
+// Datacenter is the name of the model's datacenter.
+const Datacenter = "dc1"
+
+func readDatacenters(*http.Request) answer { return answer{body: []string{Datacenter}} }
+
 func (c *Consul) readPairs(r *http.Request) answer {
 	wanted, recurse := r.PathValue("key"), r.URL.Query().Has("recurse")
 	var pairs []Pair

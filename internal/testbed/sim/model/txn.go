@@ -104,7 +104,7 @@ func (c *Consul) vet(op Op) error {
 		case slices.Contains([]string{"0.0.0.0", "::", "[::]"}, service.Address):
 			return errors.New("Invalid service address")
 		case c.rules.checksStoredNames && exists && stored.Name != service.Name:
-			return fmt.Errorf("service %q has the name %q, not %q", service.ID, stored.Name, service.Name)
+			return fmt.Errorf("service name does not match existing service name for service ID %q on node %q", service.ID, op.Service.Node)
 		}
 	case op.Check != nil && op.Check.Verb == "set" && c.rules.checksStoredNames:
 		check := op.Check.Check
