@@ -63,7 +63,7 @@ func (c *cluster) needsAttention(ctx context.Context) bool {
 	return err != nil || oracle.NeedsAttention(answer.GetClusters()[0])
 }
 
-// attentionTrials leave the catalog wrong for longer than the bound, and the verdict to the monitor.
+// attentionTrials leave the catalog wrong for good.
 var attentionTrials = actions{
 	"say what is wrong": fromRest(func(c *cluster, rng *random) {
 		name := pick(rng, lastingFaults.names()...)
@@ -72,15 +72,22 @@ var attentionTrials = actions{
 		for _, c := range c.world.clusters {
 			c.services[0].forceChange("", rng)
 		}
-		time.Sleep(stuckBound + 3*monitorInterval)
+		time.Sleep(stuckBound + 3*monitorInterval) // The monitor gives the verdict.
 	}),
-	"lose the lease past twice the limit": fromRest(func(c *cluster, rng *random) {
-		w := c.world
-		c.services[0].kind = corev1.ServiceTypeClusterIP
-		c.services[0].forceChange("", rng)
-		c.setLimit(w.untilHealed(), 1)
-		w.within(2*c.TTL+rest, oracle.NeverSilent, c.unmarked)
-	}),
+	"lose the lease past twice the limit": fromRest((*cluster).outgrowLimit),
+}
+
+// outgrowLimit expects a cluster whose snapshots are refused to go stale, and to stay so through further hellos.
+func (c *cluster) outgrowLimit(rng *random) {
+	w := c.world
+	c.services[0].kind = corev1.ServiceTypeClusterIP
+	c.services[0].forceChange("", rng)
+	c.setLimit(w.untilHealed(), 1)
+	w.within(2*c.TTL+rest, oracle.NeverSilent, c.unmarked)
+	for range 20 {
+		time.Sleep(time.Second)
+		w.within(0, oracle.NeverSilent, c.unmarked)
+	}
 }
 
 // lastingFaults keep changes from the catalog, while sessions and heartbeats go on.

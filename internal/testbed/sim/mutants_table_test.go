@@ -4,7 +4,7 @@ import "github.com/rollcall/rollcall/internal/testbed/sim/oracle"
 
 var mutants = []mutant{
 	{
-		"no fence", "writer/internal/store/store.go",
+		"no fence", "writer/internal/store/commit.go",
 		"plan.Cut(s.fence.Guard(),", `plan.Cut(consul.GuardKey("rollcall/clusters/"+s.Cluster+"/absent", 0),`, oracle.OneAuthor,
 	},
 	{
@@ -39,7 +39,7 @@ var mutants = []mutant{
 		"l.Report.setReceived(update)", "l.Report.setReceived(update); l.Report.ack(0, nil)", oracle.AcksAreTrue,
 	},
 	{
-		"a refusal fails the whole batch", "writer/internal/store/store.go",
+		"a refusal fails the whole batch", "writer/internal/store/commit.go",
 		"a.batch.Blame(rollback); fenced {", "a.batch.Blame(rollback); fenced && false {", oracle.ContainsFaults,
 	},
 	{
@@ -61,5 +61,75 @@ var mutants = []mutant{
 	{
 		"no hold", "writer/internal/plan/hold.go",
 		"const holdFloor = 10", "const holdFloor = 1000", oracle.Hold,
+	},
+	{
+		"a hold ends without a new snapshot", "writer/internal/plan/decide.go",
+		"in.tendGraces()",
+		"in.tendGraces(); if in.Record.Holding() && !in.Now.Before(in.holdDeadline()) { in.snapshotAt, in.newSnapshot = in.Now, true }", oracle.Hold,
+	},
+	{
+		"the hold counts no names", "writer/internal/plan/hold.go",
+		" || isMassRemoval(len(lostNames), len(present), holding)", "", oracle.Hold,
+	},
+	{
+		"a later loss inherits a spent deadline", "writer/internal/plan/hold.go",
+		"case wasHeld && !in.snapshotAt.Before(held.since.Add(in.ReapHold)):",
+		"case in.Record.Holding() && !in.snapshotAt.Before(in.holdDeadline()):", oracle.Hold,
+	},
+	{
+		"a delta releases an old name", "writer/internal/plan/hold.go",
+		"want.Emptied() && !held.renamed {", "true {", oracle.Hold,
+	},
+	{
+		"a renewal ends a stale status", "writer/internal/plan/currency.go",
+		`(action != "" || !in.outdated())`, "true", oracle.Health,
+	},
+	{
+		"a held check improves", "writer/internal/plan/status.go",
+		"if endpoint == unknown && (", "if false && (", oracle.Health,
+	},
+	{
+		"no address grace", "writer/internal/plan/grace.go",
+		"return in.AddressGrace == 0 ||", "return true ||", oracle.Grace,
+	},
+	{
+		"a leader never gives way", "watcher/internal/election/offer.go",
+		"c.setOffer(time.Since(reached) >= path.Patience)", "c.setOffer(false)", oracle.Converges,
+	},
+	{
+		"a silent watch is not checked", "watcher/internal/mirror/follower.go",
+		"maxSilence = 2 * time.Minute", "maxSilence = 2 * time.Hour", oracle.NeverSilent,
+	},
+	{
+		"a clean end is not checked", "watcher/internal/mirror/follower.go",
+		"f.resumed = true", "", oracle.NeverSilent,
+	},
+	{
+		"the probe misses a store that has gone back", "watcher/internal/mirror/probe.go",
+		"if newest.storeIsBefore(ctx, seen) {", "if false {", oracle.NeverSilent,
+	},
+	{
+		"a stream's first snapshot is not checked", "watcher/stream/check.go",
+		"at != nil && time.Since(*at) < freshFor", "at != nil", oracle.NoGap,
+	},
+	{
+		"one Service past the limit ends the stream", "writer/internal/desired/state.go",
+		"case (u.endpoints+1)/2 > l.MaxInstances:", "case u.endpoints > l.MaxInstances:", oracle.ContainsFaults,
+	},
+	{
+		"a hello renews after a refusal", "writer/internal/fleet/hello.go",
+		`case entry.Refusal != "":`, "case false:", oracle.NeverSilent,
+	},
+	{
+		"streams without a snapshot need no attention", "writer/internal/fleet/attention.go",
+		"case !rec.Unsynced.IsZero() &&", "case false &&", oracle.NeverSilent,
+	},
+	{
+		"a stream is never stuck", "writer/internal/fleet/attention.go",
+		"s.CheckStuck(s.Since, s.ttl)", "", oracle.NeverSilent,
+	},
+	{
+		"a rate limit's 503 is an unknown outcome", "writer/connect/ratelimit.go",
+		"status == http.StatusServiceUnavailable &&", "false &&", oracle.NoChurn,
 	},
 }

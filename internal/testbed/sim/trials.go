@@ -66,9 +66,10 @@ var trials = merged(viewTrials, attentionTrials, actions{
 // trialNeeds fits a scenario to its trial. Those that wait long get a long lease,
 // whose few heartbeats cost little.
 var trialNeeds = map[string]func(*Scenario){
-	"give way to a standby": onDeployments(func(d *Deployment) { d.Watchers, d.Elect = 2, true }),
-	"notice a silent watch": onDeployments(func(d *Deployment) { d.TTL = 30 * time.Second }),
-	"say what is wrong":     onDeployments(func(d *Deployment) { d.TTL = max(d.TTL, 12*time.Second) }),
+	"give way to a standby":               onDeployments(func(d *Deployment) { d.Watchers, d.Elect = 2, true }),
+	"notice a silent watch":               onDeployments(func(d *Deployment) { d.TTL = 30 * time.Second }),
+	"say what is wrong":                   onDeployments(func(d *Deployment) { d.TTL = max(d.TTL, 12*time.Second) }),
+	"lose the lease past twice the limit": onDeployments(func(d *Deployment) { d.ExpireAfter = 0 }),
 	"hold what a restore has lost": func(s *Scenario) {
 		s.Clusters = s.Clusters[:1]
 		s.Clusters[0].Services = manyServices
