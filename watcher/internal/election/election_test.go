@@ -1,185 +1,142 @@
-package election_test
+package election
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"strings"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/fake"
-	k8stesting "k8s.io/client-go/testing"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollcall/rollcall/internal/testbed/bubble"
-	"github.com/rollcall/rollcall/watcher/internal/election"
+	"github.com/rollcall/rollcall/internal/testbed/sim/kube"
 )
 
-var (
-	errForbidden = apierrors.NewForbidden(coordinationv1.Resource("leases"), "rollcall", errors.New("no rule"))
-	errRefused   = errors.New("connection refused")
-)
+const patience = 10 * time.Second
 
-// replica runs a candidate with a client of its own, so that its requests can fail alone.
-type replica struct {
-	*election.Candidate
-	stop    context.CancelFunc
-	leading atomic.Bool
-	terms   atomic.Int32
+// race is an election on a fake clock.
+type race struct {
+	t      *testing.T
+	server kube.Server
 
-	mu       sync.Mutex
-	failures map[string]error // by verb
-	log      strings.Builder
+	mu    sync.Mutex
+	terms []string // the leader of each
 }
 
-func newLeases() k8stesting.ObjectTracker { return fake.NewSimpleClientset().Tracker() }
+type runner struct {
+	cutOff, behind, leading atomic.Bool
+	stop                    context.CancelFunc
+}
 
-// start gives every replica the same name, as two pods on one host network have.
-func start(t *testing.T, leases k8stesting.ObjectTracker, failures map[string]error) *replica {
-	r, client := &replica{failures: failures}, &fake.Clientset{}
-	client.AddReactor("*", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
+// enter starts a candidate, and gives it time to win or to stand by.
+func (r *race) enter(name string) *runner {
+	ctx, stop := context.WithCancel(r.t.Context())
+	w := &runner{stop: stop}
+	path := Path{
+		Patience:  patience,
+		Connected: func() bool { return !w.cutOff.Load() },
+		Reaches:   func(context.Context) bool { return !w.cutOff.Load() },
+		Current:   func() bool { return !w.behind.Load() },
+	}
+	lead := func(term context.Context) {
 		r.mu.Lock()
-		defer r.mu.Unlock()
-		err := r.failures[action.GetVerb()]
-		return err != nil, nil, err
-	})
-	client.AddReactor("*", "*", k8stesting.ObjectReaction(leases))
-	r.Candidate = election.New(client, "default", "rollcall", "watcher", slog.New(slog.NewTextHandler(r, nil)))
-
-	ctx, stop := context.WithCancel(logr.NewContext(t.Context(), logr.Discard()))
-	r.stop = stop
+		r.terms = append(r.terms, name)
+		r.mu.Unlock()
+		w.leading.Store(true)
+		<-term.Done()
+		w.leading.Store(false)
+	}
+	client := r.server.Client(func(ctx context.Context, _, _ string) error { return ctx.Err() })
+	candidate := New(client, "default", "rollcall", name, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := r.Run(ctx, r.lead); err != nil {
-			t.Error(err)
+		if err := candidate.Run(ctx, path, lead); err != nil {
+			r.t.Error(err)
 		}
 	})
-	t.Cleanup(running.Wait)
-	synctest.Wait()
-	return r
+	r.t.Cleanup(running.Wait)
+	time.Sleep(1500 * time.Millisecond)
+	return w
 }
 
-func (r *replica) lead(term context.Context) {
-	r.terms.Add(1)
-	r.leading.Store(true)
-	<-term.Done()
-	r.leading.Store(false)
-}
-
-func (r *replica) fail(failures map[string]error) {
+func (r *race) expectTerms(after time.Duration, want ...string) {
+	r.t.Helper()
+	time.Sleep(after)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.failures = failures
-}
-
-func (r *replica) Write(line []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.Write(line)
-}
-
-func (r *replica) expectLogged(t *testing.T, text string, times int) {
-	t.Helper()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if got := strings.Count(r.log.String(), text); got != times {
-		t.Errorf("%q is logged %d times, want %d:\n%s", text, got, times, &r.log)
+	if !slices.Equal(r.terms, want) {
+		r.t.Fatalf("the terms went to %q, want %q", r.terms, want)
 	}
 }
 
-func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
-
-func TestAStandbyTakesOverSoonAfterTheLeaderStops(t *testing.T) {
+func TestALeaderThatIsCutOffGivesWayAndStaysOut(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		leases := newLeases()
-		leader, standby := start(t, leases, nil), start(t, leases, nil)
-		pass(time.Minute)
-		if !leader.leading.Load() || standby.terms.Load() != 0 || standby.Err() != nil {
-			t.Fatalf("the first leads: %t; the second had %d terms and the error %v", leader.leading.Load(), standby.terms.Load(), standby.Err())
+		r := &race{t: t}
+		a, b := r.enter("a"), r.enter("b")
+		a.cutOff.Store(true)
+		r.expectTerms(patience-time.Second, "a")
+		r.expectTerms(9*time.Second, "a", "b")
+		if a.leading.Load() {
+			t.Error("both lead")
 		}
-		leader.stop()
-		pass(2200 * time.Millisecond)
-		if leader.leading.Load() || !standby.leading.Load() {
-			t.Errorf("the first leads: %t; the second leads: %t", leader.leading.Load(), standby.leading.Load())
-		}
-		leader.expectLogged(t, "lost the Lease", 0)
+		c := r.enter("c")
+		r.expectTerms(time.Hour, "a", "b")
+
+		b.stop()
+		r.expectTerms(time.Minute, "a", "b", "c")
+		c.stop() // Now nobody else takes over.
+		r.expectTerms(6*time.Second, "a", "b", "c", "a")
 	})
 }
 
-func TestACutOffLeaderStopsBeforeTheStandbyStarts(t *testing.T) {
+func TestAnOutageThatAllShareMovesNothing(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		leases := newLeases()
-		leader, standby := start(t, leases, nil), start(t, leases, nil)
-		pass(time.Minute + time.Millisecond)
-		leader.fail(map[string]error{"get": errRefused, "update": errRefused})
-		for range 164 { // 16.4 s
-			pass(100 * time.Millisecond)
-			if leader.leading.Load() && standby.leading.Load() {
-				t.Fatal("both lead")
-			}
-		}
-		if !standby.leading.Load() || !errors.Is(leader.Err(), errRefused) {
-			t.Fatalf("the standby leads: %t; the old leader's error is %v", standby.leading.Load(), leader.Err())
-		}
-		leader.expectLogged(t, "lost the Lease", 1)
-		leader.expectLogged(t, "cannot take part", 1)
-
-		leader.fail(nil)
-		standby.stop()
-		pass(2200 * time.Millisecond)
-		if leader.terms.Load() != 2 || leader.Err() != nil {
-			t.Errorf("back in contact, it has had %d terms and has the error %v", leader.terms.Load(), leader.Err())
+		r := &race{t: t}
+		a, b := r.enter("a"), r.enter("b")
+		for i := range 20 {
+			a.cutOff.Store(true)
+			b.cutOff.Store(true)
+			time.Sleep(time.Minute + time.Duration(i)*130*time.Millisecond)
+			a.cutOff.Store(false)
+			b.cutOff.Store(false)
+			r.expectTerms(time.Minute, "a")
 		}
 	})
 }
 
-func TestAForbiddenWriteIsNotClearedByAReadThatWorks(t *testing.T) {
+func TestAnOfferStandsUntilAStandbyWouldDoBetter(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		r := start(t, newLeases(), map[string]error{"create": errForbidden})
-		pass(time.Minute)
-		if err := r.Err(); err == nil || !strings.Contains(err.Error(), `permission "create"`) {
-			t.Errorf("got the error %v", err)
-		}
-		r.expectLogged(t, "cannot take part", 1)
-
-		r.fail(nil)
-		pass(2200 * time.Millisecond)
-		if !r.leading.Load() || r.Err() != nil {
-			t.Errorf("with the permission, it leads: %t, and has the error %v", r.leading.Load(), r.Err())
-		}
+		r := &race{t: t}
+		r.enter("a").cutOff.Store(true)
+		r.expectTerms(time.Hour, "a")
+		r.enter("b")
+		r.expectTerms(3*time.Second, "a", "b")
 	})
 }
 
-func TestEachOutageIsLoggedOnce(t *testing.T) {
+func TestAStandbyWhoseViewIsNotCurrentTakesNoOffer(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		leases := newLeases()
-		start(t, leases, nil)
-		standby := start(t, leases, nil)
-		for range 2 {
-			standby.fail(map[string]error{"get": errRefused})
-			pass(time.Minute)
-			standby.fail(nil)
-			pass(time.Minute)
-		}
-		standby.expectLogged(t, "cannot take part", 2)
+		r := &race{t: t}
+		a, b := r.enter("a"), r.enter("b")
+		a.cutOff.Store(true)
+		b.behind.Store(true)
+		r.expectTerms(time.Hour, "a")
+		b.behind.Store(false)
+		r.expectTerms(6*time.Second, "a", "b")
 	})
 }
 
-func TestLosingARaceIsNoError(t *testing.T) {
-	bubble.Test(t, func(t *testing.T) {
-		r := start(t, newLeases(), map[string]error{"create": apierrors.NewAlreadyExists(coordinationv1.Resource("leases"), "rollcall")})
-		if r.leading.Load() || r.Err() != nil {
-			t.Errorf("it leads: %t, and has the error %v", r.leading.Load(), r.Err())
-		}
-	})
+// A released watcher that wins the Lease leaves the annotation as it finds it.
+func TestAnEarlierHoldersOfferIsVoid(t *testing.T) {
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{offerAnnotation: "a"}},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("b")},
+	}
+	if isOffered(lease) {
+		t.Error("the Lease counts as offered")
+	}
 }
