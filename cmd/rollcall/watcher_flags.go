@@ -46,7 +46,7 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	flags.StringVar(&f.NodeName, "consul-node-name", f.NodeName, "`NAME` of the synthetic Consul node; empty means k8s-sync-ID")
 	flags.Uint32Var(&f.NodeCapacity, "node-capacity", 0, "instances per Consul node, past which NAME--2 and so on are used; 0 means 1000, or no limit for a named node")
 	flags.BoolVar(&f.Adopt, "adopt", f.Adopt, "take over, in place, what consul-k8s sync-catalog registered on the node with this tag")
-	flags.DurationVar(&f.ResyncInterval, "resync-interval", stream.DefaultResyncInterval, "time between full snapshots")
+	flags.DurationVar(&f.ResyncInterval, "resync-interval", stream.DefaultResyncInterval, "time between full snapshots, each after a check against the cluster")
 
 	flags.DurationVar(&f.ttl, "lease-ttl", rules.DefaultLeaseTTL, "time without a healthy watcher after which the cluster is stale; at least 3s")
 	settings.Choice(cmd, &f.onStale, "on-stale", "what becomes of a stale cluster's passing checks", "keep", "warning", "critical")

@@ -71,6 +71,14 @@ groups:
           summary: Watcher {{ $labels.instance }} has lost its API server or its writer.
           runbook: operations.md#a-cluster-is-stale-or-not-connected
 
+      # A wrong view is repaired at once, so only repeats need someone.
+      - alert: RollcallViewKeepsGoingWrong
+        expr: increase(rollcall_watcher_view_checks_total{result="wrong"}[30m]) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: Watcher {{ $labels.instance }} keeps missing changes to its cluster.
+          runbook: operations.md#a-watchers-view-is-not-current
+
       - alert: RollcallCertificateExpiring
         expr: rollcall_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 15m

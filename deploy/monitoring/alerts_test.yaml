@@ -51,6 +51,18 @@ tests:
           - {labels: '{alertname="RollcallWatcherNotSyncing",instance="alone"}', value: 1}
           - {labels: '{alertname="RollcallCertificateExpiring",instance="w1"}', value: 1}
 
+  - name: a view that goes wrong again and again fires, and one restore does not
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_watcher_view_checks_total{instance="stalled",result="wrong"}', values: 0x9 1x4 2x4 3x20}
+      - {series: 'rollcall_watcher_view_checks_total{instance="restored",result="wrong"}', values: 0x9 2x30}
+      - {series: 'rollcall_watcher_view_checks_total{instance="idle",result="right"}', values: 0+2x40}
+    promql_expr_test:
+      - expr: sum by (instance) (ALERTS{alertname="RollcallViewKeepsGoingWrong",alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{instance="stalled"}', value: 1}
+
   - name: the last writer vanishes
     interval: 1m
     input_series:
