@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -58,16 +60,31 @@ func TestARestoreOfEtcdIsFollowedUnderTheHold(t *testing.T) {
 	eventually(t, w.holds(13))
 
 	// The API server is left running, so its watch cache keeps what was undone.
+	newest := c.advance()
 	check(t, etcd.Restore(t.Context(), backup))
+	watcher.awaitLog("etcd is behind", "restart every API server")
+	eventually(t, func() error {
+		if watcher.countLog("watch cache is ahead of etcd")+watcher.countLog("cannot follow", "etcd is behind") == 0 {
+			return errors.New("the watcher says nothing of the watch cache")
+		}
+		return nil
+	})
+	// With a newer etcd, lists come from that cache too, and only a restart helps.
+	if watcher.countLog("watch cache is ahead of etcd") == 0 {
+		for c.advance() <= newest {
+			continue
+		}
+		watcher.awaitLog("as they were before etcd was restored", "restart every API server")
+		check(t, watcher.answers("/readyz", http.StatusServiceUnavailable)())
+		check(t, c.Restart(t.Context()))
+	}
 	w.await("web", passing("192.0.2.1")...)
 	if hold := writer.awaitHold("east"); hold.GetServiceCount() != 12 {
 		t.Errorf("the hold is %v, want 12 Services", hold)
 	}
-	watcher.awaitLog("etcd is behind", "restart every API server")
-	watcher.awaitLog("watch cache is ahead of etcd", "restart every API server")
 	throughout(t, time.Second, w.has("web", passing("192.0.2.1")...))
 
-	// No watch would bring this change.
+	// A watch of the old cache would not bring this change.
 	c.apply(kube.Service("cart"), kube.Slice("cart", kube.Ready("192.0.2.3")))
 	w.await("cart", passing("192.0.2.3")...)
 	check(t, w.holds(14)())

@@ -77,7 +77,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Watcher {{ $labels.instance }} keeps missing changes to its cluster.
-          runbook: operations.md#a-watchers-view-is-not-current
+          runbook: operations.md#a-view-is-not-current
 
       - alert: RollcallCertificateExpiring
         expr: rollcall_certificate_expiry_timestamp_seconds - time() < 14 * 86400

@@ -110,7 +110,13 @@ func TestAWatchCacheThatHidesARestoreIsNotCurrent(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
+		// etcd catches up, and the cache still has the slice that the restore undid.
 		r.storeVersion.Store(0)
+		time.Sleep(time.Minute)
+		if err := r.Err(); !errors.Is(err, errWrongView) {
+			t.Fatalf("once etcd has caught up, the mirror says %v", err)
+		}
+		r.api.Slices.Delete("a/other")
 		r.after(relistBackoff.Last, 1)
 	})
 }

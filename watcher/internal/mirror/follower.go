@@ -24,7 +24,7 @@ const (
 
 // follower keeps one table in step with the cluster, from one list until anything
 // goes wrong. Unlike an informer it never retries, so no failure goes unnoticed.
-// Only position and requests may be used outside run.
+// Only position, requests and misled may be used outside run.
 type follower struct {
 	resource
 	mirror *Mirror
@@ -33,6 +33,10 @@ type follower struct {
 	// reached is the version up to which the table is complete.
 	reached atomic.Uint64
 
+	// misled is set, before onFollowing is called, if the list cannot be trusted.
+	misled error
+
+	undone undoneStates
 	stamps map[string]stamp
 	// watching is nil while the API server's watch cache is ahead of etcd.
 	watching *openWatch
@@ -48,7 +52,10 @@ type follower struct {
 }
 
 func newFollower(m *Mirror, r resource) *follower {
-	return &follower{resource: r, mirror: m, requests: make(chan chan struct{})}
+	if m.undone[r.name] == nil {
+		m.undone[r.name] = undoneStates{}
+	}
+	return &follower{resource: r, mirror: m, undone: m.undone[r.name], requests: make(chan chan struct{})}
 }
 
 func (f *follower) position() version { return version(f.reached.Load()) }
@@ -90,6 +97,13 @@ func (f *follower) start(ctx context.Context) error {
 	}
 	f.stamps = listed.stamps
 	f.advance(listed.version)
+	// Failing now would stop the other kinds before they learn what was undone.
+	f.misled = f.undone.vet(ctx, f.resource, listed)
+	if f.misled != nil {
+		f.onOpen()
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	// An API server that outlived a restore of etcd would replay the events that
 	// the restore undid, and miss new ones. Frequent checks stand in for the watch.
 	if cached > listed.version {

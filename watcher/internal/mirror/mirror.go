@@ -53,12 +53,14 @@ type Mirror struct {
 	// followers fill the tables until failed is closed. There are none unless err is nil.
 	followers []*follower
 	failed    <-chan struct{}
-	warned    logonce.Causes
+	// undone has an entry for each kind. Only Run and that kind's follower use it.
+	undone map[string]undoneStates
+	warned logonce.Causes
 }
 
 // New returns a mirror that is empty until Run or Load.
 func New(config Config) *Mirror {
-	m := &Mirror{config: config, err: errListing}
+	m := &Mirror{config: config, err: errListing, undone: map[string]undoneStates{}}
 	m.services = &table[*corev1.Service]{mirror: m, trim: translate.TrimService, indexValues: config.Options.DerivedNames, affects: m.withCollisions}
 	m.slices = &table[*discoveryv1.EndpointSlice]{mirror: m, trim: translate.TrimSlice, indexValues: sliceOwner, affects: sliceOwner}
 	m.ingresses = &table[*networkingv1.Ingress]{mirror: m, trim: translate.TrimIngress, indexValues: translate.Backends, affects: translate.Backends}

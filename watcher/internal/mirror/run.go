@@ -131,9 +131,10 @@ func (m *Mirror) listAndWatch(ctx context.Context, onCurrent func()) error {
 				return err
 			}
 		}
-		// The lists may have come from a watch cache that outlived a restore.
-		if err := probeStore(ctx, followers); err != nil {
-			return err
+		for _, f := range followers {
+			if f.misled != nil {
+				return f.misled
+			}
 		}
 		// Probe again: the lists may have taken long, or reached another cluster.
 		if err := m.probe(ctx); err != nil {
