@@ -1,29 +1,16 @@
 package sim
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // mistakes are those of people and of cloud controllers, against which the hold, the
 // address grace and the limit guard.
 var mistakes = actions{
-	"change the naming flags": onCluster(func(c *cluster, rng *random) {
-		c.restart(pick(rng, terminate, (*process).kill), 0)
-		if rng.oneIn(2) {
-			c.Suffix = !c.Suffix
-		} else {
-			c.Prefix = pick(rng, "", "eu-", "us-")
-		}
-		c.announce()
-	}),
-	"outlast a hold without the API server": duringHold(func(c *cluster, rng *random) {
-		c.cutOffAPI(c.world.periodOf(reapHold+rng.upTo(3*time.Second)), rng)
-		setExisting(c.services, true)
-		time.Sleep(reapHold)
-	}),
-	"outlast a hold, and lose more": duringHold(func(c *cluster, _ *random) {
-		c.restart((*process).kill, reapHold)
-		setExisting(c.services, false)
-		time.Sleep(reapHold)
-	}),
+	"change the naming flags":               onCluster((*cluster).changeNaming),
+	"outlast a hold without the API server": onLargeCluster((*cluster).outlastHoldUnreachable),
+	"outlast a hold, and lose more":         onLargeCluster((*cluster).outlastHoldAndLoseMore),
 	"blank the load balancers": onCluster(func(c *cluster, rng *random) {
 		blank := !c.services[0].blank || rng.oneIn(3)
 		for _, s := range c.services {
@@ -43,20 +30,64 @@ var mistakes = actions{
 	}),
 }
 
-// duringHold has a snapshot lose most Services, if the cluster has enough for a hold.
-func duringHold(then func(*cluster, *random)) action {
+// holdTrials meet a hold from rest, where the oracle has no doubt to excuse.
+var holdTrials = actions{
+	"keep a hold": fromRest(func(c *cluster, rng *random) {
+		for _, s := range c.services {
+			s.forceChange("", rng)
+		}
+		time.Sleep(time.Second)
+		pick(rng, c.outlastHoldUnreachable, c.outlastHoldAndLoseMore, c.changeNaming)(rng)
+		c.world.startIfDue()
+		time.Sleep(election)
+		c.services[2].replacePod(rng)
+		time.Sleep(rest)
+	}),
+}
+
+// election is enough for the successor of a watcher that was stopped to send a snapshot.
+const election = 3 * time.Second
+
+// onLargeCluster acts only if a cluster has enough Services for a hold.
+func onLargeCluster(do func(*cluster, *random)) action {
 	return func(w *world, rng *random) {
-		for _, c := range w.clusters {
-			if c.Services == manyServices {
-				c.restart(terminate, 0)
-				setExisting(c.services[2:], false)
-				w.startIfDue()
-				time.Sleep(3 * time.Second) // for an election
-				then(c, rng)
-				return
-			}
+		if i := slices.IndexFunc(w.clusters, func(c *cluster) bool { return c.Services == manyServices }); i >= 0 {
+			do(w.clusters[i], rng)
 		}
 	}
+}
+
+func (c *cluster) changeNaming(rng *random) {
+	c.restart(pick(rng, terminate, (*process).kill), 0)
+	if rng.oneIn(2) {
+		c.Suffix = !c.Suffix
+	} else {
+		c.Prefix = pick(rng, "", "eu-", "us-")
+	}
+	c.announce()
+}
+
+// beginHold has a snapshot lose all Services but two.
+func (c *cluster) beginHold() {
+	c.restart(terminate, 0)
+	setExisting(c.services[2:], false)
+	c.world.startIfDue()
+	time.Sleep(election)
+}
+
+// outlastHoldUnreachable brings the Services back while no watcher can see it.
+func (c *cluster) outlastHoldUnreachable(rng *random) {
+	c.beginHold()
+	c.cutOffAPI(c.world.periodOf(reapHold+rng.upTo(3*time.Second)), rng)
+	setExisting(c.services, true)
+	time.Sleep(reapHold)
+}
+
+func (c *cluster) outlastHoldAndLoseMore(*random) {
+	c.beginHold()
+	c.restart((*process).kill, reapHold-time.Second)
+	setExisting(c.services, false)
+	time.Sleep(reapHold)
 }
 
 func setExisting(services []*service, exists bool) {

@@ -57,7 +57,7 @@ func Generate(seed int) Scenario {
 
 var scenarios = rapid.Custom(func(t *rapid.T) Scenario {
 	s := Scenario{Writers: oneOf(t, 2, 2, 1)}
-	for range oneOf(t, 1, 2, 2) {
+	for range oneOf(t, 1, 2) {
 		s.Clusters = append(s.Clusters, deployments.Draw(t, "cluster"))
 	}
 	// Draws favour the front of a list, so each scenario has its own favourite
@@ -95,7 +95,7 @@ var deployments = rapid.Custom(func(t *rapid.T) Deployment {
 		Adopt:       oneOf(t, false, false, true),
 		Node:        oneOf(t, "", "", sharedNode),
 		Capacity:    oneOf[uint32](t, 0, 0, 6, 20),
-		TTL:         oneOf(t, 3*time.Second, 6*time.Second, 12*time.Second),
+		TTL:         oneOf(t, 3*time.Second, 6*time.Second, 12*time.Second, 12*time.Second),
 		ExpireAfter: oneOf(t, 0, 5*time.Second, 20*time.Second),
 		Resync:      oneOf(t, 7*time.Second, time.Hour),
 		Grace:       oneOf(t, 0, 4*time.Second, 10*time.Second),

@@ -26,7 +26,7 @@ const (
 )
 
 // trials check the promises that say what must happen. Each starts from rest.
-var trials = merged(viewTrials, attentionTrials, actions{
+var trials = merged(viewTrials, holdTrials, attentionTrials, actions{
 	"repair within the audit interval": fromRest(func(c *cluster, rng *random) {
 		damage[pick(rng, damage.names()...)](c.world, rng)
 		c.world.within(auditInterval, oracle.Converges, c.world.differences)
@@ -70,10 +70,13 @@ var trialNeeds = map[string]func(*Scenario){
 	"notice a silent watch":               onDeployments(func(d *Deployment) { d.TTL = 30 * time.Second }),
 	"say what is wrong":                   onDeployments(func(d *Deployment) { d.TTL = max(d.TTL, 12*time.Second) }),
 	"lose the lease past twice the limit": onDeployments(func(d *Deployment) { d.ExpireAfter = 0 }),
-	"hold what a restore has lost": func(s *Scenario) {
-		s.Clusters = s.Clusters[:1]
-		s.Clusters[0].Services = manyServices
-	},
+	"hold what a restore has lost":        oneLargeCluster,
+	"keep a hold":                         oneLargeCluster,
+}
+
+func oneLargeCluster(s *Scenario) {
+	s.Clusters = s.Clusters[:1]
+	s.Clusters[0].Services, s.Clusters[0].ExpireAfter = manyServices, 0
 }
 
 func onDeployments(change func(*Deployment)) func(*Scenario) {
