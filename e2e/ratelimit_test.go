@@ -98,7 +98,7 @@ func expectOnlySlower(w *world, limited string, instances int) {
 		t.Errorf("%v requests were turned away, with %d log lines", turnedAway, logged)
 	}
 	for what, count := range map[string]float64{
-		"other errors":                writer.metric(errorsTotal) - turnedAway,
+		"unknown outcomes":            writer.metric(errorsTotal, `kind="unavailable"`),
 		"further node reads":          writer.metric(nodeReads) - unlimited.metric(nodeReads),
 		"requests to another address": float64(spare.count(anyRequest)),
 		"losses of contact":           float64(writer.countLog("no contact")),

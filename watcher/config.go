@@ -39,6 +39,9 @@ type Config struct {
 	// Writers are gRPC targets. Any of them will do.
 	Writers     []string
 	DialOptions []grpc.DialOption
+	// Datacenter is the Consul datacenter to sync to; writers of others are refused.
+	// If it is empty, it is the one that has the cluster, or else the first writer's.
+	Datacenter string
 
 	// ClusterID derives from the UID of kube-system if it is empty.
 	ClusterID string
@@ -78,6 +81,7 @@ func (c Config) clean() (Config, error) {
 	if c.ClusterID != "" {
 		errs = append(errs, inFlag("--cluster-id", rules.ClusterID(c.ClusterID)))
 	}
+	c.Datacenter = strings.ToLower(strings.TrimSpace(c.Datacenter))
 	c.NodeName = strings.TrimSpace(c.NodeName)
 	if c.NodeName != "" {
 		errs = append(errs, inFlag("--consul-node-name", rules.NodeName(c.NodeName)))
@@ -120,6 +124,7 @@ func (c Config) hello(uid string) *rollcallv1.Hello {
 		ClusterId: cmp.Or(c.ClusterID, derivedID(uid)), ClusterUid: uid, Watcher: c.Name,
 		NodeName: c.NodeName, NodeCapacity: c.NodeCapacity, Lease: c.Lease, Settings: c.helloSettings(),
 	}
+	hello.Datacenter = c.Datacenter
 	if c.Adopt {
 		hello.Adoption = &rollcallv1.Adoption{SyncTag: c.Options.Tag}
 	}

@@ -89,6 +89,13 @@ func (w *Watcher) Run(ctx context.Context) error {
 func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 	w.config.Logger.Info("following the cluster", "cluster", hello.GetClusterId(), "uid", hello.GetClusterUid())
 	w.config.warnOfOmittedSettings()
+	if len(w.config.Writers) > 1 || w.candidate != nil {
+		var surveying sync.WaitGroup
+		defer surveying.Wait()
+		surveyCtx, stop := context.WithCancel(ctx)
+		defer stop()
+		surveying.Go(func() { w.client.Survey(surveyCtx, hello) })
+	}
 	lead := func(term context.Context) {
 		w.leading.Store(true)
 		defer w.leading.Store(false)

@@ -121,7 +121,8 @@ func (c Config) limits(hello *rollcallv1.Hello) (desired.Limits, error) {
 }
 
 // Register adds the writer's services to a gRPC server. Over TLS they authorize
-// callers by certificate; without it, every caller may do anything.
+// callers by certificate, and in plaintext every caller may do anything. With
+// transport credentials of any other kind they refuse every call.
 func (w *Writer) Register(server grpc.ServiceRegistrar) { w.handlers.Register(server) }
 
 // Ready returns nil while the writer is in contact with Consul.

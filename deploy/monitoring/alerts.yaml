@@ -112,6 +112,14 @@ groups:
           summary: Watcher {{ $labels.instance }} keeps missing changes to its cluster.
           runbook: operations.md#a-view-is-not-current
 
+      - alert: RollcallWriterRefused
+        expr: rollcall_watcher_refused_writers > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Watcher {{ $labels.instance }} lists {{ $value }} writers of another Consul datacenter.
+          runbook: operations.md#a-writer-is-refused
+
       - alert: RollcallCertificateExpiring
         expr: rollcall_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 15m

@@ -84,6 +84,18 @@ tests:
         exp_samples:
           - {labels: '{instance="stalled"}', value: 1}
 
+  - name: a refused writer fires only if it lasts
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x20}
+      - {series: 'rollcall_watcher_refused_writers{instance="mixed"}', values: 1x20}
+      - {series: 'rollcall_watcher_refused_writers{instance="brief"}', values: 0x17 1 1 1}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RollcallWriterRefused",instance="mixed"}', value: 1}
+
   - name: the last writer vanishes
     interval: 1m
     input_series:

@@ -60,16 +60,21 @@ func CallerIn(cert *x509.Certificate) (Caller, error) {
 }
 
 // CallerOf returns the caller of a gRPC method, or an Unauthenticated status.
-// On a connection without TLS everyone is an admin: whoever listens in
-// plaintext has decided that reaching the listener is proof enough.
+// In plaintext everyone is an admin: whoever listens so has decided that reaching
+// the listener is proof enough. Credentials of any other kind than TLS name no
+// role, and were chosen to keep someone out, so they admit nobody.
 func CallerOf(ctx context.Context) (Caller, error) {
 	remote, ok := peer.FromContext(ctx)
 	if !ok {
 		return Caller{}, status.Error(codes.Unauthenticated, "the call has no peer")
 	}
+	if isPlaintext(remote.AuthInfo) {
+		return Caller{Role: Admin, Name: "anonymous"}, nil
+	}
 	info, ok := remote.AuthInfo.(credentials.TLSInfo)
 	if !ok {
-		return Caller{Role: Admin, Name: "anonymous"}, nil
+		return Caller{}, status.Errorf(codes.Unauthenticated,
+			"the writer cannot tell a caller's role from transport credentials of type %q; serve it with credentials.NewTLS", remote.AuthInfo.AuthType())
 	}
 	if len(info.State.PeerCertificates) == 0 {
 		return Caller{}, status.Error(codes.Unauthenticated, "a client certificate is required")
@@ -79,6 +84,11 @@ func CallerOf(ctx context.Context) (Caller, error) {
 		return Caller{}, status.Error(codes.Unauthenticated, err.Error())
 	}
 	return caller, nil
+}
+
+// isPlaintext reports a server that has no credentials, or those of package insecure.
+func isPlaintext(info credentials.AuthInfo) bool {
+	return info == nil || info.AuthType() == "insecure"
 }
 
 // May reports whether the caller may act on a cluster.

@@ -68,16 +68,22 @@ type Client struct {
 	connected atomic.Bool
 	// resyncedAt is when Resync was last called, or nil.
 	resyncedAt atomic.Pointer[time.Time]
+
+	datacenters *datacenters
 }
 
 // New returns a client that does nothing until Run.
 func New(config Config) *Client {
 	config.ResyncInterval = cmp.Or(config.ResyncInterval, DefaultResyncInterval)
+	datacenters := &datacenters{of: map[string]string{}}
+	registerRefusedWriters(config.Registerer, datacenters)
 	return &Client{
 		config:  config,
 		log:     cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		metrics: newMetrics(config.Registerer),
 		backlog: newBacklog(),
+
+		datacenters: datacenters,
 	}
 }
 
@@ -106,6 +112,7 @@ func (c *Client) Run(ctx context.Context, hello *rollcallv1.Hello) {
 		hello.Term = timestamppb.Now()
 	}
 	connector := newConnector(c, hello)
+	connector.findHome(ctx)
 	for c.awaitCurrent(ctx) {
 		if s := connector.connect(ctx); s != nil {
 			connector.serve(ctx, s)

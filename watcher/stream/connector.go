@@ -166,13 +166,17 @@ func (c *connector) open(ctx context.Context, d dialResult) (*session, error) {
 		return nil, d.err
 	}
 	c.hello.Attempt++
+	c.hello.Datacenter = c.datacenters.current()
 	s := newSession(ctx, c.Client, d, c.hello.GetHeartbeatInterval().AsDuration())
 	welcome, err := s.handshake(proto.CloneOf(c.hello))
 	if err != nil {
 		s.close()
+		c.datacenters.note(d.writer.address, refusedBy(err))
 		return nil, err
 	}
 	s.features = c.agree(d.writer, welcome)
+	c.datacenters.note(d.writer.address, welcome.GetDatacenter())
+	c.datacenters.settle(welcome.GetDatacenter())
 	if !c.welcomeLogged {
 		c.log.Info("connected to the writer", "writer", d.writer.address, "node", welcome.GetNodeName())
 	}

@@ -14,6 +14,9 @@ var (
 
 // cure tells an operator what to do about a failed stream.
 func cure(err error) string {
+	if refusedBy(err) != "" {
+		return datacenterCure
+	}
 	switch s := status.Convert(err); s.Code() {
 	case codes.AlreadyExists:
 		return "give this cluster a --cluster-id of its own; if the other cluster is gone, run `rollcall purge` on it"

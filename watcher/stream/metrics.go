@@ -63,6 +63,12 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	return m
 }
 
+func registerRefusedWriters(registerer prometheus.Registerer, d *datacenters) {
+	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "rollcall_watcher_refused_writers", Help: "Addresses in --writer that lead to another Consul datacenter than the cluster's.",
+	}, func() float64 { return float64(d.refused()) })
+}
+
 func (m *metrics) countRejection(reason rollcallv1.RejectionReason) {
 	m.rejections.WithLabelValues(reasonLabel(reason)).Inc()
 }

@@ -23,12 +23,13 @@ func TestAClusterThatIsTooLargeIsRarelySentAgain(t *testing.T) {
 		b := newBench(t, "a", "b")
 		b.set("shop/web", 500, -1)
 		c := <-b.start().calls
-		for _, limit := range []time.Duration{10, 20, 40, 80, 120, 120} {
+		for _, seconds := range []int{10, 20, 40, 80, 120, 120} {
+			limit := time.Duration(seconds) * time.Second
 			c.refuseForSize(6 * time.Second) // A stream that lasts is no progress here.
 			start := time.Now()
 			c = <-b.calls
-			if waited := time.Since(start); waited < limit*time.Second*3/4 || waited > limit*time.Second {
-				t.Errorf("the retry came after %v, want up to %d s", waited, limit)
+			if waited := time.Since(start); waited < limit*3/4 || waited > limit {
+				t.Errorf("the retry came after %v, want up to %v", waited, limit)
 			}
 		}
 	})

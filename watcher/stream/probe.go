@@ -16,18 +16,21 @@ import (
 // probeTimeout is as long as a Hello may go unanswered.
 const probeTimeout = silentIntervals * time.Second
 
-// Reaches reports whether a writer that is in contact with Consul answers. It
-// disturbs no stream, and may be called with or without Run.
+// Reaches reports whether a writer answers that is in contact with Consul, in the
+// cluster's datacenter. It disturbs no stream, and may be called with or without Run.
 func (c *Client) Reaches(ctx context.Context, hello *rollcallv1.Hello) bool {
-	for range c.probeAll(ctx, hello) {
-		return true
+	home := c.datacenters.settle(hello.GetDatacenter())
+	for _, answer := range c.probeAll(ctx, hello, nil) {
+		if name := answer.GetDatacenter(); home == "" || name == "" || name == home {
+			return true
+		}
 	}
 	return false
 }
 
 // probeAll probes every writer at once, and yields the address and answer of
-// those that could take a stream, the quickest first.
-func (c *Client) probeAll(ctx context.Context, hello *rollcallv1.Hello) iter.Seq2[string, *rollcallv1.ProbeResponse] {
+// those that could take a stream, the quickest first. failed, unless nil, hears of the rest.
+func (c *Client) probeAll(ctx context.Context, hello *rollcallv1.Hello, failed func(address string, err error)) iter.Seq2[string, *rollcallv1.ProbeResponse] {
 	type result struct {
 		address string
 		answer  *rollcallv1.ProbeResponse
@@ -42,12 +45,17 @@ func (c *Client) probeAll(ctx context.Context, hello *rollcallv1.Hello) iter.Seq
 		for _, address := range c.config.Writers {
 			probes.Go(func() {
 				answer, err := c.probe(ctx, address, hello.GetClusterId())
+				c.datacenters.note(address, answer.GetDatacenter())
 				results <- result{address, answer, err}
 			})
 		}
 		for range c.config.Writers {
-			if r := <-results; r.err == nil && !yield(r.address, r.answer) {
+			r := <-results
+			if r.err == nil && !yield(r.address, r.answer) {
 				return
+			}
+			if r.err != nil && failed != nil {
+				failed(r.address, r.err)
 			}
 		}
 	}
@@ -63,6 +71,9 @@ func (c *Client) probe(ctx context.Context, address, clusterID string) (*rollcal
 	answer, err := rollcallv1.NewSyncServiceClient(conn).Probe(ctx, &rollcallv1.ProbeRequest{ClusterId: clusterID})
 	if status.Code(err) == codes.Unimplemented {
 		return &rollcallv1.ProbeResponse{}, nil
+	}
+	if status.Code(err) == codes.DeadlineExceeded {
+		return nil, errSilent
 	}
 	return answer, err
 }

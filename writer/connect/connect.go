@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -94,25 +93,27 @@ type Connection struct {
 
 	http *http.Client
 	// nominal is the address in error messages. The transport decides where a request goes.
-	nominal    address
-	datacenter string
-	close      func()
+	nominal address
+	router  *router
+	close   func()
 }
 
 func newConnection(nominal address, datacenter string, transport http.RoundTripper) (*Connection, error) {
-	datacenter = strings.TrimSpace(datacenter)
+	router := &router{next: transport}
 	httpClient := &http.Client{
-		Transport: transport,
+		Transport: router,
 		// Following a redirect would turn a write into a read that succeeds.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	client, err := api.NewClient(&api.Config{
-		Address: nominal.host, Scheme: nominal.scheme, Token: noToken, Datacenter: datacenter, HttpClient: httpClient,
+		Address: nominal.host, Scheme: nominal.scheme, Token: noToken, HttpClient: httpClient,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Connection{Client: client, http: httpClient, nominal: nominal, datacenter: datacenter, close: func() {}}, nil
+	connection := &Connection{Client: client, http: httpClient, nominal: nominal, router: router, close: func() {}}
+	connection.KeepTo(datacenter)
+	return connection, nil
 }
 
 // Close logs out if there was a login, and drops the idle connections. It takes
@@ -128,12 +129,7 @@ type Answer struct {
 // Send returns an answer undecoded, since Client is slow to decode large ones.
 // A status other than 200 is an api.StatusError, as it is from Client.
 func (c *Connection) Send(ctx context.Context, method, path string, query url.Values, body []byte) (Answer, error) {
-	params := url.Values{}
-	maps.Copy(params, query)
-	if c.datacenter != "" {
-		params.Set("dc", c.datacenter)
-	}
-	target := url.URL{Scheme: c.nominal.scheme, Host: c.nominal.host, Path: path, RawQuery: params.Encode()}
+	target := url.URL{Scheme: c.nominal.scheme, Host: c.nominal.host, Path: path, RawQuery: query.Encode()}
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return Answer{}, err

@@ -136,16 +136,18 @@ func (f firstSync) otherSyncers(ctx context.Context, client *consul.Client, tags
 	}
 	var mu sync.Mutex
 	names := map[string][]string{} // by node
-	group, ctx := errgroup.WithContext(ctx)
+	var unseen unseenNames
+	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(store.ReadsAtOnce)
 	for name, tag := range tags {
-		if !slices.Contains(catalogTags[name], tag) {
+		if !slices.Contains(catalogTags[name], tag) || !consul.Listable(name) {
 			continue
 		}
 		contain.Go(group, func() error {
-			instances, err := client.InstancesOf(ctx, name)
+			instances, filtered, err := client.InstancesOf(reading, name)
 			mu.Lock()
 			defer mu.Unlock()
+			unseen.add(name, tag, instances, filtered)
 			for _, instance := range instances {
 				if catalog.SyncTagOf(instance.Tags, instance.Meta) == tag && !strings.EqualFold(instance.Node, f.Layout.First) {
 					names[instance.Node] = append(names[instance.Node], name)
@@ -154,8 +156,12 @@ func (f firstSync) otherSyncers(ctx context.Context, client *consul.Client, tags
 			return err
 		})
 	}
-	err = group.Wait()
-	var warnings []string
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	_, own := f.Stored.Size()
+	_, unseen.serversListed = catalogTags[consul.ServersService]
+	warnings, err := unseen.warnings(ctx, client, f.adopts || own == 0)
 	for _, node := range slices.Sorted(maps.Keys(names)) {
 		example := slices.Min(names[node])
 		warnings = append(warnings, fmt.Sprintf(

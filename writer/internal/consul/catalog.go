@@ -18,10 +18,13 @@ import (
 // agentCheck is on the node of every Consul agent.
 const agentCheck = "serfHealth"
 
+const filteredHeader = "X-Consul-Results-Filtered-By-ACLs"
+
 type Node struct {
 	ID          string            `json:",omitempty"`
 	Name        string            `json:"Node"`
 	Address     string            `json:",omitempty"`
+	Datacenter  string            `json:",omitempty"`
 	Meta        map[string]string `json:",omitempty"`
 	ModifyIndex uint64            `json:",omitempty"`
 }
@@ -115,14 +118,30 @@ type Placed struct {
 	Meta map[string]string `json:"ServiceMeta"`
 }
 
-// InstancesOf returns a service's instances. It returns none for a name that a
-// URL's path cannot hold as one segment.
-func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Placed, err error) {
-	if strings.Contains(name, "/") || strings.Trim(name, ".") == "" {
-		return nil, nil
+// InstancesOf returns a service's instances, and whether Consul says that ACLs hid
+// some. It returns none for a name that a URL's path cannot hold as one segment.
+func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Placed, filtered bool, err error) {
+	if !Listable(name) {
+		return nil, false, nil
 	}
-	err = c.query(ctx, c.nodeReads, "/v1/catalog/service/"+name, nil, &instances)
-	return instances, err
+	answer, err := c.get(ctx, c.nodeReads, "/v1/catalog/service/"+name, nil)
+	if err == nil {
+		err = decode(answer, &instances)
+	}
+	return instances, answer.Header.Get(filteredHeader) == "true", err
+}
+
+// Listable reports whether InstancesOf can ask for a service.
+func Listable(name string) bool { return !strings.Contains(name, "/") && strings.Trim(name, ".") != "" }
+
+// ServersService has an instance on the node of each server.
+const ServersService = "consul"
+
+// FiltersSilently reports whether ACLs hide nodes from the token without Consul
+// saying so, as old servers do. The token must be able to read ServersService.
+func (c *Client) FiltersSilently(ctx context.Context) (bool, error) {
+	servers, filtered, err := c.InstancesOf(ctx, ServersService)
+	return err == nil && len(servers) == 0 && !filtered, err
 }
 
 // Contents is all that the token can see of one node.
@@ -174,7 +193,6 @@ func (c *Client) ReadNode(ctx context.Context, name, filter string, known Sum) (
 	if contents.Node == nil || !strings.EqualFold(contents.Node.Name, name) {
 		return &Contents{Sum: contents.Sum}, nil
 	}
-	const filtered = "X-Consul-Results-Filtered-By-ACLs"
-	contents.Filtered = services.Header.Get(filtered) == "true" || checks.Header.Get(filtered) == "true"
+	contents.Filtered = services.Header.Get(filteredHeader) == "true" || checks.Header.Get(filteredHeader) == "true"
 	return &contents, nil
 }

@@ -36,6 +36,9 @@ type Client struct {
 
 	maxOps, maxBytes         atomic.Int64
 	pausedUntil, lastLimited atomic.Pointer[time.Time]
+	sessionTTL               atomic.Int64
+	// remote is set while the agent is in another datacenter than the one written to.
+	remote atomic.Bool
 }
 
 // New returns a client that calls onLimit for each request that meets a rate limit.
@@ -49,9 +52,10 @@ func New(conn *connect.Connection, onLimit func(error)) *Client {
 	c.nodeReads = lane{semaphore.NewWeighted(8), nodeReadTimeout, limited}
 	c.lookups = lane{semaphore.NewWeighted(7), requestTimeout, limited}
 	c.watches = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, limited}
-	c.sessions = lane{semaphore.NewWeighted(2), SessionTTL / 2, limited}
+	c.sessions = lane{semaphore.NewWeighted(2), MinSessionTTL / 2, limited}
 	c.lastLimited.Store(new(time.Time))
 	c.PauseWrites(0)
+	c.sessionTTL.Store(int64(MinSessionTTL))
 	c.maxOps.Store(newMaxOps)
 	c.maxBytes.Store(defaultMaxBytes)
 	return c
@@ -110,7 +114,7 @@ func classify(what string, op Op) error {
 	if strings.Contains(lower, "permission denied") {
 		return denied(op.right())
 	}
-	for _, sign := range []string{"index is stale", "index check", "check index", "exists", "missing service", "missing node"} {
+	for _, sign := range []string{"index is stale", "index check", "check index", "exists", "missing service", "missing node", "does not match existing"} {
 		if strings.Contains(lower, sign) {
 			return fmt.Errorf("%w: %s", ErrConflict, what)
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/record"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
@@ -70,7 +69,7 @@ func (f *Fleet) mayEnd(entry record.Entry, uid string) error {
 	case f.Connected(entry):
 		return status.Errorf(codes.FailedPrecondition,
 			"watcher %q of cluster %q is connected to writer %q and would register everything again; stop it first. If that writer was killed, wait %v",
-			entry.Watcher, entry.Cluster, entry.Writer, 2*consul.SessionTTL)
+			entry.Watcher, entry.Cluster, entry.Writer, 2*f.Env.Consul.SessionTTL())
 	}
 	return nil
 }

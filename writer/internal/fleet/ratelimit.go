@@ -8,7 +8,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/writer/connect"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
 // To Consul's rate limit a renewal is a write like any other. One that is turned
@@ -19,9 +18,6 @@ const (
 	// urgentAfter is the age of the last renewal up to which the next waits for limited
 	// transactions, or a low limit would go to renewals alone. From then on they wait for it.
 	urgentAfter = 3 * renewEvery
-	// starvedAfter is the age at which the writer counts as cut off after all. With
-	// endStreamsAfter, it is less than the twice its TTL that a session lasts.
-	starvedAfter = consul.SessionTTL
 )
 
 // renewPatiently is renew, and keeps up contact by reads while that takes long. A
@@ -45,9 +41,10 @@ func (s *session) renewPatiently(ctx context.Context) (string, error) {
 }
 
 // sustainable reports whether an answer from Consul may stand in for a renewal.
+// A session lasts twice its TTL, so streams can still move in time afterwards.
 func (s *session) sustainable() bool {
 	c := s.contact.Load()
-	return c.err == nil && time.Since(c.renewed) < starvedAfter
+	return c.err == nil && time.Since(c.renewed) < s.env.Consul.SessionTTL()
 }
 
 // onlyDelayed reports whether a renewal failed although Consul is there.

@@ -22,7 +22,7 @@ const (
 	breakAfter = 2 * time.Second
 	// endStreamsAfter is how long streams stay on a writer that has lost Consul. They
 	// must have moved before its session ends and others start timing their leases.
-	endStreamsAfter = consul.SessionTTL / 2
+	endStreamsAfter = consul.MinSessionTTL / 2
 )
 
 var contactBackoff = backoff.Schedule{First: 100 * time.Millisecond, Last: renewEvery}
@@ -95,7 +95,7 @@ func (s *session) renewed(id string) {
 	s.env.Consul.PauseWrites(0)
 	if was.err != nil {
 		s.logged.Reset()
-		s.env.Log.Info("in contact with Consul")
+		s.env.Log.Info("in contact with Consul", "datacenter", s.env.Consul.Datacenter(), "session_ttl", s.env.Consul.SessionTTL())
 	}
 }
 
@@ -122,6 +122,9 @@ func (s *session) diagnose(err error) (cause string, explained error) {
 	s.env.Metrics.CountError(err)
 	if errors.Is(err, consul.ErrDenied) {
 		return "denied", err
+	}
+	if errors.Is(err, consul.ErrSetup) {
+		return logonce.Of(err), err
 	}
 	return "unreachable", fmt.Errorf("the writer cannot reach Consul (check --consul-address or CONSUL_HTTP_ADDR, and that Consul has a leader): %w", err)
 }

@@ -86,6 +86,7 @@ func TestTransactionsAndRenewalsShareALowRateLimit(t *testing.T) {
 					_, err := c.session.env.Consul.Commit(t.Context(), consul.NewTxn(consul.SetKey("key", nil, "")))
 					if err != nil && context.Cause(t.Context()) == nil {
 						t.Error(err)
+						return
 					}
 					committed.Add(1)
 				}

@@ -42,6 +42,7 @@ func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
 		welcome := &rollcallv1.Welcome{Writer: h.fleet.Address, NodeName: cluster.LayoutOf(hello).First, MaxInstances: inspect.Count(limits.MaxInstances)}
 		welcome.Capabilities = capabilities
 		taken := func(s *fleet.Stream) {
+			welcome.Datacenter = h.fleet.Datacenter() // known only once the writer has reached Consul
 			report.Tell(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Welcome{Welcome: welcome}})
 			go func() {
 				s.End(contain.Run(func() error { return receive(s, call, hello.GetLease().GetTtl().AsDuration()) }))

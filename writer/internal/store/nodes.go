@@ -64,7 +64,7 @@ func (s *Store) join(ctx context.Context, name string, node *catalog.Node, claim
 	if renamed != nil {
 		id = uuid.NewString() // To use the renamed node's ID again would delete all that is on it.
 	}
-	create := consul.CreateNode(consul.Node{ID: id, Name: name, Address: "127.0.0.1", Meta: map[string]string{catalog.MetaSource: catalog.Source}})
+	create := consul.CreateNode(consul.Node{ID: id, Name: name, Address: "127.0.0.1", Datacenter: s.env.Consul.RemoteDatacenter(), Meta: map[string]string{catalog.MetaSource: catalog.Source}})
 	return s.SetRecord(ctx, s.Record().With(name), append(claim.Ops(), create)...)
 }
 

@@ -25,6 +25,8 @@ type Options struct {
 	ACL bool
 	// TLS serves the API over HTTPS only. Datacenter.CAFile verifies it.
 	TLS bool
+	// Name, if set, replaces dc1, starts the names of the nodes, and allows Federate.
+	Name string
 	// Config sets top-level keys of every server's configuration.
 	Config map[string]any
 }
@@ -38,6 +40,8 @@ type Datacenter struct {
 	Token string
 	// CAFile is set if TLS is on.
 	CAFile string
+
+	launcher *launcher
 }
 
 // Start starts a datacenter with its files in dir, and returns once it has a

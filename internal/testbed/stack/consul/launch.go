@@ -32,6 +32,7 @@ func (d *Datacenter) launch(ctx context.Context, dir string, options Options) er
 	if err != nil {
 		return err
 	}
+	d.launcher = l
 	d.Token, d.CAFile = l.token, l.caFile
 	for i := range l.serfPorts {
 		server, err := l.start(i)
@@ -120,6 +121,10 @@ func (l *launcher) start(i int) (*Server, error) {
 	s.URL = scheme + "://" + s.Address
 	ports := object{"http": -1, "grpc": -1, "serf_wan": -1, "serf_lan": l.serfPorts[i], "server": stack.Port(), "dns": dnsPort}
 	ports[scheme] = apiPort
+	if l.Name != "" {
+		wanPort := stack.Port()
+		s.Node, s.wanAddress, ports["serf_wan"] = l.Name+"-"+s.Node, stack.Loopback(wanPort), wanPort
+	}
 	if l.hasGRPCTLS {
 		ports["grpc_tls"] = -1
 	}
@@ -167,6 +172,9 @@ func (l *launcher) config(node string, ports object) object {
 	}
 	if l.hasGRPCTLS {
 		config["peering"] = object{"enabled": false}
+	}
+	if l.Name != "" {
+		config["datacenter"] = l.Name
 	}
 	if l.Persistent {
 		maps.Copy(config, l.raftConfig(node))

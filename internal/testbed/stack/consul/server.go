@@ -22,7 +22,8 @@ type Server struct {
 	// Client has every right.
 	Client *api.Client
 
-	http *http.Client
+	http       *http.Client
+	wanAddress string
 }
 
 // ClientWith returns a client that sends another ACL token.

@@ -1,0 +1,182 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+const (
+	surveyEvery = time.Minute
+
+	datacenterCure = "list only writers of one datacenter in --writer, and name it in the watcher's --consul-datacenter"
+)
+
+var surveyBackoff = backoff.Schedule{First: 250 * time.Millisecond, Last: rules.MaxReconnectDelay}
+
+// datacenters keeps a cluster in one Consul datacenter, its home, whatever writers
+// are listed. The home never changes while the process runs.
+type datacenters struct {
+	mu   sync.Mutex
+	home string
+	// of has the datacenter that each address last gave.
+	of map[string]string
+}
+
+// settle makes a datacenter the home unless there is one, and returns the home.
+func (d *datacenters) settle(name string) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.home = cmp.Or(d.home, name)
+	return d.home
+}
+
+func (d *datacenters) current() string { return d.settle("") }
+
+// note records a writer's datacenter, if it gave one.
+func (d *datacenters) note(address, name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if name != "" {
+		d.of[address] = name
+	}
+}
+
+// refused counts the writers outside the home. Without a home, that is all that disagree.
+func (d *datacenters) refused() (count int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.home == "" && len(distinct(d.of)) < 2 {
+		return 0
+	}
+	for _, name := range d.of {
+		if name != d.home {
+			count++
+		}
+	}
+	return count
+}
+
+func distinct(of map[string]string) []string { return slices.Compact(slices.Sorted(maps.Values(of))) }
+
+// refusedBy returns the datacenter of a writer that refused a Hello for naming another, or "".
+func refusedBy(err error) string {
+	for _, detail := range status.Convert(err).Details() {
+		if writer, ok := detail.(*rollcallv1.ProbeResponse); ok {
+			return writer.GetDatacenter()
+		}
+	}
+	return ""
+}
+
+// Survey probes the writers now and then until ctx ends. So a standby learns where
+// the cluster is before it leads, and a writer of another datacenter is reported
+// before it is needed. It may be called with or without Run.
+func (c *Client) Survey(ctx context.Context, hello *rollcallv1.Hello) {
+	c.datacenters.settle(hello.GetDatacenter())
+	reported := map[string]string{}
+	for rounds := 1; ctx.Err() == nil; rounds++ {
+		answers := maps.Collect(c.probeAll(ctx, hello, nil))
+		home := c.datacenters.settle(soleRecordIn(answers))
+		for address, answer := range answers {
+			if name := answer.GetDatacenter(); home != "" && name != "" && name != home && reported[address] != name {
+				reported[address] = name
+				c.log.Warn("refusing a writer of another Consul datacenter", "writer", address, "its", name, "ours", home, "cure", datacenterCure)
+			}
+		}
+		pause := surveyEvery
+		if home == "" { // The leader's first Hello may be just ahead.
+			pause = backoff.Schedule{First: time.Second, Last: surveyEvery}.Delay(rounds)
+		}
+		backoff.Sleep(ctx, pause)
+	}
+}
+
+// soleRecordIn returns the one datacenter in which the cluster is live or, if it
+// is live in none, the one that has its record. Otherwise it returns "".
+func soleRecordIn(answers map[string]*rollcallv1.ProbeResponse) string {
+	for _, has := range []func(*rollcallv1.ProbeResponse) bool{(*rollcallv1.ProbeResponse).GetLive, (*rollcallv1.ProbeResponse).GetKnown} {
+		if names := distinct(datacentersIn(answers, has)); len(names) == 1 {
+			return names[0]
+		}
+	}
+	return ""
+}
+
+// datacentersIn maps the addresses whose answers match to their datacenters.
+func datacentersIn(answers map[string]*rollcallv1.ProbeResponse, matches func(*rollcallv1.ProbeResponse) bool) map[string]string {
+	of := map[string]string{}
+	for address, answer := range answers {
+		if matches(answer) {
+			of[address] = answer.GetDatacenter()
+		}
+	}
+	return of
+}
+
+// findHome returns when a first Hello to any writer is safe, or ctx has ended. A
+// watcher that has just started has had no Welcome, so it asks where the cluster is.
+func (c *connector) findHome(ctx context.Context) {
+	c.datacenters.settle(c.hello.GetDatacenter())
+	// The writer that has the cluster may be restarting too.
+	patience := cmp.Or(c.hello.GetLease().GetTtl().AsDuration(), rules.DefaultLeaseTTL) / 3
+	var logged logonce.Causes
+	var firstAnswer time.Time
+	for rounds := 1; ctx.Err() == nil && len(c.writers) > 1 && c.datacenters.current() == ""; rounds++ {
+		answers, decisive := c.askForHome(ctx)
+		of := datacentersIn(answers, func(*rollcallv1.ProbeResponse) bool { return true })
+		if len(answers) > 0 && firstAnswer.IsZero() {
+			firstAnswer = time.Now()
+		}
+		switch names := distinct(of); {
+		case decisive || soleRecordIn(answers) != "":
+			c.datacenters.settle(soleRecordIn(answers))
+			return
+		case len(names) == 0:
+		case len(names) > 1:
+			c.logOnce(&logged, slog.LevelError, "the writers are in different Consul datacenters, so none is used", "datacenters", of, "cure", datacenterCure)
+		case len(answers) == len(c.writers) || time.Since(firstAnswer) >= patience:
+			c.datacenters.settle(names[0])
+			return
+		default:
+			c.logOnce(&logged, slog.LevelInfo, "the cluster is new to the writers that answer; waiting for the others",
+				"datacenter", names[0], "limit", patience, "cure", "to start at once, set --consul-datacenter")
+		}
+		backoff.Sleep(ctx, surveyBackoff.Delay(rounds))
+	}
+}
+
+// askForHome probes the writers. It stops at an answer that no other could add to:
+// that the cluster is live there, or one that names no datacenter.
+func (c *connector) askForHome(ctx context.Context) (answers map[string]*rollcallv1.ProbeResponse, decisive bool) {
+	failed := func(address string, err error) {
+		w := c.writers[slices.Index(c.config.Writers, address)]
+		c.recordFailure(ctx, w, "cannot open a stream to the writer", err)
+		w.failures = 0 // The first stream need not wait on top of findHome's own backoff.
+	}
+	answers = map[string]*rollcallv1.ProbeResponse{}
+	for address, answer := range c.probeAll(ctx, c.hello, failed) {
+		answers[address] = answer
+		if answer.GetLive() || answer.GetDatacenter() == "" {
+			return answers, true
+		}
+	}
+	return answers, false
+}
+
+func (c *connector) logOnce(logged *logonce.Causes, level slog.Level, message string, args ...any) {
+	if logged.First(message) {
+		c.log.Log(context.Background(), level, message, args...)
+	}
+}
