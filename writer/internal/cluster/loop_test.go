@@ -28,7 +28,7 @@ const firstNode = "k8s-sync-east"
 var limits = desired.Limits{Cluster: "east", MaxInstances: 100}
 
 func newEnv(dc *fixture.Consul) *Env {
-	shared := &store.Env{Consul: consul.New(dc.Connection), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
+	shared := &store.Env{Consul: consul.New(dc.Connection, func(error) {}), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
 	return &Env{Env: shared, ReapHold: time.Hour, Watched: time.Now}
 }
 

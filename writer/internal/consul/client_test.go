@@ -33,7 +33,7 @@ func TestCommitSaysWhetherAnythingMayHaveBeenWritten(t *testing.T) {
 	} {
 		fixture.Run(t, fmt.Sprint(test.status, " ", test.says), func(t *testing.T, dc *fixture.Consul) {
 			dc.Break("/", fixture.Answer(test.status, test.body))
-			_, err := New(dc.Connection).Commit(t.Context(), NewTxn(GuardKey("rollcall/clusters/east", 1)))
+			_, err := New(dc.Connection, func(error) {}).Commit(t.Context(), NewTxn(GuardKey("rollcall/clusters/east", 1)))
 			fixture.Says(t, err, test.says)
 			for _, kind := range []error{ErrUnacceptable, ErrDenied, ErrConflict} {
 				fixture.Equal(t, kind.Error(), errors.Is(err, kind), errors.Is(test.kind, kind))
@@ -54,7 +54,7 @@ func TestADenialNamesTheRightThatIsMissing(t *testing.T) {
 	} {
 		fixture.Run(t, test.right, func(t *testing.T, dc *fixture.Consul) {
 			dc.Deny(func(op model.Op) bool { return op.KV == nil })
-			_, err := New(dc.Connection).Commit(t.Context(), NewTxn(GuardKey("key", 0), test.op))
+			_, err := New(dc.Connection, func(error) {}).Commit(t.Context(), NewTxn(GuardKey("key", 0), test.op))
 			fixture.Is(t, err, ErrDenied)
 			fixture.Says(t, err, test.right)
 		})
@@ -63,7 +63,7 @@ func TestADenialNamesTheRightThatIsMissing(t *testing.T) {
 
 func TestLimitsShrinkToWhatTheServerAccepts(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		client, txn := New(dc.Connection), NewTxn()
+		client, txn := New(dc.Connection, func(error) {}), NewTxn()
 		for added := true; added; {
 			added = txn.AddWithin(client.Limits(), SetKey("key", nil, ""))
 		}
@@ -85,7 +85,7 @@ func TestOperationsThatDoNotFitLeaveNoTrace(t *testing.T) {
 		txn, limits := NewTxn(SetKey("first", nil, "")), Limits{Ops: 10, Bytes: 200}
 		fixture.Equal(t, "added", txn.AddWithin(limits, SetKey("small", nil, ""), SetKey(strings.Repeat("x", 200), nil, "")), false)
 		fixture.Equal(t, "added", txn.AddWithin(limits, SetKey("last", nil, "")), true)
-		results, err := New(dc.Connection).Commit(t.Context(), txn)
+		results, err := New(dc.Connection, func(error) {}).Commit(t.Context(), txn)
 		fixture.Must(t, err)
 		fixture.Equal(t, "operations and results", []int{txn.Len(), len(results)}, []int{2, 2})
 	})
@@ -93,7 +93,7 @@ func TestOperationsThatDoNotFitLeaveNoTrace(t *testing.T) {
 
 func TestReadNode(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		client := New(dc.Connection)
+		client := New(dc.Connection, func(error) {})
 		read := func(name string, known Sum) *Contents {
 			contents, err := client.ReadNode(t.Context(), name, "", known)
 			fixture.Must(t, err)
@@ -116,7 +116,7 @@ func TestReadNode(t *testing.T) {
 
 func TestTheStampFollowsTheCatalogAndNothingElse(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		client := New(dc.Connection)
+		client := New(dc.Connection, func(error) {})
 		moves := func(op Op) bool {
 			before, errBefore := client.Probe(t.Context())
 			_, err := client.Commit(t.Context(), NewTxn(op))
@@ -139,7 +139,7 @@ func TestStuckReadsAreBoundedAndDelayNoWrite(t *testing.T) {
 			<-request.Context().Done()
 			return nil, request.Context().Err()
 		})
-		client, start := New(dc.Connection), time.Now()
+		client, start := New(dc.Connection, func(error) {}), time.Now()
 		var readers sync.WaitGroup
 		for range 9 {
 			readers.Go(func() {

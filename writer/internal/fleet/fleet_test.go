@@ -26,7 +26,7 @@ import (
 )
 
 func newEnv(dc *fixture.Consul) *store.Env {
-	return &store.Env{Consul: consul.New(dc.Connection), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
+	return &store.Env{Consul: consul.New(dc.Connection, func(error) {}), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
 }
 
 // start runs a fleet until the test ends.

@@ -32,7 +32,7 @@ func threeClusters(t *testing.T, dc *fixture.Consul) *fleet.Fleet {
 	dc.Register("a", fixture.Marked("east", "shop/web", "e2"), fixture.Marked("east", "bank/web", "e3"), fixture.Marked("west", "shop/web", "w1"), fixture.Unmarked("web", "k8s", "192.0.2.1"))
 	dc.Register("b", fixture.Marked("east", "shop/api", "e1"))
 	fixture.Must(t, dc.Edit(model.Op{Check: &model.CheckOp{Verb: "set", Check: model.Check{Node: "b", ID: "shop/e1", ServiceID: "e1", Status: "passing"}}}))
-	env := &store.Env{Consul: consul.New(dc.Connection), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
+	env := &store.Env{Consul: consul.New(dc.Connection, func(error) {}), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
 	return fleet.New(env, fleet.Config{AuditInterval: time.Minute})
 }
 

@@ -17,7 +17,7 @@ func TestAnUnreadableRecordSaysWhyAndHidesNoOther(t *testing.T) {
 		`{"version": 1, "nodes": ["a--2/"]}`: "no node name",
 	} {
 		fixture.Run(t, value, func(t *testing.T, dc *fixture.Consul) {
-			client := consul.New(dc.Connection)
+			client := consul.New(dc.Connection, func(error) {})
 			dc.SetKey("rollcall/clusters/east", value)
 			dc.SetKey("rollcall/clusters/not/a/cluster", `{"version": 1}`)
 			dc.SetKey("rollcall/clusters/west", `{"version": 1, "unknown": true}`)
@@ -73,7 +73,7 @@ func TestEveryWriteOfTheRecordVoidsEarlierGuards(t *testing.T) {
 		"delete":                     {func(t *testing.T, f *Fence) error { return f.Delete(t.Context()) }, false},
 	} {
 		fixture.Run(t, name, func(t *testing.T, dc *fixture.Consul) {
-			client := consul.New(dc.Connection)
+			client := consul.New(dc.Connection, func(error) {})
 			fence := take(t, client, "a")
 			late := consul.NewTxn(fence.Guard())
 			fixture.Must(t, test.write(t, fence))
@@ -86,7 +86,7 @@ func TestEveryWriteOfTheRecordVoidsEarlierGuards(t *testing.T) {
 
 func TestAFenceThatWasTakenOverWritesNothing(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		client := consul.New(dc.Connection)
+		client := consul.New(dc.Connection, func(error) {})
 		old, current := take(t, client, "a"), take(t, client, "b")
 		before := dc.State().Pairs["rollcall/clusters/east"].ModifyIndex
 		fixture.Equal(t, "intact", []bool{old.Intact(t.Context()), current.Intact(t.Context())}, []bool{false, true})
@@ -103,7 +103,7 @@ func TestAFenceThatWasTakenOverWritesNothing(t *testing.T) {
 
 func TestRenewFollowsARestore(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		fence := take(t, consul.New(dc.Connection), "a")
+		fence := take(t, consul.New(dc.Connection, func(error) {}), "a")
 		backup := dc.State()
 		fixture.Must(t, fence.Update(t.Context(), fence.With("later")))
 		dc.Restore(backup)
@@ -114,7 +114,7 @@ func TestRenewFollowsARestore(t *testing.T) {
 
 func TestOfTwoWhoReadAClaimOnlyOneWritesIt(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		client := consul.New(dc.Connection)
+		client := consul.New(dc.Connection, func(error) {})
 		first, err := ReadClaim(t.Context(), client, "Shared")
 		fixture.Must(t, err)
 		second := first

@@ -41,7 +41,7 @@ const maxStreams = 3 * callsPerCaller
 // newHandlers admits only the cluster "east".
 func newHandlers(dc *fixture.Consul) *Handlers {
 	changes := inspect.NewChanges()
-	env := &store.Env{Consul: consul.New(dc.Connection), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: changes.Publish}
+	env := &store.Env{Consul: consul.New(dc.Connection, func(error) {}), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: changes.Publish}
 	return New(fleet.New(env, fleet.Config{AuditInterval: time.Hour}), changes, maxStreams, func(hello *rollcallv1.Hello) (desired.Limits, error) {
 		if hello.GetClusterId() != "east" {
 			return desired.Limits{}, errors.New("not in the policy")

@@ -25,7 +25,7 @@ import (
 var layout = plan.Layout{First: "shared", Capacity: 100}
 
 func newStore(t *testing.T, dc *fixture.Consul, cluster string) *Store {
-	env := &Env{Consul: consul.New(dc.Connection), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
+	env := &Env{Consul: consul.New(dc.Connection, func(error) {}), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
 	fence, err := record.Take(t.Context(), env.Consul, func() string { return "" }, record.Entry{Cluster: cluster}, record.Record{Holder: "this"})
 	fixture.Must(t, err)
 	return New(env, fence, record.Adoption{})
