@@ -22,6 +22,7 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
+	"github.com/rollcall/rollcall/writer/internal/imports"
 	"github.com/rollcall/rollcall/writer/internal/inspect"
 	"github.com/rollcall/rollcall/writer/internal/metrics"
 	"github.com/rollcall/rollcall/writer/internal/plan"
@@ -39,7 +40,8 @@ const (
 
 // Config configures a Writer. Only Consul is required.
 type Config struct {
-	// Consul is the connection to use. The writer keeps at most 30 requests open.
+	// Consul is the connection to use. The writer keeps at most 30 requests open,
+	// and 6 more for imports.
 	Consul *connect.Connection
 	// Address is how others reach this writer. Other writers redirect to it.
 	Address string
@@ -54,6 +56,11 @@ type Config struct {
 	// Admit decides whether a cluster may sync, and within what limits. The hello
 	// is valid and its lease is filled in. Nil admits all.
 	Admit func(*rollcallv1.Hello) (Grant, error)
+	// ServeImports lets clusters read the catalog through ImportService.
+	ServeImports bool
+	// AdmitImports decides whether a cluster may import, and which Consul names. They
+	// are in lower case. Nil admits all clusters to all names.
+	AdmitImports func(clusterID string) (allowsName func(consulName string) bool, err error)
 	// OnlyCluster, if set, is the only cluster that this writer marks or expires,
 	// under that ID and under any other that has the same UID.
 	OnlyCluster string
@@ -68,7 +75,7 @@ type Grant struct {
 	AllowsName   func(consulName string) bool
 }
 
-// Writer serves SyncService, InspectService and AdminService.
+// Writer serves SyncService, ImportService, InspectService and AdminService.
 type Writer struct {
 	fleet    *fleet.Fleet
 	handlers *rpc.Handlers
@@ -92,7 +99,12 @@ func New(config Config) *Writer {
 	if config.Registerer != nil {
 		config.Registerer.MustRegister(inspect.Collector{Fleet: clusters})
 	}
-	return &Writer{clusters, rpc.New(clusters, changes, cmp.Or(config.MaxStreams, DefaultMaxStreams), config.limits)}
+	handlers := rpc.New(clusters, changes, cmp.Or(config.MaxStreams, DefaultMaxStreams), config.limits)
+	hub := imports.NewHub(env.Consul, env.Log, config.Registerer)
+	if config.ServeImports {
+		handlers.Imports = &rpc.Imports{Hub: hub, Admit: config.AdmitImports}
+	}
+	return &Writer{clusters, handlers}
 }
 
 // reportRateLimits counts every request that meets a rate limit, and logs few.

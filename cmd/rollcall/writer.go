@@ -43,7 +43,8 @@ equal to it. It keeps nothing on disk, and any number of writers can share one C
 	flags.StringVar(&f.listen, "listen", defaultWriterAddress, "`HOST:PORT` for gRPC")
 	addWriterConfigFlags(cmd, &f.config)
 	flags.StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` that lists the clusters to admit, and their limits; empty admits all")
-	flags.IntVar(&f.config.MaxStreams, "max-streams", writer.DefaultMaxStreams, "most streaming calls at once: one for each cluster, and each running events, plan, reap, purge or release")
+	flags.BoolVar(&f.config.ServeImports, "serve-imports", false, "let clusters read the catalog, for their --import and --to-k8s; with --policy-file, only its importNames")
+	flags.IntVar(&f.config.MaxStreams, "max-streams", writer.DefaultMaxStreams, "most streaming calls at once: one for each cluster, another if it imports, and each running events, plan, reap, purge or release")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }
 	return cmd
 }
@@ -82,7 +83,7 @@ func (f *writerFlags) run(ctx context.Context) error {
 		if err != nil {
 			return usageError(err)
 		}
-		config.Admit = rules.Admit
+		config.Admit, config.AdmitImports = rules.Admit, rules.AdmitImports
 	}
 	consul, err := connect.Open(log, f.consul.options())
 	if err != nil {

@@ -3,5 +3,8 @@ package rules
 // UnknownAddresses is the capability of a writer that understands Endpoint.address_unknown.
 const UnknownAddresses = "unknown-addresses"
 
+// ImportStatus is the capability of a writer that understands WatcherHeartbeat.imports.
+const ImportStatus = "import-status"
+
 // MaxSettingsBytes bounds the keys and values of a hello's settings, in all.
 const MaxSettingsBytes = 16 << 10

@@ -29,6 +29,7 @@ type Action string
 // The classes of calls. Administer covers resync, reap and release.
 const (
 	Sync       Action = "sync"
+	Import     Action = "import for"
 	Inspect    Action = "inspect"
 	Purge      Action = "purge"
 	Administer Action = "administer"

@@ -16,7 +16,7 @@ import (
 )
 
 // maxConnections stays far below the 200 per client at which Consul answers 429.
-const maxConnections = 32
+const maxConnections = 38
 
 // pool sends requests to one of Consul's addresses, and stays with it until it fails.
 type pool struct {

@@ -21,12 +21,12 @@ import (
 // keys lists what each mapping may hold, by the key that it stands under.
 var keys = map[string][]string{
 	"the file": {"clusters"},
-	"clusters": {"match", "serviceNames", "nodeNames", "maxInstances", "lease"},
+	"clusters": {"match", "serviceNames", "importNames", "nodeNames", "maxInstances", "lease"},
 	"lease":    {"maxTTL", "onStale", "maxExpireAfter"},
 }
 
 var (
-	lists          = []string{"clusters", "serviceNames", "nodeNames", "onStale"}
+	lists          = []string{"clusters", "serviceNames", "importNames", "nodeNames", "onStale"}
 	clusterPattern = regexp.MustCompile(`^[-*a-z0-9]+$`)
 	errNoClusters  = errors.New(`it has no "clusters"; to deny every cluster, write "clusters: []"`)
 )

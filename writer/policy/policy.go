@@ -1,4 +1,4 @@
-// Package policy limits which clusters a writer admits, and what each may register.
+// Package policy limits which clusters a writer admits, and what each may register and import.
 package policy
 
 import (
@@ -37,7 +37,7 @@ func (f *File) Admit(hello *rollcallv1.Hello) (writer.Grant, error) {
 	id := hello.GetClusterId()
 	rule := f.Rules().ruleFor(id)
 	if rule == nil {
-		return writer.Grant{}, fmt.Errorf("the writer's policy lists no cluster that matches %q; add one to its --policy-file", id)
+		return writer.Grant{}, unlisted(id)
 	}
 	if err := rule.check(hello); err != nil {
 		return writer.Grant{}, fmt.Errorf("the writer's policy for clusters %q %w", rule.Match, err)
@@ -47,6 +47,22 @@ func (f *File) Admit(hello *rollcallv1.Hello) (writer.Grant, error) {
 		grant.AllowsName = rule.ServiceNames.matcher(id)
 	}
 	return grant, nil
+}
+
+// AdmitImports is a writer.Config.AdmitImports.
+func (f *File) AdmitImports(clusterID string) (allowsName func(string) bool, err error) {
+	rule := f.Rules().ruleFor(clusterID)
+	if rule == nil {
+		return nil, unlisted(clusterID)
+	}
+	if len(rule.ImportNames) == 0 {
+		return nil, fmt.Errorf("the writer's policy for clusters %q has no importNames, so they may import nothing; list the names in its --policy-file", rule.Match)
+	}
+	return rule.ImportNames.matcher(clusterID), nil
+}
+
+func unlisted(clusterID string) error {
+	return fmt.Errorf("the writer's policy lists no cluster that matches %q; add one to its --policy-file", clusterID)
 }
 
 // Rules is one version of a policy. The first rule that matches a cluster
@@ -67,10 +83,12 @@ func (r *Rules) ruleFor(clusterID string) *rule {
 	return nil
 }
 
-// rule limits the clusters that it matches. A field that is left out limits nothing.
+// rule limits the clusters that it matches. A field that is left out limits
+// nothing, except that without ImportNames nothing may be imported.
 type rule struct {
 	Match        pattern    `yaml:"match"`
 	ServiceNames patterns   `yaml:"serviceNames"`
+	ImportNames  patterns   `yaml:"importNames"`
 	NodeNames    patterns   `yaml:"nodeNames"`
 	MaxInstances count      `yaml:"maxInstances"`
 	Lease        leaseLimit `yaml:"lease"`

@@ -127,7 +127,7 @@ type trackedAddr struct {
 	trusted context.Context
 }
 
-// admittedStreams ends a Sync stream when the policy for its cluster changes. The
+// admittedStreams ends a Sync or Import stream when the policy for its cluster changes. The
 // writer checks the policy only at a Hello, and a stream can last for months.
 type admittedStreams struct {
 	policy *policy.File
@@ -143,7 +143,8 @@ type admittedStream struct {
 }
 
 func (a *admittedStreams) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if a.policy == nil || info.FullMethod != rollcallv1.SyncService_Sync_FullMethodName {
+	admitted := info.FullMethod == rollcallv1.SyncService_Sync_FullMethodName || info.FullMethod == rollcallv1.ImportService_Import_FullMethodName
+	if a.policy == nil || !admitted {
 		return handler(service, stream)
 	}
 	ctx, end := context.WithCancelCause(stream.Context())
@@ -167,10 +168,21 @@ func (a *admittedStreams) recheck() {
 // between the two may then end the stream needlessly, but is never missed.
 func (s *admittedStream) RecvMsg(message any) error {
 	err := s.ServerStream.RecvMsg(message)
-	if request, ok := message.(*rollcallv1.SyncRequest); ok && err == nil && request.GetHello() != nil && s.rules == nil {
-		s.clusterID, s.rules = request.GetHello().GetClusterId(), s.all.policy.Rules()
+	if clusterID := clusterOfHello(message); clusterID != "" && err == nil && s.rules == nil {
+		s.clusterID, s.rules = clusterID, s.all.policy.Rules()
 		s.all.open.Store(s, nil)
 		context.AfterFunc(s.Context(), func() { s.all.open.Delete(s) })
 	}
 	return err
+}
+
+// clusterOfHello returns the cluster that a message names if it is a hello, or else "".
+func clusterOfHello(message any) string {
+	switch request := message.(type) {
+	case *rollcallv1.SyncRequest:
+		return request.GetHello().GetClusterId()
+	case *rollcallv1.ImportRequest:
+		return request.GetHello().GetClusterId()
+	}
+	return ""
 }

@@ -787,7 +787,9 @@ type StreamStatus struct {
 	Rejections     []*Rejection `protobuf:"bytes,6,rep,name=rejections,proto3" json:"rejections,omitempty"`
 	RejectionCount uint32       `protobuf:"varint,7,opt,name=rejection_count,json=rejectionCount,proto3" json:"rejection_count,omitempty"`
 	// Why the writer cannot commit at present.
-	Trouble       string `protobuf:"bytes,8,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble string `protobuf:"bytes,8,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// From the watcher's last heartbeat. Unset if it imports nothing.
+	Imports       *ImportStatus `protobuf:"bytes,9,opt,name=imports,proto3" json:"imports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -876,6 +878,13 @@ func (x *StreamStatus) GetTrouble() string {
 		return x.Trouble
 	}
 	return ""
+}
+
+func (x *StreamStatus) GetImports() *ImportStatus {
+	if x != nil {
+		return x.Imports
+	}
+	return nil
 }
 
 // ListInstancesRequest selects instances. Filters combine; empty ones match all.
@@ -1467,7 +1476,10 @@ type PlanResponse struct {
 	Warnings []string     `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Summary  *PlanSummary `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
 	// As in a Welcome. They come with the summary.
-	Capabilities  []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	Capabilities []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// What the watcher would write in its cluster. `rollcall plan` adds these; a
+	// writer never sets them.
+	ImportChanges []*ImportChange `protobuf:"bytes,7,rep,name=import_changes,json=importChanges,proto3" json:"import_changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1544,6 +1556,94 @@ func (x *PlanResponse) GetCapabilities() []string {
 	return nil
 }
 
+func (x *PlanResponse) GetImportChanges() []*ImportChange {
+	if x != nil {
+		return x.ImportChanges
+	}
+	return nil
+}
+
+// ImportChange is one planned write to Kubernetes.
+type ImportChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Add, update or remove.
+	Kind ChangeKind `protobuf:"varint,1,opt,name=kind,proto3,enum=rollcall.v1.ChangeKind" json:"kind,omitempty"`
+	// "EndpointSlice" or "Service".
+	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	// "namespace/name".
+	Object     string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	ConsulName string `protobuf:"bytes,4,opt,name=consul_name,json=consulName,proto3" json:"consul_name,omitempty"`
+	// The endpoints that a slice would have.
+	Endpoints     uint32 `protobuf:"varint,5,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportChange) Reset() {
+	*x = ImportChange{}
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportChange) ProtoMessage() {}
+
+func (x *ImportChange) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportChange.ProtoReflect.Descriptor instead.
+func (*ImportChange) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ImportChange) GetKind() ChangeKind {
+	if x != nil {
+		return x.Kind
+	}
+	return ChangeKind_CHANGE_KIND_UNSPECIFIED
+}
+
+func (x *ImportChange) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *ImportChange) GetObject() string {
+	if x != nil {
+		return x.Object
+	}
+	return ""
+}
+
+func (x *ImportChange) GetConsulName() string {
+	if x != nil {
+		return x.ConsulName
+	}
+	return ""
+}
+
+func (x *ImportChange) GetEndpoints() uint32 {
+	if x != nil {
+		return x.Endpoints
+	}
+	return 0
+}
+
 // PlanSummary counts a plan's instances.
 type PlanSummary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1563,7 +1663,7 @@ type PlanSummary struct {
 
 func (x *PlanSummary) Reset() {
 	*x = PlanSummary{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1675,7 @@ func (x *PlanSummary) String() string {
 func (*PlanSummary) ProtoMessage() {}
 
 func (x *PlanSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1688,7 @@ func (x *PlanSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanSummary.ProtoReflect.Descriptor instead.
 func (*PlanSummary) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PlanSummary) GetKept() uint32 {
@@ -1644,7 +1744,7 @@ var File_rollcall_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x19rollcall/v1/inspect.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16rollcall/v1/sync.proto\"\"\n" +
+	"\x19rollcall/v1/inspect.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18rollcall/v1/import.proto\x1a\x16rollcall/v1/sync.proto\"\"\n" +
 	"\bRedirect\x12\x16\n" +
 	"\x06writer\x18\x01 \x01(\tR\x06writer\"4\n" +
 	"\x13ListClustersRequest\x12\x1d\n" +
@@ -1691,7 +1791,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1a\n" +
 	"\bservices\x18\x03 \x03(\tR\bservices\x12#\n" +
 	"\rservice_count\x18\x04 \x01(\rR\fserviceCount\x12%\n" +
-	"\x0einstance_count\x18\x05 \x01(\rR\rinstanceCount\"\x84\x03\n" +
+	"\x0einstance_count\x18\x05 \x01(\rR\rinstanceCount\"\xb9\x03\n" +
 	"\fStreamStatus\x12=\n" +
 	"\fconnected_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\vconnectedAt\x129\n" +
 	"\n" +
@@ -1703,7 +1803,8 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"rejections\x18\x06 \x03(\v2\x16.rollcall.v1.RejectionR\n" +
 	"rejections\x12'\n" +
 	"\x0frejection_count\x18\a \x01(\rR\x0erejectionCount\x12\x18\n" +
-	"\atrouble\x18\b \x01(\tR\atrouble\"\xd6\x01\n" +
+	"\atrouble\x18\b \x01(\tR\atrouble\x123\n" +
+	"\aimports\x18\t \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\"\xd6\x01\n" +
 	"\x14ListInstancesRequest\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -1753,7 +1854,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x0esnapshot_begin\x18\x02 \x01(\v2\x1a.rollcall.v1.SnapshotBeginH\x00R\rsnapshotBegin\x12C\n" +
 	"\x0esnapshot_chunk\x18\x03 \x01(\v2\x1a.rollcall.v1.SnapshotChunkH\x00R\rsnapshotChunk\x12=\n" +
 	"\fsnapshot_end\x18\x04 \x01(\v2\x18.rollcall.v1.SnapshotEndH\x00R\vsnapshotEndB\t\n" +
-	"\amessage\"\x9e\x02\n" +
+	"\amessage\"\xe0\x02\n" +
 	"\fPlanResponse\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.rollcall.v1.ChangeR\achanges\x126\n" +
 	"\n" +
@@ -1762,7 +1863,15 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\tleftovers\x18\x03 \x03(\v2\x15.rollcall.v1.InstanceR\tleftovers\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x122\n" +
 	"\asummary\x18\x05 \x01(\v2\x18.rollcall.v1.PlanSummaryR\asummary\x12\"\n" +
-	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\"\xb7\x01\n" +
+	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\x12@\n" +
+	"\x0eimport_changes\x18\a \x03(\v2\x19.rollcall.v1.ImportChangeR\rimportChanges\"\xae\x01\n" +
+	"\fImportChange\x12+\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x17.rollcall.v1.ChangeKindR\x04kind\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x12\x16\n" +
+	"\x06object\x18\x03 \x01(\tR\x06object\x12\x1f\n" +
+	"\vconsul_name\x18\x04 \x01(\tR\n" +
+	"consulName\x12\x1c\n" +
+	"\tendpoints\x18\x05 \x01(\rR\tendpoints\"\xb7\x01\n" +
 	"\vPlanSummary\x12\x12\n" +
 	"\x04kept\x18\x01 \x01(\rR\x04kept\x12\x18\n" +
 	"\aadopted\x18\x02 \x01(\rR\aadopted\x12\x18\n" +
@@ -1820,7 +1929,7 @@ func file_rollcall_v1_inspect_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_inspect_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_rollcall_v1_inspect_proto_goTypes = []any{
 	(LeaseState)(0),               // 0: rollcall.v1.LeaseState
 	(Health)(0),                   // 1: rollcall.v1.Health
@@ -1841,66 +1950,71 @@ var file_rollcall_v1_inspect_proto_goTypes = []any{
 	(*WatchChangesResponse)(nil),  // 16: rollcall.v1.WatchChangesResponse
 	(*PlanRequest)(nil),           // 17: rollcall.v1.PlanRequest
 	(*PlanResponse)(nil),          // 18: rollcall.v1.PlanResponse
-	(*PlanSummary)(nil),           // 19: rollcall.v1.PlanSummary
-	nil,                           // 20: rollcall.v1.Cluster.SettingsEntry
-	nil,                           // 21: rollcall.v1.Instance.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*LeasePolicy)(nil),           // 23: rollcall.v1.LeasePolicy
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*Rejection)(nil),             // 25: rollcall.v1.Rejection
-	(*Hello)(nil),                 // 26: rollcall.v1.Hello
-	(*SnapshotBegin)(nil),         // 27: rollcall.v1.SnapshotBegin
-	(*SnapshotChunk)(nil),         // 28: rollcall.v1.SnapshotChunk
-	(*SnapshotEnd)(nil),           // 29: rollcall.v1.SnapshotEnd
+	(*ImportChange)(nil),          // 19: rollcall.v1.ImportChange
+	(*PlanSummary)(nil),           // 20: rollcall.v1.PlanSummary
+	nil,                           // 21: rollcall.v1.Cluster.SettingsEntry
+	nil,                           // 22: rollcall.v1.Instance.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*LeasePolicy)(nil),           // 24: rollcall.v1.LeasePolicy
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*Rejection)(nil),             // 26: rollcall.v1.Rejection
+	(*ImportStatus)(nil),          // 27: rollcall.v1.ImportStatus
+	(*Hello)(nil),                 // 28: rollcall.v1.Hello
+	(*SnapshotBegin)(nil),         // 29: rollcall.v1.SnapshotBegin
+	(*SnapshotChunk)(nil),         // 30: rollcall.v1.SnapshotChunk
+	(*SnapshotEnd)(nil),           // 31: rollcall.v1.SnapshotEnd
 }
 var file_rollcall_v1_inspect_proto_depIdxs = []int32{
 	7,  // 0: rollcall.v1.ListClustersResponse.clusters:type_name -> rollcall.v1.Cluster
 	0,  // 1: rollcall.v1.Cluster.state:type_name -> rollcall.v1.LeaseState
-	22, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
-	23, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
-	22, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
-	22, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
+	23, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
+	24, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
+	23, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
+	23, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
 	9,  // 6: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
 	10, // 7: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
-	20, // 8: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
+	21, // 8: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
 	8,  // 9: rollcall.v1.Cluster.refused_clusters:type_name -> rollcall.v1.RefusedCluster
-	22, // 10: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
-	22, // 11: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
-	22, // 12: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
-	22, // 13: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
-	22, // 14: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
-	24, // 15: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
-	25, // 16: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
-	1,  // 17: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
-	13, // 18: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
-	1,  // 19: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
-	21, // 20: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
-	2,  // 21: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
-	3,  // 22: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
-	13, // 23: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
-	22, // 24: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
-	14, // 25: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
-	26, // 26: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
-	27, // 27: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
-	28, // 28: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
-	29, // 29: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
-	14, // 30: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
-	25, // 31: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
-	13, // 32: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
-	19, // 33: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
-	5,  // 34: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
-	11, // 35: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
-	15, // 36: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
-	17, // 37: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
-	6,  // 38: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
-	12, // 39: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
-	16, // 40: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
-	18, // 41: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
-	38, // [38:42] is the sub-list for method output_type
-	34, // [34:38] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	23, // 10: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
+	23, // 11: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	23, // 12: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
+	23, // 13: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
+	23, // 14: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
+	25, // 15: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
+	26, // 16: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
+	27, // 17: rollcall.v1.StreamStatus.imports:type_name -> rollcall.v1.ImportStatus
+	1,  // 18: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
+	13, // 19: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
+	1,  // 20: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
+	22, // 21: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
+	2,  // 22: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
+	3,  // 23: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
+	13, // 24: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
+	23, // 25: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
+	14, // 26: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
+	28, // 27: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
+	29, // 28: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
+	30, // 29: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
+	31, // 30: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
+	14, // 31: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
+	26, // 32: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
+	13, // 33: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
+	20, // 34: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
+	19, // 35: rollcall.v1.PlanResponse.import_changes:type_name -> rollcall.v1.ImportChange
+	2,  // 36: rollcall.v1.ImportChange.kind:type_name -> rollcall.v1.ChangeKind
+	5,  // 37: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
+	11, // 38: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
+	15, // 39: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
+	17, // 40: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
+	6,  // 41: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
+	12, // 42: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
+	16, // 43: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
+	18, // 44: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
+	41, // [41:45] is the sub-list for method output_type
+	37, // [37:41] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_inspect_proto_init() }
@@ -1908,6 +2022,7 @@ func file_rollcall_v1_inspect_proto_init() {
 	if File_rollcall_v1_inspect_proto != nil {
 		return
 	}
+	file_rollcall_v1_import_proto_init()
 	file_rollcall_v1_sync_proto_init()
 	file_rollcall_v1_inspect_proto_msgTypes[13].OneofWrappers = []any{
 		(*PlanRequest_Hello)(nil),
@@ -1921,7 +2036,7 @@ func file_rollcall_v1_inspect_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_inspect_proto_rawDesc), len(file_rollcall_v1_inspect_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1541,7 +1541,10 @@ type WatcherHeartbeat struct {
 	// Whether the watcher's view of its cluster is current. Only this and a Hello
 	// renew the lease. The checks of a cluster that was stale improve only with
 	// its next snapshot, for which the writer asks.
-	Renew         bool `protobuf:"varint,1,opt,name=renew,proto3" json:"renew,omitempty"`
+	Renew bool `protobuf:"varint,1,opt,name=renew,proto3" json:"renew,omitempty"`
+	// For inspection; unset if the watcher imports nothing. Needs the capability
+	// "import-status".
+	Imports       *ImportStatus `protobuf:"bytes,2,opt,name=imports,proto3" json:"imports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1581,6 +1584,13 @@ func (x *WatcherHeartbeat) GetRenew() bool {
 		return x.Renew
 	}
 	return false
+}
+
+func (x *WatcherHeartbeat) GetImports() *ImportStatus {
+	if x != nil {
+		return x.Imports
+	}
+	return nil
 }
 
 // Welcome says that this stream now has the cluster.
@@ -1874,7 +1884,7 @@ var File_rollcall_v1_sync_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\n" +
-	"\x16rollcall/v1/sync.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"-\n" +
+	"\x16rollcall/v1/sync.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18rollcall/v1/import.proto\"-\n" +
 	"\fProbeRequest\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\"Y\n" +
@@ -1974,9 +1984,10 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\bref_name\x18\t \x01(\tR\arefName\x12'\n" +
 	"\x0faddress_unknown\x18\n" +
 	" \x01(\bR\x0eaddressUnknown\x12\x1a\n" +
-	"\bfallback\x18\v \x01(\bR\bfallback\"(\n" +
+	"\bfallback\x18\v \x01(\bR\bfallback\"]\n" +
 	"\x10WatcherHeartbeat\x12\x14\n" +
-	"\x05renew\x18\x01 \x01(\bR\x05renew\"\xa7\x01\n" +
+	"\x05renew\x18\x01 \x01(\bR\x05renew\x123\n" +
+	"\aimports\x18\x02 \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\"\xa7\x01\n" +
 	"\aWelcome\x12\x16\n" +
 	"\x06writer\x18\x01 \x01(\tR\x06writer\x12\x1b\n" +
 	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x12#\n" +
@@ -2064,6 +2075,7 @@ var file_rollcall_v1_sync_proto_goTypes = []any{
 	nil,                           // 26: rollcall.v1.Definition.MetaEntry
 	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*ImportStatus)(nil),          // 29: rollcall.v1.ImportStatus
 }
 var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	7,  // 0: rollcall.v1.SyncRequest.hello:type_name -> rollcall.v1.Hello
@@ -2095,16 +2107,17 @@ var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	18, // 26: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
 	26, // 27: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
 	1,  // 28: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
-	2,  // 29: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
-	5,  // 30: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
-	3,  // 31: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
-	6,  // 32: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
-	4,  // 33: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
-	32, // [32:34] is the sub-list for method output_type
-	30, // [30:32] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	29, // 29: rollcall.v1.WatcherHeartbeat.imports:type_name -> rollcall.v1.ImportStatus
+	2,  // 30: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
+	5,  // 31: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
+	3,  // 32: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
+	6,  // 33: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
+	4,  // 34: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
+	33, // [33:35] is the sub-list for method output_type
+	31, // [31:33] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_sync_proto_init() }
@@ -2112,6 +2125,7 @@ func file_rollcall_v1_sync_proto_init() {
 	if File_rollcall_v1_sync_proto != nil {
 		return
 	}
+	file_rollcall_v1_import_proto_init()
 	file_rollcall_v1_sync_proto_msgTypes[2].OneofWrappers = []any{
 		(*SyncRequest_Hello)(nil),
 		(*SyncRequest_SnapshotBegin)(nil),

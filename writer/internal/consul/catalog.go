@@ -18,7 +18,10 @@ import (
 // agentCheck is on the node of every Consul agent.
 const agentCheck = "serfHealth"
 
-const filteredHeader = "X-Consul-Results-Filtered-By-ACLs"
+const (
+	filteredHeader = "X-Consul-Results-Filtered-By-ACLs"
+	indexHeader    = "X-Consul-Index"
+)
 
 type Node struct {
 	ID          string            `json:",omitempty"`
@@ -92,17 +95,19 @@ type Stamp struct{ services, checks string }
 
 // Probe returns the catalog's stamp. It asks two questions whose answers are
 // empty, and whose indexes cover whole tables.
-func (c *Client) Probe(ctx context.Context) (Stamp, error) {
-	const absent, index = "rollcall-probe", "X-Consul-Index"
-	services, err := c.get(ctx, c.lookups, "/v1/catalog/services", url.Values{"node-meta": {absent + ":" + absent}})
+func (c *Client) Probe(ctx context.Context) (Stamp, error) { return c.probe(ctx, c.lookups) }
+
+func (c *Client) probe(ctx context.Context, l lane) (Stamp, error) {
+	const absent = "rollcall-probe"
+	services, err := c.get(ctx, l, "/v1/catalog/services", url.Values{"node-meta": {absent + ":" + absent}})
 	if err != nil {
 		return Stamp{}, err
 	}
-	checks, err := c.get(ctx, c.lookups, "/v1/health/node/"+absent, nil)
+	checks, err := c.get(ctx, l, "/v1/health/node/"+absent, nil)
 	if err != nil {
 		return Stamp{}, err
 	}
-	return Stamp{services.Header.Get(index), checks.Header.Get(index)}, nil
+	return Stamp{services.Header.Get(indexHeader), checks.Header.Get(indexHeader)}, nil
 }
 
 // ServiceTags returns every service's name with the tags of all its instances.

@@ -31,8 +31,9 @@ type Client struct {
 	conn *connect.Connection
 
 	// Each kind of request queues in a lane of its own, so that long reads delay
-	// no write. The widths add up to 30.
+	// no write. The widths add up to 30, and to 6 more for imports.
 	writes, nodeReads, lookups, watches, sessions lane
+	importReads, importWatch, importProbe         lane
 
 	maxOps, maxBytes         atomic.Int64
 	pausedUntil, lastLimited atomic.Pointer[time.Time]
@@ -53,6 +54,10 @@ func New(conn *connect.Connection, onLimit func(error)) *Client {
 	c.lookups = lane{semaphore.NewWeighted(7), requestTimeout, limited}
 	c.watches = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, limited}
 	c.sessions = lane{semaphore.NewWeighted(2), MinSessionTTL / 2, limited}
+	// A limit that only imports meet is no reason to hold back writes.
+	c.importReads = lane{semaphore.NewWeighted(4), requestTimeout, onLimit}
+	c.importWatch = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, onLimit}
+	c.importProbe = lane{semaphore.NewWeighted(1), requestTimeout, onLimit}
 	c.lastLimited.Store(new(time.Time))
 	c.PauseWrites(0)
 	c.sessionTTL.Store(int64(MinSessionTTL))

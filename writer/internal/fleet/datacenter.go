@@ -12,9 +12,15 @@ import (
 // Datacenter returns the writer's Consul datacenter, or "" if it is not known.
 func (f *Fleet) Datacenter() string { return f.Env.Consul.Datacenter() }
 
-// checkDatacenter refuses a hello that is meant for another datacenter. Taking it
+// Greeting is the first message of a stream, in either direction.
+type Greeting interface {
+	GetClusterId() string
+	GetDatacenter() string
+}
+
+// CheckDatacenter refuses a hello that is meant for another datacenter. Taking it
 // would move the cluster here, and leave it to expire where it is used.
-func (f *Fleet) checkDatacenter(hello *rollcallv1.Hello) error {
+func (f *Fleet) CheckDatacenter(hello Greeting) error {
 	wanted, own := strings.TrimSpace(hello.GetDatacenter()), f.Datacenter()
 	if wanted == "" || own == "" || strings.EqualFold(wanted, own) {
 		return nil

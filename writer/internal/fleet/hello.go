@@ -32,7 +32,7 @@ func (f *Fleet) takeForStream(ctx context.Context, hello *rollcallv1.Hello, hold
 	if err := f.session.await(ctx); err != nil {
 		return nil, err
 	}
-	if err := f.checkDatacenter(hello); err != nil {
+	if err := f.CheckDatacenter(hello); err != nil {
 		return nil, err
 	}
 	node := cluster.LayoutOf(hello).First
@@ -55,7 +55,7 @@ func (f *Fleet) takeForStream(ctx context.Context, hello *rollcallv1.Hello, hold
 
 // PreviewSnapshot returns what a stream with this hello and snapshot would do.
 func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, snapshot desired.Update) (*cluster.Preview, error) {
-	if err := f.checkDatacenter(hello); err != nil {
+	if err := f.CheckDatacenter(hello); err != nil {
 		return nil, err
 	}
 	entry, err := f.Read(ctx, hello.GetClusterId())

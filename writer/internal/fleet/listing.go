@@ -20,13 +20,14 @@ const listingPause = 100 * time.Millisecond
 // listing is all clusters' records, ordered by ID.
 type listing struct {
 	entries []record.Entry
-	// stale holds the IDs of the stale clusters, by UID.
-	stale map[string][]string
+	// ids holds the IDs of all clusters by UID, and stale those of the stale ones.
+	ids, stale map[string][]string
 }
 
 func listingOf(entries []record.Entry) *listing {
-	l := &listing{entries: entries, stale: map[string][]string{}}
+	l := &listing{entries: entries, ids: map[string][]string{}, stale: map[string][]string{}}
 	for _, entry := range entries {
+		l.ids[entry.UID] = append(l.ids[entry.UID], entry.Cluster)
 		if entry.Err == nil && entry.Stale() {
 			l.stale[entry.UID] = append(l.stale[entry.UID], entry.Cluster)
 		}
@@ -42,6 +43,21 @@ func (f *Fleet) Read(ctx context.Context, clusterID string) (record.Entry, error
 // Listing returns the latest listing of all clusters. It may be out of date, which
 // is harmless: whatever is decided from it is guarded by the record's index.
 func (f *Fleet) Listing() []record.Entry { return f.listing.Load().entries }
+
+// IDsOf returns a cluster's ID and any others that have a record with its UID, in
+// order. It returns nil until the records have been listed.
+func (f *Fleet) IDsOf(clusterID, uid string) []string {
+	byUID := f.listing.Load().ids
+	if byUID == nil {
+		return nil
+	}
+	ids := []string{clusterID}
+	if uid != "" {
+		ids = append(ids, byUID[uid]...)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
 
 // listed is Read from the latest listing.
 func (f *Fleet) listed(clusterID string) record.Entry {

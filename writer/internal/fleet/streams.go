@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -27,6 +28,8 @@ type Stream struct {
 	// Context ends with the stream, and End ends it.
 	Context context.Context
 	End     context.CancelCauseFunc
+	// Imports is what the watcher last said of its imports.
+	Imports atomic.Pointer[rollcallv1.ImportStatus]
 
 	holder string
 	// takenAt is the Raft index of the hello, which orders the streams of one cluster.

@@ -130,6 +130,7 @@ func describeStream(s *fleet.Stream, status cluster.Status) *rollcallv1.StreamSt
 		AckedSequence: status.Acked,
 		Lag:           durationpb.New(lag(s, status)),
 		Trouble:       cmp.Or(status.Trouble, status.Stuck),
+		Imports:       s.Imports.Load(),
 	}
 	described.ReceivedSequence, _ = s.Inbox.Received()
 	described.Rejections, described.RejectionCount = head(s.Report.Rejections())

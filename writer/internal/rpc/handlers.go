@@ -33,8 +33,11 @@ import (
 // generous because the message may be typed by hand.
 const messageTimeout = time.Minute
 
-// Handlers serves SyncService, InspectService and AdminService.
+// Handlers serves SyncService, ImportService, InspectService and AdminService.
 type Handlers struct {
+	// Imports is nil if the writer serves none. Set it before Register.
+	Imports *Imports
+
 	fleet   *fleet.Fleet
 	changes *inspect.Changes
 	calls   *calls
@@ -48,6 +51,7 @@ func New(f *fleet.Fleet, changes *inspect.Changes, maxStreams int, limits func(*
 
 func (h *Handlers) Register(server grpc.ServiceRegistrar) {
 	rollcallv1.RegisterSyncServiceServer(server, syncService{Handlers: h})
+	rollcallv1.RegisterImportServiceServer(server, importService{Handlers: h})
 	rollcallv1.RegisterInspectServiceServer(server, inspectService{Handlers: h})
 	rollcallv1.RegisterAdminServiceServer(server, adminService{Handlers: h})
 }
@@ -72,11 +76,11 @@ func (h *Handlers) admit(ctx context.Context, action trust.Action, receive recei
 	return hello, limits, nil
 }
 
-type receiver func() (*rollcallv1.SyncRequest, error)
+type receiver = func() (*rollcallv1.SyncRequest, error)
 
 // receiveInTime leaves a goroutine behind until the call's handler has returned.
-func receiveInTime(ctx context.Context, receive receiver) (*rollcallv1.SyncRequest, error) {
-	var message *rollcallv1.SyncRequest
+func receiveInTime[Message any](ctx context.Context, receive func() (*Message, error)) (*Message, error) {
+	var message *Message
 	done := make(chan error, 1)
 	go func() {
 		done <- contain.Run(func() (err error) {

@@ -28,7 +28,7 @@ type syncService struct {
 }
 
 // capabilities are what this writer understands beyond the first release's protocol.
-var capabilities = []string{rules.UnknownAddresses}
+var capabilities = []string{rules.UnknownAddresses, rules.ImportStatus}
 
 // Sync runs three goroutines, none of which waits for another: one receives into
 // the inbox, one owns the cluster and writes to Consul, and this one sends.
@@ -70,17 +70,22 @@ func receive(s *fleet.Stream, call rollcallv1.SyncService_SyncServer, ttl time.D
 			return err
 		}
 		silence.Reset(ttl)
-		if heartbeat := request.GetHeartbeat(); heartbeat == nil {
-			if err := s.Inbox.Receive(request); err != nil {
-				return err
-			}
-		} else if heartbeat.GetRenew() {
-			s.Events.Renew()
-		} else {
-			s.Events.Doubt()
+		if heartbeat := request.GetHeartbeat(); heartbeat != nil {
+			takeHeartbeat(s, heartbeat)
+		} else if err := s.Inbox.Receive(request); err != nil {
+			return err
 		}
 	}
 	return context.Cause(s.Context)
+}
+
+func takeHeartbeat(s *fleet.Stream, heartbeat *rollcallv1.WatcherHeartbeat) {
+	s.Imports.Store(rules.BoundImportStatus(heartbeat.GetImports()))
+	if heartbeat.GetRenew() {
+		s.Events.Renew()
+	} else {
+		s.Events.Doubt()
+	}
 }
 
 // finish waits until all that has been received is acked.

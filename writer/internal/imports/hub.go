@@ -1,0 +1,108 @@
+// Package imports reads Consul for the clusters that import from it. A name is read
+// once, however many clusters subscribe to it.
+//
+// Consul cannot say which service has changed, and a blocking read for each name
+// would pass its limit of connections. So the hub asks every second whether anything
+// has changed, and if so sweeps through all names at a bounded pace. That alone keeps
+// every name right. One blocking read of the critical checks makes changes of health,
+// which cannot wait, arrive at once.
+package imports
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
+)
+
+// maxBlindness is how long the hub may fail to probe Consul before its subscribers
+// should try another writer.
+const maxBlindness = 10 * time.Second
+
+// Hub has the topics that anyone subscribes to. It reads nothing while there are none.
+type Hub struct {
+	consul  *consul.Client
+	log     *slog.Logger
+	metrics hubMetrics
+
+	mu          sync.Mutex
+	topics      map[string]*topic
+	subscribers map[*Subscriber]struct{}
+	// watch is nil while there is no topic.
+	watch  *watch
+	logged logonce.Causes
+}
+
+// NewHub registers the metrics of imports, unless registerer is nil.
+func NewHub(client *consul.Client, log *slog.Logger, registerer prometheus.Registerer) *Hub {
+	return &Hub{
+		consul: client, log: log, metrics: newMetrics(registerer),
+		topics: map[string]*topic{}, subscribers: map[*Subscriber]struct{}{},
+	}
+}
+
+// Err returns why the hub cannot vouch for what it has told its subscribers, or nil.
+func (h *Hub) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if w := h.watch; w != nil && time.Since(w.probedAt) > maxBlindness {
+		return fmt.Errorf("the writer has not been able to read Consul for %v: %w", maxBlindness, w.err)
+	}
+	return nil
+}
+
+// join adds a subscriber to a topic, and starts to read it if it is new. The caller
+// holds the lock.
+func (h *Hub) join(s *Subscriber, name string) *topic {
+	if h.watch == nil {
+		h.watch = h.startWatch()
+	}
+	t := h.topics[name]
+	if t == nil {
+		t = h.startTopic(name)
+		h.topics[name] = t
+		h.metrics.topics.Inc()
+	}
+	t.subscribers[s] = struct{}{}
+	return t
+}
+
+// leave undoes join. The caller holds the lock.
+func (h *Hub) leave(s *Subscriber, t *topic) {
+	delete(t.subscribers, s)
+	if len(t.subscribers) > 0 {
+		return
+	}
+	t.stop()
+	delete(h.topics, t.name)
+	h.metrics.topics.Dec()
+	if len(h.topics) == 0 {
+		h.watch.stop()
+		h.watch = nil
+		h.logged.Reset()
+	}
+}
+
+// start runs work until it is stopped. After a panic it runs it again, so that a
+// bug stops neither the writer nor, silently, the reading.
+func (h *Hub) start(work ...func(context.Context)) (stop context.CancelFunc) {
+	ctx, stop := context.WithCancel(context.Background())
+	for _, run := range work {
+		go func() {
+			for ok := true; ok; ok = backoff.Sleep(ctx, maxBlindness) {
+				if err := contain.Run(func() error { run(ctx); return nil }); err != nil {
+					h.log.Error("recovered from a bug; please report it", "error", err)
+				}
+			}
+		}()
+	}
+	return stop
+}

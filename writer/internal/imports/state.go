@@ -1,0 +1,107 @@
+package imports
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+const (
+	noDoubt    = rollcallv1.DoubtReason_DOUBT_REASON_UNSPECIFIED
+	refused    = rollcallv1.DoubtReason_DOUBT_REASON_REFUSED
+	filtered   = rollcallv1.DoubtReason_DOUBT_REASON_FILTERED
+	unreadable = rollcallv1.DoubtReason_DOUBT_REASON_UNREADABLE
+)
+
+// state is what one read found. It is shared by all subscribers, and never modified.
+type state struct {
+	// instances, of a name, are ordered by key.
+	instances []*rollcallv1.ImportedInstance
+	// tags, of the list of names, has the tags of each name in lower case.
+	tags  map[string][]string
+	doubt *rollcallv1.Doubt
+}
+
+func stateOfMembers(members []consul.Member) *state {
+	s := &state{instances: make([]*rollcallv1.ImportedInstance, len(members))}
+	for i, member := range members {
+		s.instances[i] = instanceOf(member)
+	}
+	slices.SortFunc(s.instances, compareKeys)
+	return s
+}
+
+func instanceOf(member consul.Member) *rollcallv1.ImportedInstance {
+	instance := &rollcallv1.ImportedInstance{
+		Key:       &rollcallv1.InstanceKey{Node: member.Node.Name, Id: member.Service.ID},
+		Address:   cmp.Or(member.Service.Address, member.Node.Address),
+		Ready:     !slices.ContainsFunc(member.Checks, func(check struct{ Status string }) bool { return check.Status == "critical" }),
+		Tags:      member.Service.Tags,
+		ClusterId: member.Service.Meta[catalog.MetaCluster],
+	}
+	if port := member.Service.DefaultPort(); port > 0 && port <= math.MaxUint16 {
+		instance.Port = uint32(port)
+	}
+	return instance
+}
+
+// stateOfNames merges names that differ only in case, as Consul's lookups do.
+func stateOfNames(tags map[string][]string) *state {
+	s := &state{tags: make(map[string][]string, len(tags))}
+	for name, its := range tags {
+		name = strings.ToLower(name)
+		s.tags[name] = append(s.tags[name], its...)
+		slices.Sort(s.tags[name])
+	}
+	return s
+}
+
+func compareKeys(a, b *rollcallv1.ImportedInstance) int {
+	return cmp.Or(strings.Compare(a.GetKey().GetNode(), b.GetKey().GetNode()), strings.Compare(a.GetKey().GetId(), b.GetKey().GetId()))
+}
+
+func sameInstance(a, b *rollcallv1.ImportedInstance) bool {
+	return compareKeys(a, b) == 0 && a.GetAddress() == b.GetAddress() && a.GetPort() == b.GetPort() &&
+		a.GetReady() == b.GetReady() && a.GetClusterId() == b.GetClusterId() && slices.Equal(a.GetTags(), b.GetTags())
+}
+
+func sameDoubt(a, b *rollcallv1.Doubt) bool {
+	return a.GetReason() == b.GetReason() && a.GetMessage() == b.GetMessage()
+}
+
+func (s *state) equal(other *state) bool {
+	return sameDoubt(s.doubt, other.doubt) && slices.EqualFunc(s.instances, other.instances, sameInstance) &&
+		maps.EqualFunc(s.tags, other.tags, slices.Equal)
+}
+
+// covers reports whether nothing of an earlier state is missing.
+func (s *state) covers(earlier *state) bool {
+	for name := range earlier.tags {
+		if _, found := s.tags[name]; !found {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(earlier.instances, func(instance *rollcallv1.ImportedInstance) bool {
+		_, found := slices.BinarySearchFunc(s.instances, instance, compareKeys)
+		return !found
+	})
+}
+
+// withDoubt returns a copy that has a doubt. The state may be nil.
+func (s *state) withDoubt(reason rollcallv1.DoubtReason, message string) *state {
+	doubted := *cmp.Or(s, &state{})
+	doubted.doubt = &rollcallv1.Doubt{Reason: reason, Message: message}
+	return &doubted
+}
+
+func (s *state) hasInstanceOn(nodes map[string]bool) bool {
+	return slices.ContainsFunc(s.instances, func(instance *rollcallv1.ImportedInstance) bool {
+		return nodes[strings.ToLower(instance.GetKey().GetNode())]
+	})
+}

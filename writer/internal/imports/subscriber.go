@@ -1,0 +1,158 @@
+package imports
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// ErrTooManyNames refuses a subscription.
+var ErrTooManyNames = fmt.Errorf("a cluster may import at most %d Consul names", rules.MaxImportNames)
+
+// Subscriber is one stream's share of the hub. It keeps no queue: only which topics
+// have news, and what it last gave out of each. So a stream that nobody reads costs
+// one old state for each name, and delays no other.
+type Subscriber struct {
+	hub  *Hub
+	view View
+	wake chan struct{}
+
+	// The hub's lock guards the rest. subscriptions is nil after Close.
+	subscriptions map[string]*subscription
+	dirty         map[string]struct{}
+}
+
+type subscription struct {
+	// topic is nil if the name is refused, and refusal then says why.
+	topic   *topic
+	refusal *state
+	since   time.Time
+	sent    *state // nil until the first update
+}
+
+// Subscribe returns a subscriber, which must be closed.
+func (h *Hub) Subscribe(view View) *Subscriber {
+	s := &Subscriber{hub: h, view: view, wake: make(chan struct{}, 1), subscriptions: map[string]*subscription{}, dirty: map[string]struct{}{}}
+	h.metrics.streams.Inc()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.subscribers[s] = struct{}{}
+	if view.Names != nil {
+		s.subscriptions[listOfNames] = &subscription{topic: h.join(s, listOfNames), since: time.Now()}
+		s.mark(listOfNames)
+	}
+	return s
+}
+
+// Close ends all subscriptions. Later changes to them are ignored.
+func (s *Subscriber) Close() {
+	s.hub.metrics.streams.Dec()
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	for name := range s.subscriptions {
+		s.remove(name)
+	}
+	s.subscriptions = nil
+	delete(s.hub.subscribers, s)
+}
+
+// Change removes and adds subscriptions. The names must be clean, and not empty.
+func (s *Subscriber) Change(remove, add []string) error {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if s.subscriptions == nil {
+		return nil
+	}
+	for _, name := range remove {
+		s.remove(name)
+	}
+	for _, name := range add {
+		if s.subscriptions[name] == nil && s.countNames() >= rules.MaxImportNames {
+			return ErrTooManyNames
+		}
+		s.add(name)
+	}
+	return nil
+}
+
+func (s *Subscriber) countNames() int {
+	if s.view.Names != nil {
+		return len(s.subscriptions) - 1
+	}
+	return len(s.subscriptions)
+}
+
+func (s *Subscriber) add(name string) {
+	if err := s.view.check(name); err != nil {
+		s.subscriptions[name] = &subscription{refusal: new(state).withDoubt(refused, err.Error())}
+	} else {
+		s.subscriptions[name] = &subscription{topic: s.hub.join(s, name), since: time.Now()}
+	}
+	s.mark(name)
+}
+
+func (s *Subscriber) remove(name string) {
+	if sub := s.subscriptions[name]; sub != nil && sub.topic != nil {
+		s.hub.leave(s, sub.topic)
+	}
+	delete(s.subscriptions, name)
+	delete(s.dirty, name)
+}
+
+func (s *Subscriber) mark(name string) {
+	s.dirty[name] = struct{}{}
+	signal(s.wake)
+}
+
+// awaits reports whether the subscriber has had no update of a topic yet.
+func (s *Subscriber) awaits(t *topic) bool { return s.subscriptions[t.name].sent == nil }
+
+// Wake has a value when Updates may have something.
+func (s *Subscriber) Wake() <-chan struct{} { return s.wake }
+
+// step takes a subscriber from one state of a topic to another.
+type step struct {
+	name     string
+	from, to *state
+}
+
+// Updates passes what is new since the last call to send, and stops at its first error.
+// The subscriber is of no use after that.
+func (s *Subscriber) Updates(send func(*rollcallv1.ImportResponse) error) error {
+	for _, step := range s.takeSteps() {
+		for _, response := range s.view.responses(step) {
+			if err := send(response); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// takeSteps leaves a name dirty while the hub cannot vouch for its first state. The
+// cluster may know better from another writer, and must not be taken back in time.
+func (s *Subscriber) takeSteps() (steps []step) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.dirty)) {
+		sub := s.subscriptions[name]
+		next := sub.refusal
+		if sub.topic != nil {
+			next = sub.topic.state
+		}
+		if sub.topic != nil && sub.sent == nil && !s.hub.watch.vouchesFor(sub.topic, sub.since) {
+			continue
+		}
+		if next.doubt.GetReason() == unreadable { // Its contents may be older than the subscription.
+			next = sub.sent.withDoubt(unreadable, next.doubt.GetMessage())
+		}
+		steps = append(steps, step{name, sub.sent, next})
+		sub.sent = next
+		delete(s.dirty, name)
+	}
+	return steps
+}
