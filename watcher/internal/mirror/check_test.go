@@ -102,7 +102,9 @@ func TestARequestedCheckFindsALostEvent(t *testing.T) {
 func TestAWatchCacheThatHidesARestoreIsNotCurrent(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		r := run(t)
-		r.storeVersion.Store(1)
+		backup := r.followers[0].position()
+		r.setPods("other", 2)
+		r.storeVersion.Store(int64(backup))
 		time.Sleep(probeInterval)
 		for range 60 {
 			if err := r.Err(); !errors.Is(err, errWrongView) || r.Relisting() {
