@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -142,6 +143,20 @@ func TestOnlyAListThatGoesWellKeepsTheLease(t *testing.T) {
 		if r.Err() == nil || r.Relisting() {
 			t.Errorf("without an API server the mirror says %v, and relisting is %v", r.Err(), r.Relisting())
 		}
+	})
+}
+
+func TestAFirstWatchThatGetsNoAnswerIsNamed(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := run(t)
+		r.holdWatches.Store(true)
+		r.api.Slices.Expire()
+		time.Sleep(10 * time.Minute)
+		if err := r.Err(); err == nil || !strings.Contains(err.Error(), "cannot watch") || !strings.Contains(err.Error(), "proxy") {
+			t.Errorf("the mirror says: %v", err)
+		}
+		r.holdWatches.Store(false)
+		r.after(requestTimeout+relistBackoff.Last, 1)
 	})
 }
 

@@ -38,6 +38,8 @@ type running struct {
 
 	// loseEvents drops events, and down fails all requests.
 	loseEvents, down atomic.Bool
+	// holdWatches leaves new watches without an answer.
+	holdWatches atomic.Bool
 	// listDelay and eventDelay are durations that each page or event takes.
 	listDelay, eventDelay atomic.Int64
 	// storeVersion, unless 0, is as far as etcd has come. Lists that name no version
@@ -80,6 +82,9 @@ func (r *running) checked(agreed bool) {
 func (r *running) path(ctx context.Context, verb, _ string) error {
 	if r.down.Load() {
 		return errors.New("connection refused")
+	}
+	if verb == "watch" && r.holdWatches.Load() {
+		<-ctx.Done()
 	}
 	if verb == "event" {
 		backoff.Sleep(ctx, time.Duration(r.eventDelay.Load()))

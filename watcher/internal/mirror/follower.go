@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -69,7 +68,7 @@ func (f *follower) advance(to version) {
 func (f *follower) run(ctx context.Context, onFollowing func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	f.onOpen = sync.OnceFunc(onFollowing)
+	f.onOpen = onFollowing
 	if err := f.start(ctx); err != nil {
 		return err
 	}
@@ -112,14 +111,31 @@ func (f *follower) start(ctx context.Context) error {
 		return nil
 	}
 	f.reopen(ctx)
+	if err := f.awaitAnswer(ctx); err != nil {
+		return err
+	}
+	f.onOpen()
 	return nil
+}
+
+// awaitAnswer waits for the answer to the first watch. The mirror is not current
+// without one, so that silence needs a cause in the log.
+func (f *follower) awaitAnswer(ctx context.Context) error {
+	select {
+	case <-f.watching.answered:
+		return f.watching.err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(requestTimeout):
+		return fmt.Errorf("cannot watch %s: no answer in %v; look for a proxy that buffers responses", f.name, requestTimeout)
+	}
 }
 
 func (f *follower) reopen(ctx context.Context) {
 	if f.watching != nil {
 		f.watching.stop()
 	}
-	f.watching = f.startWatch(ctx, f.position(), f.onOpen)
+	f.watching = f.startWatch(ctx, f.position())
 }
 
 // deadline returns when the next check is due, or the present one runs out of time.

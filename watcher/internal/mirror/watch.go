@@ -21,27 +21,29 @@ type openWatch struct {
 	// after a clean end.
 	events chan watch.Event
 	err    error
-	stop   context.CancelFunc
-	began  time.Time
+	// answered is closed when the watch is accepted, or err says why it is not.
+	answered chan struct{}
+	stop     context.CancelFunc
+	began    time.Time
 }
 
 // startWatch returns at once, so that a request that gets no answer is only
-// silence. It calls onOpen when the API server has accepted the watch.
-func (r resource) startWatch(ctx context.Context, from version, onOpen func()) *openWatch {
+// silence.
+func (r resource) startWatch(ctx context.Context, from version) *openWatch {
 	ctx, stop := context.WithCancel(ctx)
-	w := &openWatch{events: make(chan watch.Event), stop: stop, began: time.Now()}
+	w := &openWatch{events: make(chan watch.Event), answered: make(chan struct{}), stop: stop, began: time.Now()}
 	go func() {
 		defer close(w.events)
 		// The server's timeout only clears up after a watcher that has vanished.
 		source, err := r.watch(ctx, metav1.ListOptions{
 			ResourceVersion: from.String(), AllowWatchBookmarks: true, TimeoutSeconds: new(int64(2 * watchLifetime / time.Second)),
 		})
+		w.err = apierror.Explain("watch", r.name, err)
+		close(w.answered)
 		if err != nil {
-			w.err = apierror.Explain("watch", r.name, err)
 			return
 		}
 		defer source.Stop()
-		onOpen()
 		w.forward(ctx, source.ResultChan())
 	}()
 	return w
