@@ -2,12 +2,15 @@ package election
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/rollcall/rollcall/internal/backoff"
 )
+
+var errReplaced = errors.New("the Lease has another holder")
 
 // ballot is the Lease as the elector of one campaign sees it.
 type ballot struct {
@@ -29,7 +32,8 @@ func (b *ballot) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, [
 		return record, raw, err
 	case b.won.Load():
 		b.end() // The elector would lead on until its deadline for renewing.
-		return record, raw, nil
+		// An elector that is releasing the Lease would clear it whoever holds it.
+		return nil, nil, errReplaced
 	case !b.offer.seen.Load() || !b.path.Current() || !b.path.Reaches(ctx):
 		return record, raw, nil
 	}

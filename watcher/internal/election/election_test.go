@@ -29,7 +29,9 @@ type race struct {
 
 type runner struct {
 	cutOff, behind, leading atomic.Bool
-	stop                    context.CancelFunc
+	// apiDelay is the duration that each request for the Lease takes.
+	apiDelay atomic.Int64
+	stop     context.CancelFunc
 }
 
 // enter starts a candidate, and gives it time to win or to stand by.
@@ -50,7 +52,12 @@ func (r *race) enter(name string) *runner {
 		<-term.Done()
 		w.leading.Store(false)
 	}
-	client := r.server.Client(func(ctx context.Context, _, _ string) error { return ctx.Err() })
+	client := r.server.Client(func(ctx context.Context, _, _ string) error {
+		for start := time.Now(); ctx.Err() == nil && time.Since(start) < time.Duration(w.apiDelay.Load()); {
+			time.Sleep(100 * time.Millisecond)
+		}
+		return ctx.Err()
+	})
 	candidate := New(client, "default", "rollcall", name, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -127,6 +134,22 @@ func TestAStandbyWhoseViewIsNotCurrentTakesNoOffer(t *testing.T) {
 		r.expectTerms(time.Hour, "a")
 		b.behind.Store(false)
 		r.expectTerms(6*time.Second, "a", "b")
+	})
+}
+
+func TestALeaderThatWasReplacedDoesNotReleaseItsSuccessorsLease(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := &race{t: t}
+		a, b := r.enter("a"), r.enter("b")
+		a.apiDelay.Store(int64(time.Hour))
+		for !b.leading.Load() {
+			time.Sleep(10 * time.Millisecond)
+		}
+		if !a.leading.Load() {
+			t.Fatal("a has stopped trying to release the Lease")
+		}
+		a.apiDelay.Store(0)
+		r.expectTerms(time.Minute, "a", "b")
 	})
 }
 
