@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
@@ -30,6 +32,8 @@ type description struct {
 	// delayUntil is when removals stop being delayed. It is zero unless the
 	// Service's translation is incomplete.
 	delayUntil time.Time
+	// outdated is set if a snapshot has begun since. An outage may lie in between.
+	outdated bool
 }
 
 func newSource(reporter *notice.Reporter) *source {
@@ -42,10 +46,13 @@ func (s *source) check(ctx context.Context) bool { return s.mirror.Check(ctx) }
 
 func (s *source) relisting() bool { return s.mirror.Relisting() }
 
-// Services also forgets the Services that were deleted while no stream was open.
+// Services begins a snapshot. It also forgets the Services that were deleted while
+// no stream was open.
 func (s *source) Services() []string {
 	services := s.mirror.Services()
-	for key := range s.last {
+	for key, last := range s.last {
+		last.outdated = true
+		s.last[key] = last
 		if _, found := slices.BinarySearch(services, key); !found {
 			s.forget(key)
 		}
@@ -92,9 +99,22 @@ func (s *source) delayRemovals(key string, result translate.Result) description 
 		time.AfterFunc(maxWatchLag, func() { s.changed(key) })
 	}
 	if time.Now().Before(last.delayUntil) {
-		result.Update.Endpoints = withRemoved(result.Update.GetEndpoints(), last.update.GetEndpoints())
+		result.Update.Endpoints = withRemoved(result.Update.GetEndpoints(), last.endpointsToKeep())
 	}
 	return description{update: result.Update, delayUntil: last.delayUntil}
+}
+
+// endpointsToKeep gives outdated endpoints as unready. One that died during an
+// outage would otherwise turn from critical to passing before it is removed.
+func (d description) endpointsToKeep() []*rollcallv1.Endpoint {
+	if !d.outdated {
+		return d.update.GetEndpoints()
+	}
+	endpoints := proto.CloneOf(d.update).GetEndpoints()
+	for _, e := range endpoints {
+		e.Ready = false
+	}
+	return endpoints
 }
 
 func withRemoved(endpoints, before []*rollcallv1.Endpoint) []*rollcallv1.Endpoint {

@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,8 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/bubble"
+	simkube "github.com/rollcall/rollcall/internal/testbed/sim/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
@@ -51,6 +54,39 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 
 		s.forgetAll()
 		step(true, []string{"e"}, "e") // A new term knows nothing of the last.
+	})
+}
+
+func TestAnEndpointThatDiedInAnOutageIsNotSentAsReady(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		api := simkube.New("uid")
+		service := kube.Service("web", kube.NodePort)
+		slice := kube.Slice("web", kube.OnNode("a", kube.Ready("10.0.0.1")))
+		service.Namespace, slice.Namespace = "shop", "shop"
+		api.Services.Put(service)
+		api.Slices.Put(slice)
+		api.Nodes.Put(kube.Node("a", "10.1.0.1", "192.0.2.1"))
+		w, err := New(Config{Kubernetes: api.Client(func(context.Context, string, string) error { return nil }), Options: DefaultOptions()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		readyInSnapshot := func() bool {
+			t.Helper()
+			if err := w.mirror.Load(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			return slices.ContainsFunc(w.source.Describe(w.source.Services()[0]).GetEndpoints(), (*rollcallv1.Endpoint).GetReady)
+		}
+		if !readyInSnapshot() || !readyInSnapshot() {
+			t.Fatal("the live node is not ready")
+		}
+
+		// The slice still names the Node, which makes the translation incomplete.
+		time.Sleep(time.Hour)
+		api.Nodes.Delete("/a")
+		if readyInSnapshot() {
+			t.Error("the deleted node is ready")
+		}
 	})
 }
 
