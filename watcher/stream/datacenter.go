@@ -88,7 +88,10 @@ func (c *Client) Survey(ctx context.Context, hello *rollcallv1.Hello) {
 	reported := map[string]string{}
 	for rounds := 1; ctx.Err() == nil; rounds++ {
 		answers := maps.Collect(c.probeAll(ctx, hello, nil))
-		home := c.datacenters.settle(soleRecordIn(answers))
+		if len(answers) == len(c.config.Writers) || anyLive(answers) {
+			c.datacenters.settle(soleRecordIn(answers))
+		}
+		home := c.datacenters.current()
 		for address, answer := range answers {
 			if name := answer.GetDatacenter(); home != "" && name != "" && name != home && reported[address] != name {
 				reported[address] = name
@@ -101,6 +104,12 @@ func (c *Client) Survey(ctx context.Context, hello *rollcallv1.Hello) {
 		}
 		backoff.Sleep(ctx, pause)
 	}
+}
+
+// anyLive reports whether the answers are enough without those of the other writers.
+// A stale record is not: it may be left from a time in another datacenter.
+func anyLive(answers map[string]*rollcallv1.ProbeResponse) bool {
+	return len(datacentersIn(answers, (*rollcallv1.ProbeResponse).GetLive)) > 0
 }
 
 // soleRecordIn returns the one datacenter in which the cluster is live or, if it
@@ -139,19 +148,20 @@ func (c *connector) findHome(ctx context.Context) {
 		if len(answers) > 0 && firstAnswer.IsZero() {
 			firstAnswer = time.Now()
 		}
-		switch names := distinct(of); {
-		case decisive || soleRecordIn(answers) != "":
-			c.datacenters.settle(soleRecordIn(answers))
+		waited := len(answers) == len(c.writers) || time.Since(firstAnswer) >= patience
+		switch names, record := distinct(of), soleRecordIn(answers); {
+		case decisive || record != "" && waited:
+			c.datacenters.settle(record)
 			return
 		case len(names) == 0:
-		case len(names) > 1:
+		case len(names) > 1 && record == "":
 			c.logOnce(&logged, slog.LevelError, "the writers are in different Consul datacenters, so none is used", "datacenters", of, "cure", datacenterCure)
-		case len(answers) == len(c.writers) || time.Since(firstAnswer) >= patience:
+		case waited:
 			c.datacenters.settle(names[0])
 			return
 		default:
-			c.logOnce(&logged, slog.LevelInfo, "the cluster is new to the writers that answer; waiting for the others",
-				"datacenter", names[0], "limit", patience, "cure", "to start at once, set --consul-datacenter")
+			c.logOnce(&logged, slog.LevelInfo, "the cluster is new or stale at the writers that answer; waiting for the others",
+				"datacenter", cmp.Or(record, names[0]), "limit", patience, "cure", "to start at once, set --consul-datacenter")
 		}
 		backoff.Sleep(ctx, surveyBackoff.Delay(rounds))
 	}

@@ -33,6 +33,7 @@ type bench struct {
 
 	mu         sync.Mutex
 	services   map[string]*rollcallv1.ServiceUpdate
+	probes     map[string]*rollcallv1.ProbeResponse // by writer; nil for writers of the first release
 	rejections []string
 	log        bytes.Buffer
 }
@@ -142,6 +143,18 @@ type scriptedWriter struct {
 	rollcallv1.UnimplementedSyncServiceServer
 	bench *bench
 	name  string
+}
+
+func (w *scriptedWriter) Probe(ctx context.Context, request *rollcallv1.ProbeRequest) (*rollcallv1.ProbeResponse, error) {
+	w.bench.mu.Lock()
+	defer w.bench.mu.Unlock()
+	if w.bench.probes == nil {
+		return w.UnimplementedSyncServiceServer.Probe(ctx, request)
+	}
+	if answer := w.bench.probes[w.name]; answer != nil {
+		return answer, nil
+	}
+	return nil, errors.New("no contact with Consul")
 }
 
 // call is a stream whose Hello has arrived. It sends heartbeats until it is muted.
