@@ -126,3 +126,41 @@ func TestWhatANewListChangesIsNotSentAsADelta(t *testing.T) {
 		c.expectSnapshot(t)
 	})
 }
+
+func TestASnapshotHasNothingOfAViewThatIsNotCurrent(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		b := newBench(t, "a")
+		b.set("shop/large", 30000, -1)
+		b.set("shop/web", 3, -1)
+		c := (<-b.start().calls).welcome()
+		synctest.Wait() // The snapshot waits for the writer to read.
+		b.stale.Store(true)
+		b.set("shop/web", 0, -1)
+		request := c.next()
+		for request.GetSnapshotEnd() == nil {
+			request = c.next()
+		}
+		if got := request.GetSnapshotEnd().GetEndpointCount(); got != 30003 {
+			t.Errorf("the snapshot has %d endpoints, want the 30003 of the current view", got)
+		}
+	})
+}
+
+func TestASnapshotIsDroppedIfTheViewIsLostWhileItIsRead(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		b := newBench(t, "a")
+		b.client.config.Source = rereadSource{b, func() { b.stale.Store(true) }}
+		b.set("shop/web", 0, -1)
+		c := (<-b.start().calls).welcome()
+		for range 3 {
+			if request := c.receive(); request.GetHeartbeat() == nil {
+				t.Fatalf("got %v from a view that is not current", request)
+			}
+		}
+		b.set("shop/web", 3, -1)
+		synctest.Wait()
+		b.stale.Store(false)
+		b.client.Changed()
+		c.expectSnapshot(t)
+	})
+}

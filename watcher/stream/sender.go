@@ -70,13 +70,30 @@ func (s *sender) flush() error {
 	return s.delta(w)
 }
 
+// snapshot reads every Service before it sends any. Sending can take long, and the
+// Source may stop being current meanwhile.
 func (s *sender) snapshot() error {
 	s.resync.Reset(s.config.ResyncInterval)
 	s.sent, s.endpoints = map[string]*rollcallv1.ServiceUpdate{}, 0
+	services := s.config.Source.Services()
+	for _, service := range services {
+		s.describe(service)
+		if err := s.heartbeatIfDue(); err != nil {
+			return err
+		}
+	}
+	if s.overtaken() {
+		s.backlog.requestSnapshot()
+		return nil
+	}
 	sequence := s.track(inFlight{snapshot: true, since: time.Now()})
 	s.metrics.snapshots.Inc()
-	return writeSnapshot(sequence, s.config.Source.Services(), s.describe, s.send)
+	return writeSnapshot(sequence, services, func(service string) *rollcallv1.ServiceUpdate { return s.sent[service] }, s.send)
 }
+
+// overtaken reports whether what was just read of the Source may be in part from a
+// view that is not current, or from a new list.
+func (s *sender) overtaken() bool { return !s.config.Source.Current() || s.backlog.snapshotIsDue() }
 
 func (s *sender) delta(w work) error {
 	var updates []*rollcallv1.ServiceUpdate
@@ -91,7 +108,7 @@ func (s *sender) delta(w work) error {
 	}
 	// The Source may have been read afresh meanwhile. What that changed must go in
 	// a snapshot, where the writer's hold guards it.
-	if !s.config.Source.Current() || s.backlog.snapshotIsDue() {
+	if s.overtaken() {
 		s.backlog.requestSnapshot()
 		return nil
 	}
@@ -122,14 +139,19 @@ func (s *sender) describe(service string) *rollcallv1.ServiceUpdate {
 // send lets a heartbeat that is due go first, so that the lease is renewed
 // during a long snapshot.
 func (s *sender) send(request *rollcallv1.SyncRequest) error {
-	select {
-	case <-s.heartbeats.C:
-		if err := s.heartbeat(); err != nil {
-			return err
-		}
-	default:
+	if err := s.heartbeatIfDue(); err != nil {
+		return err
 	}
 	return s.stream.Send(request)
+}
+
+func (s *sender) heartbeatIfDue() error {
+	select {
+	case <-s.heartbeats.C:
+		return s.heartbeat()
+	default:
+		return nil
+	}
 }
 
 func (s *sender) heartbeat() error {
