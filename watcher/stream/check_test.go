@@ -96,9 +96,21 @@ func TestASourceThatIsBeingReadAgainKeepsItsLease(t *testing.T) {
 		b := newBench(t, "a")
 		b.client.config.Refreshing = func() bool { return true }
 		c := b.start().synced()
-		b.stale.Store(true)
-		b.set("shop/web", 1, -1)
-		c.expectOnlyRenewals(t, time.Minute)
+		for range 2 {
+			b.stale.Store(true)
+			b.set("shop/web", 1, -1)
+			if request := c.receive(); request.GetHeartbeat() == nil || request.GetHeartbeat().GetRenew() {
+				t.Fatalf("got %v, want a heartbeat that puts the view in doubt", request)
+			}
+			doubted := time.Now()
+			if request := c.receive(); !request.GetHeartbeat().GetRenew() || time.Since(doubted) > 0 {
+				t.Fatalf("got %v after %v, want a renewal at once", request, time.Since(doubted))
+			}
+			c.expectOnlyRenewals(t, time.Minute)
+			b.stale.Store(false)
+			b.client.Resync()
+			c.expectSnapshot(t)
+		}
 	})
 }
 

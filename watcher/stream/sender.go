@@ -18,6 +18,8 @@ type sender struct {
 	endpoints int
 	// renewalMissed is set while the last heartbeat did not renew the lease.
 	renewalMissed bool
+	// doubted is set if a heartbeat since the last snapshot did not renew the lease.
+	doubted bool
 }
 
 func newSender(s *session) *sender {
@@ -88,6 +90,7 @@ func (s *sender) snapshot() error {
 	}
 	sequence := s.track(inFlight{snapshot: true, since: time.Now()})
 	s.metrics.snapshots.Inc()
+	s.doubted = false
 	return writeSnapshot(sequence, services, func(service string) *rollcallv1.ServiceUpdate { return s.sent[service] }, s.send)
 }
 
@@ -155,8 +158,22 @@ func (s *sender) heartbeatIfDue() error {
 }
 
 func (s *sender) heartbeat() error {
+	if s.config.Source.Current() {
+		return s.sendHeartbeat(true)
+	}
 	refreshing := s.config.Refreshing != nil && s.config.Refreshing()
-	s.renewalMissed = !refreshing && !s.config.Source.Current()
-	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: !s.renewalMissed}
+	// A renewal alone would let the writer end a grace, or reap, by the old view.
+	if refreshing && !s.doubted {
+		if err := s.sendHeartbeat(false); err != nil {
+			return err
+		}
+	}
+	return s.sendHeartbeat(refreshing)
+}
+
+func (s *sender) sendHeartbeat(renew bool) error {
+	s.renewalMissed = !renew
+	s.doubted = s.doubted || !renew
+	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: renew}
 	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
 }
