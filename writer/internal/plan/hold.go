@@ -99,9 +99,12 @@ func (in *Input) losses() (unwanted []loss, mass bool) {
 		for _, old := range stored {
 			names[catalog.Fold(old.Name)] = true
 		}
+		for _, old := range spared(want, stored) {
+			wanted[catalog.Fold(old.Name)] = true
+		}
 		for name := range names {
 			present[name] = true
-			if wanted[name] || want.Spares() {
+			if wanted[name] {
 				kept[name] = true
 			} else {
 				unwanted = append(unwanted, loss{service: service, name: name})
@@ -146,7 +149,8 @@ func (in *Input) heldReadiness(service string) func(*catalog.Stored) readiness {
 	isReady := readyAddresses(want)
 	described := !want.Emptied() && !want.Spares() && len(want.Blank) == 0
 	return func(old *catalog.Stored) readiness {
-		if in.held[service][catalog.Fold(old.Name)].gone || described && !isReady[hostPort{old.Address, old.Port}] {
+		endpointReady, listed := isReady[hostPort{old.Address, old.Port}]
+		if in.held[service][catalog.Fold(old.Name)].gone || (described || listed) && !endpointReady {
 			return notReady
 		}
 		return unknown

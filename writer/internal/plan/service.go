@@ -96,10 +96,14 @@ func readyAddresses(want *desired.Service) map[hostPort]bool {
 	return isReady
 }
 
-// spared returns the stored instances of the endpoints that were left out for a fault.
+// spared returns the stored instances that stay for a fault: those of the endpoints
+// that were left out, or all if the Service is refused. The Service may be nil.
 func spared(want *desired.Service, stored []*catalog.Stored) []*catalog.Stored {
-	if len(want.Spared) == 0 {
+	switch {
+	case !want.Spares():
 		return nil
+	case want.Shared == nil:
+		return stored
 	}
 	keys := slices.Sorted(slices.Values(want.Spared))
 	return slices.DeleteFunc(slices.Clone(stored), func(old *catalog.Stored) bool {
