@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 )
@@ -34,18 +35,29 @@ func isMassRemoval(lost, of int, holding bool) bool {
 // follow takes in a delta that names a Service, and reports whether that releases anything.
 func (h hold) follow(service string, want *desired.Service) (released bool) {
 	for name, held := range h[service] {
+		held.renamed = held.renamed || renames(want, name)
 		if want.Names()[name] || want.Emptied() && !held.renamed {
 			delete(h[service], name)
 			released = true
 			continue
 		}
-		h[service][name] = heldName{since: held.since, renamed: true, gone: want.Emptied()}
+		held.gone = hasNoEndpoint(want)
+		h[service][name] = held
 	}
 	if len(h[service]) == 0 {
 		delete(h, service)
 	}
 	return released
 }
+
+// renames reports whether a Service that wants no instance under a name is described
+// under another. Endpoints whose address is blank have a name too.
+func renames(want *desired.Service, name string) bool {
+	hasName := func(blank *catalog.Wanted) bool { return catalog.Fold(blank.Name()) == name }
+	return !hasNoEndpoint(want) && !slices.ContainsFunc(want.Blank, hasName)
+}
+
+func hasNoEndpoint(want *desired.Service) bool { return want.Emptied() && len(want.Unsure()) == 0 }
 
 // judgeSnapshot decides what of a new snapshot's removals is held. Each name waits
 // from the snapshot that first lost it, and only a later snapshot ends the wait.
@@ -66,8 +78,8 @@ func (in *Input) judgeSnapshot() {
 		case !wasHeld:
 			held.since = in.Now
 		}
-		emptied := in.want[loss.service].Emptied()
-		held.renamed, held.gone = held.renamed || !emptied, held.gone && emptied
+		want := in.want[loss.service]
+		held.renamed, held.gone = held.renamed || renames(want, loss.name), held.gone && hasNoEndpoint(want)
 		if next[loss.service] == nil {
 			next[loss.service] = map[string]heldName{}
 		}
@@ -144,17 +156,51 @@ func (in *Input) divideHeld(service string, stored []*catalog.Stored) (held, res
 
 // heldReadiness says what is known of a held instance's endpoint. That a snapshot
 // lacks the Service says nothing, as that snapshot is what is in doubt.
-func (in *Input) heldReadiness(service string) func(*catalog.Stored) readiness {
+func (in *Input) heldReadiness(service string, instances []*catalog.Stored) func(*catalog.Stored) readiness {
 	want := in.want[service]
-	isReady := readyAddresses(want)
+	isReady, blanks := readyAddresses(want), blanksOf(want, instances)
 	described := !want.Emptied() && !want.Spares() && len(want.Blank) == 0
 	return func(old *catalog.Stored) readiness {
+		held := in.held[service][catalog.Fold(old.Name)]
 		endpointReady, listed := isReady[hostPort{old.Address, old.Port}]
-		if in.held[service][catalog.Fold(old.Name)].gone || (described || listed) && !endpointReady {
+		if blank := blanks[old]; blank != nil && held.renamed && !listed {
+			endpointReady, listed = blank.Endpoint.GetReady(), true
+		}
+		if held.gone || (described || listed) && !endpointReady {
 			return notReady
 		}
 		return unknown
 	}
+}
+
+// blanksOf finds the endpoints with a blank address that instances stand for,
+// whatever the Service is called now.
+func blanksOf(want *desired.Service, instances []*catalog.Stored) map[*catalog.Stored]*catalog.Wanted {
+	unsure := want.Unsure()
+	if len(unsure) == 0 {
+		return nil
+	}
+	names, found := map[string]bool{}, map[*catalog.Stored]*catalog.Wanted{}
+	for _, old := range instances {
+		names[old.Name] = true
+	}
+	nodePorts, byPort := map[catalog.Key]*catalog.Wanted{}, map[int]*catalog.Wanted{}
+	for _, blank := range unsure {
+		if blank.Endpoint.GetKind() != kindNodePort {
+			byPort[int(blank.Endpoint.GetPort())] = blank
+			continue
+		}
+		for name := range names {
+			nodePorts[catalog.KeyOf(blank.Shared.Cluster, blank.Shared.Service, name, rules.IdentityOf(blank.Endpoint))] = blank
+		}
+	}
+	for _, old := range instances {
+		found[old] = nodePorts[old.Key]
+		if found[old] == nil && !old.Targeted {
+			found[old] = byPort[old.Port]
+		}
+	}
+	return found
 }
 
 // holdDeadline returns when the first held name has waited long enough, or zero.

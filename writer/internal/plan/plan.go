@@ -54,7 +54,7 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 	for _, service := range slices.Sorted(maps.Keys(services)) {
 		held, stored := in.divideHeld(service, in.storedOf(service))
 		if len(held) > 0 {
-			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service)).Writes)...)
+			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service, held)).Writes)...)
 		}
 		want := in.withGrace(service, stored)
 		if !in.Described() {
