@@ -39,7 +39,7 @@ func newlyBlank(before, after *desired.Service) (keys []catalog.Key) {
 		hadKind[wanted.Endpoint.GetKind()], had[wanted.Key] = true, wanted.Endpoint
 	}
 	for _, blank := range blanks {
-		lostAddress := hadKind[blank.Endpoint.GetKind()]
+		lostAddress := hadKind[blank.Endpoint.GetKind()] && !readdressed(before, after, blank, had)
 		if old := had[blank.Key]; blank.Endpoint.GetKind() == kindNodePort {
 			lostAddress = old != nil && (!old.GetFallback() || blank.Endpoint.GetAddressUnknown())
 		}
@@ -48,6 +48,16 @@ func newlyBlank(before, after *desired.Service) (keys []catalog.Key) {
 		}
 	}
 	return keys
+}
+
+// readdressed reports whether an Ingress was blank before, and another has gained an
+// address. An address that went is then that other's, and has been replaced.
+func readdressed(before, after *desired.Service, blank *catalog.Wanted, had map[catalog.Key]*rollcallv1.Endpoint) bool {
+	isSame := func(old *catalog.Wanted) bool { return old.Key == blank.Key }
+	isGained := func(wanted *catalog.Wanted) bool {
+		return wanted.Endpoint.GetKind() == kindIngress && had[wanted.Key] == nil
+	}
+	return blank.Endpoint.GetKind() == kindIngress && slices.ContainsFunc(before.Blank, isSame) && slices.ContainsFunc(after.Wanted, isGained)
 }
 
 // standIn is a blank endpoint at the address of the stored instance that it describes.
