@@ -18,7 +18,8 @@ const (
 	rereadWait       = time.Second
 )
 
-// Probe is the catalog's stamp, and a time before it was asked for.
+// Probe is the catalog's stamp, and a time before it was asked for. The stamp is
+// zero if Consul gave none.
 type Probe struct {
 	Stamp consul.Stamp
 	At    time.Time
@@ -58,7 +59,7 @@ type readResult struct {
 // enough: a restore can take Consul back to exactly the audited state, and so
 // undo what has been written since.
 func (a *audit) afterProbe(probe Probe) {
-	if probe.Stamp != a.audited.Stamp || !a.store.LastCommit().Before(a.audited.At) {
+	if probe.Stamp == (consul.Stamp{}) || probe.Stamp != a.audited.Stamp || !a.store.LastCommit().Before(a.audited.At) {
 		a.next.probe = probe
 	}
 }

@@ -70,7 +70,8 @@ func (f *Fleet) Run(ctx context.Context, endCalls func()) {
 // auditPeriod leaves a quarter of the interval for reading and repairing.
 func (f *Fleet) auditPeriod() time.Duration { return f.AuditInterval * 3 / 4 }
 
-// probe asks once, for all clusters, whether the catalog has changed.
+// probe asks once, for all clusters, whether the catalog has changed. If Consul is
+// there and does not say, the clusters read their nodes to find out.
 func (f *Fleet) probe(ctx context.Context) {
 	for backoff.Sleep(ctx, f.auditPeriod()) {
 		if len(f.Streams()) == 0 {
@@ -80,7 +81,9 @@ func (f *Fleet) probe(ctx context.Context) {
 		stamp, err := f.Env.Consul.Probe(ctx)
 		if err != nil {
 			f.Env.Metrics.CountError(err)
-			continue
+			if f.Ready() != nil {
+				continue
+			}
 		}
 		for _, s := range f.Streams() {
 			s.Events.Audit(cluster.Probe{Stamp: stamp, At: at})
