@@ -15,6 +15,11 @@ const (
 // StuckAfter returns how long a cluster with a lease of this TTL may get nowhere before it needs attention.
 func StuckAfter(ttl time.Duration) time.Duration { return max(ttl, minStuckAfter) }
 
+// Progressed reports whether the loop has acked or committed anything. It must not be called during Run.
+func (l *Loop) Progressed() bool {
+	return l.Report.Status().Acked > 0 || !l.store.LastCommit().IsZero()
+}
+
 // CheckStuck notes in the report whether the catalog may have been wrong for too long.
 // It must be called often, and not by the loop's goroutine, which may be the one that hangs.
 func (l *Loop) CheckStuck(connected time.Time, ttl time.Duration) {

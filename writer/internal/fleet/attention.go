@@ -44,14 +44,15 @@ func (f *Fleet) Stuck(entry record.Entry) string {
 	return unsynced(entry.Record)
 }
 
-// unsynced describes a series of streams that have ended without an accepted snapshot.
+// unsynced describes a series of streams that have ended before any of a snapshot was written.
 // Their hellos keep the lease alive unless the writer has refused one.
 func unsynced(rec record.Record) string {
 	switch bound := cluster.StuckAfter(rec.Lease.TTL); {
 	case rec.Refusal != "":
 		return "the watcher's last snapshot or delta was refused, and nothing renews the lease until a snapshot is accepted: " + rec.Refusal
 	case !rec.Unsynced.IsZero() && time.Since(rec.Unsynced) > bound && !rec.Stale():
-		return fmt.Sprintf("for over %v the watcher's streams have ended before a complete snapshot; read its log, and check its memory and the network", bound)
+		return fmt.Sprintf("for over %v the watcher's streams have ended before a complete snapshot was written; "+
+			"read its log and the writer's, and check its memory and the network", bound)
 	}
 	return ""
 }

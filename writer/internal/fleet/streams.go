@@ -30,7 +30,9 @@ type Stream struct {
 
 	holder string
 	// takenAt is the Raft index of the hello, which orders the streams of one cluster.
-	takenAt     uint64
+	takenAt uint64
+	// unsynced is since when the cluster has got nowhere, unless this stream does.
+	unsynced    time.Time
 	ttl         time.Duration
 	loggedTwins logonce.Causes
 }
@@ -45,6 +47,7 @@ func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desi
 		return err
 	}
 	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index, ttl: fence.Lease.TTL}
+	s.unsynced = cmp.Or(fence.Unsynced, s.Since)
 	s.Loop = cluster.NewLoop(f.Env, fence, hello, limits, report)
 	s.Context, s.End = context.WithCancelCause(ctx)
 	defer s.End(nil)
@@ -86,8 +89,8 @@ func (f *Fleet) unlock(ctx context.Context, fence *record.Fence, s *Stream) erro
 				rec.Unsynced = renewed
 			}
 			rec.Refusal = fmt.Sprintf("%.300s", status.Convert(refusal).Message())
-		case accepted == 0:
-			rec.Unsynced = cmp.Or(rec.Unsynced, s.Since)
+		case accepted == 0 || !s.Progressed():
+			rec.Unsynced = cmp.Or(rec.Unsynced, s.unsynced)
 		}
 		rec.Unrenewed = max(unrenewed, 0)
 	})

@@ -85,7 +85,8 @@ func Decide(in Input) (Plan, error) {
 }
 
 func (in *Input) sync() (Plan, error) {
-	if in.Described() && !in.Record.Unsynced.IsZero() {
+	// A refusal ends with the snapshot, since a failing Consul must not cost the lease.
+	if in.Described() && !in.Record.Unsynced.IsZero() && (in.Trusted || in.Record.Refusal != "") {
 		in.Record.Unsynced, in.Record.Refusal = time.Time{}, ""
 		return in.need(NeedRecord), nil
 	}

@@ -54,7 +54,7 @@ type Record struct {
 	// StaleMarked is set once the policy's action has been carried out.
 	StaleMarked bool `json:"stale_marked,omitempty"`
 
-	// Unsynced is set while streams end without an accepted snapshot, and says since when.
+	// Unsynced is set while streams end before any of a snapshot is written, and says since when.
 	Unsynced time.Time `json:"unsynced_since,omitzero"`
 	// Refusal is why the writer ended the last such stream, if it did. The lease then
 	// counts as last renewed at Unsynced.
