@@ -29,12 +29,20 @@ func sizingOf(service string, want *desired.Service, stored []*catalog.Stored) s
 	return s
 }
 
+// size counts the cluster's instances, with those that it is about to adopt.
+func (in *Input) size() int {
+	_, size := in.Stored.Size()
+	for _, matched := range in.Matched {
+		size += len(matched)
+	}
+	return size
+}
+
 // room returns how many more instances the cluster may have. Held ones do not count,
 // or a lost prefix would keep the new names out.
 func (in *Input) room() int {
-	_, stored := in.Stored.Size()
 	_, held := in.Held()
-	return in.MaxInstances - stored + held
+	return in.MaxInstances - in.size() + held
 }
 
 // applyLimit lets Services grow while there is room, the least growth first. It cuts
@@ -43,13 +51,12 @@ func (in *Input) applyLimit(sizings []sizing) (over map[string]int) {
 	var growing []*sizing
 	total, shrinkage := 0, 0
 	for i, s := range sizings {
-		// Instances that are about to be adopted are not in the inventory yet.
-		shrinkage += max(-s.growth, 0) - len(in.Matched[s.service])
+		shrinkage += max(-s.growth, 0)
 		if s.growth > 0 {
 			growing, total = append(growing, &sizings[i]), total+s.growth
 		}
 	}
-	if _, stored := in.Stored.Size(); in.MaxInstances == 0 || stored+total-shrinkage <= in.MaxInstances {
+	if in.MaxInstances == 0 || in.size()+total-shrinkage <= in.MaxInstances {
 		return nil
 	}
 	slices.SortStableFunc(growing, func(a, b *sizing) int { return cmp.Compare(a.growth, b.growth) })

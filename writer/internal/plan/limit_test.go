@@ -5,7 +5,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 func TestNoPlanPassesTheLimitOrShrinksAServiceForIt(t *testing.T) {
@@ -34,4 +37,19 @@ func TestNoPlanPassesTheLimitOrShrinksAServiceForIt(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A Service that seems to fit is planned again at once, so a wrong count spins the loop.
+func TestInstancesThatWaitForAdoptionTakeUpRoom(t *testing.T) {
+	in, n := liveInput(t), newNode(t)
+	n.putUnmarked("web", "192.0.2.1")
+	in.Stored, _ = n.read(ours)
+	in.MaxInstances, in.Adoption = 1, AdoptionOf("k8s", in.Layout, record.Adoption{})
+	want := wanted(ours, "a/web", pod("192.0.2.1", true), pod("192.0.2.2", true))
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{"a/web": want}})
+	p := settle(t, in)
+	expectChanges(t, p.Changes(), "ADOPT 192.0.2.1 passing")
+
+	in.Committed(p, Stage{}, []Failure{{p.Writes.Fresh[0], consul.ErrDenied}}, epoch)
+	fixture.Equal(t, "Services planned before the retry is due", len(settle(t, in).Services), 0)
 }
