@@ -48,9 +48,13 @@ func (e *Explanation) Compare(cluster *rollcallv1.Cluster, stored []*rollcallv1.
 }
 
 // NeedsAttention reports whether Compare found a difference or a rejection, or
-// nothing in Consul of a Service that is selected.
+// nothing in Consul of a Service that is selected, or its imports have a problem.
 func (e *Explanation) NeedsAttention() bool {
-	return e.Consul != nil && (len(e.Consul.Rejections) > 0 || e.Verdict != verdictSynced && e.Verdict != verdictNotSynced)
+	if e.Consul == nil {
+		return false
+	}
+	importsAmiss := e.Imports != nil && len(e.Imports.Problems) > 0
+	return importsAmiss || len(e.Consul.Rejections) > 0 || e.Verdict != verdictSynced && e.Verdict != verdictNotSynced
 }
 
 func (e *Explanation) differences(stored []*rollcallv1.Instance) (found []string) {

@@ -18,6 +18,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/watcher/internal/externalname"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
@@ -26,6 +27,15 @@ type Options = translate.Options
 
 // DefaultOptions returns the defaults of the selection and naming flags.
 func DefaultOptions() Options { return translate.DefaultOptions() }
+
+// ExternalNames say where and how to make an ExternalName Service for each Consul name.
+type ExternalNames = externalname.Options
+
+// The defaults of ExternalNames.
+const (
+	DefaultWriteNamespace = externalname.DefaultNamespace
+	DefaultConsulDomain   = externalname.DefaultDomain
+)
 
 // DefaultAddressGrace is the default of --address-grace.
 const DefaultAddressGrace = 5 * time.Minute
@@ -59,6 +69,11 @@ type Config struct {
 	// balancer, Ingress or node has gone blank. Zero is not at all; the command
 	// line's default is DefaultAddressGrace.
 	AddressGrace time.Duration
+	// ExternalNames, if set, makes a Service for each Consul name, as consul-k8s does.
+	// Like Options.Import, it needs writers that serve imports.
+	ExternalNames *ExternalNames
+	// ImportOnly leaves Consul as it is. The cluster has no record there, and no lease.
+	ImportOnly bool
 	// Election, if set, makes this watcher one of several, of which one syncs.
 	Election *Election
 
@@ -97,6 +112,10 @@ func (c Config) clean() (Config, error) {
 	}
 	if c.AddressGrace < 0 {
 		errs = append(errs, fmt.Errorf("--address-grace is %v; it must be positive, or 0 for none", c.AddressGrace))
+	}
+	if c.ExternalNames != nil {
+		names, err := externalname.Clean(*c.ExternalNames)
+		c.ExternalNames, errs = &names, append(errs, err)
 	}
 	if e := c.Election; e != nil && (validation.IsDNS1123Label(e.Namespace) != nil || validation.IsDNS1123Subdomain(e.Name) != nil) {
 		errs = append(errs, fmt.Errorf("--leader-elect-namespace %q and --leader-elect-name %q must be lower-case DNS names", e.Namespace, e.Name))

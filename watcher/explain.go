@@ -30,6 +30,9 @@ type Explanation struct {
 	Weight    uint32            `json:"weight,omitempty"`
 	Instances []Instance        `json:"instances,omitempty"`
 
+	// Imports is nil unless the Service imports, or has imported slices.
+	Imports *ImportExplanation `json:"imports,omitempty"`
+
 	// Consul is nil until Compare.
 	Consul *Catalog `json:"consul,omitempty"`
 }
@@ -72,7 +75,10 @@ func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, erro
 		}
 	}
 	if len(exact) == 0 {
-		return renamed, nil
+		exact = renamed
+	}
+	for i := range exact {
+		exact[i].Imports = w.explainImports(exact[i].Service)
 	}
 	return exact, nil
 }

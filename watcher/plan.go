@@ -32,6 +32,9 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 			})
 		}
 	}
+	if w.importer.Enabled() {
+		w.planImports(ctx, writer, w.config.hello(uid), plan)
+	}
 	return plan, nil
 }
 

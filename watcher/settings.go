@@ -24,6 +24,8 @@ func Settings(o Options) map[string]string {
 		"consul-k8s-tag":             o.Tag,
 		"consul-service-prefix":      o.Prefix,
 		"add-k8s-namespace-suffix":   strconv.FormatBool(o.NamespaceSuffix),
+		"import":                     strconv.FormatBool(o.Import),
+		"import-cidr":                strings.Join(o.ImportCIDRs, ","),
 	}
 }
 

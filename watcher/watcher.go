@@ -1,11 +1,14 @@
 // Package watcher follows the Services of one Kubernetes cluster and streams the
-// instances that they call for to a writer. It holds no Consul credential.
+// instances that they call for to a writer. It can also import what Consul has into
+// the cluster. It holds no Consul credential.
 //
 // Objects flow from the API server into a mirror, through a pure translation,
-// to the client in package stream.
+// to the client in package stream. Imports flow from a writer, through pure plans,
+// to the API server.
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -19,8 +22,10 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/watcher/internal/election"
+	"github.com/rollcall/rollcall/watcher/internal/importer"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
+	"github.com/rollcall/rollcall/watcher/internal/subscribe"
 	"github.com/rollcall/rollcall/watcher/stream"
 )
 
@@ -33,6 +38,7 @@ type Watcher struct {
 	reporter  *notice.Reporter
 	source    *source
 	client    *stream.Client
+	importer  *importer.Importer
 	candidate *election.Candidate // nil without an election
 	listed    chan struct{}       // closed when the mirror is first current
 	leading   atomic.Bool
@@ -49,16 +55,17 @@ func New(config Config) (*Watcher, error) {
 	w.client = stream.New(stream.Config{
 		Source: w.source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
 		Check: w.source.check, Refreshing: w.source.relisting,
+		Imports:     func() *rollcallv1.ImportStatus { return w.importer.Status() },
 		OnRejection: w.rejected, Logger: config.Logger, Registerer: config.Registerer,
 	})
 	firstListed := sync.OnceFunc(func() { close(w.listed) })
 	w.mirror = mirror.New(mirror.Config{
 		Client: config.Kubernetes, Options: config.Options, Logger: config.Logger,
 		ProbeInterval: min(config.leaseTTL()/6, maxProbeInterval),
-		OnChange:      w.client.Changed,
+		OnChange:      func(services ...string) { w.client.Changed(services...); w.importer.Changed(services...) },
 		// Send a new list as a snapshot and not as deltas, so that the writer's
 		// hold guards against a cluster that comes back empty.
-		OnListed:  func() { w.client.Resync(); firstListed() },
+		OnListed:  func() { w.client.Resync(); w.importer.Listed(); firstListed() },
 		OnFailure: w.registerMetrics().Inc,
 		OnChecked: w.registerCheckMetric(),
 	})
@@ -66,6 +73,12 @@ func New(config Config) (*Watcher, error) {
 	if e := config.Election; e != nil {
 		w.candidate = election.New(config.Kubernetes, e.Namespace, e.Name, config.Name, config.Logger)
 	}
+	w.importer = importer.New(importer.Config{
+		Kubernetes: config.Kubernetes, Mirror: w.mirror, Reporter: w.reporter, Options: config.Options, ExternalNames: config.ExternalNames,
+		Client:   &subscribe.Client{Writers: config.Writers, DialOptions: config.DialOptions, Logger: config.Logger},
+		MayWrite: func() bool { return w.candidate == nil || w.candidate.Holds() },
+		Logger:   config.Logger, Registerer: config.Registerer,
+	})
 	return w, nil
 }
 
@@ -96,20 +109,47 @@ func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 		defer stop()
 		surveying.Go(func() { w.client.Survey(surveyCtx, hello) })
 	}
-	lead := func(term context.Context) {
-		w.leading.Store(true)
-		defer w.leading.Store(false)
-		defer w.source.forgetAll()
-		w.client.Run(term, hello)
-	}
+	lead := func(term context.Context) { w.lead(term, hello) }
 	if w.candidate == nil {
 		lead(ctx)
 		return nil
 	}
 	return w.candidate.Run(ctx, election.Path{
-		Patience: w.config.leaseTTL() / 3, Connected: w.client.Connected, Current: w.source.Current,
+		Patience: w.config.leaseTTL() / 3, Connected: w.connected, Current: w.source.Current,
 		Reaches: func(ctx context.Context) bool { return w.client.Reaches(ctx, hello) },
 	}, lead)
+}
+
+// lead runs both directions for one term. Neither waits for the other.
+func (w *Watcher) lead(term context.Context, hello *rollcallv1.Hello) {
+	w.leading.Store(true)
+	defer w.leading.Store(false)
+	var importing sync.WaitGroup
+	defer importing.Wait()
+	if w.importer.Enabled() {
+		importing.Go(func() { w.importer.Run(term, importHello(hello), w.datacenter) })
+	}
+	if w.config.ImportOnly {
+		<-term.Done()
+		return
+	}
+	defer w.source.forgetAll()
+	w.client.Run(term, hello)
+}
+
+// datacenter says where to import from: where the cluster syncs to.
+func (w *Watcher) datacenter() (name string, known bool) {
+	known = w.config.ImportOnly || w.config.Datacenter != "" || w.client.Connected()
+	name = cmp.Or(w.config.Datacenter, w.client.Datacenter())
+	return name, known || name != ""
+}
+
+// connected reports whether the watcher has the stream that it cannot do without.
+func (w *Watcher) connected() bool {
+	if w.config.ImportOnly {
+		return w.importer.Client.Connected()
+	}
+	return w.client.Connected()
 }
 
 // Identity returns the ID and the UID under which the cluster syncs.
@@ -142,7 +182,7 @@ func (w *Watcher) Ready() error {
 	if w.candidate != nil && !w.leading.Load() {
 		return w.candidate.Err()
 	}
-	if !w.client.Connected() {
+	if !w.connected() {
 		return errors.New("no writer has accepted the stream; the log says why")
 	}
 	return nil

@@ -19,14 +19,15 @@ func newExplainCommand() *cobra.Command {
 		Short: "Tell why a Service is synced or not, and as what",
 		Long: `Explain reads the cluster and names each rule, annotation and flag that decides about
 a Service, and the instances that result. NAME is namespace/name or a Consul name.
-It writes nothing.
+For a Service that imports, it also shows its imported endpoints. It writes nothing.
 
 Given --writer, it uses the running watcher's selection and naming flags, unless you
 override them, and shows what Consul has and any rejection. Without --writer it asks
 only Kubernetes, and assumes the default of each flag that you do not give.
 
 The exit code is 4 if there is no such Service. With --writer, it is 3 if Consul differs,
-has nothing of a selected Service or cannot be asked, or if there is a rejection.`,
+has nothing of a selected Service or cannot be asked, or if there is a rejection or a
+problem with its imports.`,
 		Example: `  rollcall explain shop/web --writer rollcall.example.com:7400
   rollcall explain web-shop --add-k8s-namespace-suffix`,
 		Args: cobra.ExactArgs(1),
@@ -54,11 +55,12 @@ has nothing of a selected Service or cannot be asked, or if there is a rejection
 // explain may return explanations together with an error, which then sets the exit code.
 func (f *watcherFlags) explain(ctx context.Context, flags *pflag.FlagSet, name string) ([]watcher.Explanation, error) {
 	if !flags.Changed("writer") {
-		return f.explainFromKubernetes(ctx, name, assumedFlags(flags)+"; pass --writer for the watcher's, and for what Consul has")
+		_, explanations, err := f.explainFromKubernetes(ctx, name, assumedFlags(flags)+"; pass --writer for the watcher's, and for what Consul has")
+		return explanations, err
 	}
 	live, err := f.findLiveCluster(ctx)
 	if unasked, ok := errors.AsType[writerError](err); ok {
-		explanations, err := f.explainFromKubernetes(ctx, name, assumedFlags(flags)+", as the writer did not answer")
+		_, explanations, err := f.explainFromKubernetes(ctx, name, assumedFlags(flags)+", as the writer did not answer")
 		return explanations, cmp.Or(err, consulUnknown(unasked.error))
 	}
 	if err != nil {
@@ -68,13 +70,13 @@ func (f *watcherFlags) explain(ctx context.Context, flags *pflag.FlagSet, name s
 	if err != nil {
 		return nil, err
 	}
-	explanations, err := f.explainFromKubernetes(ctx, name, source)
+	w, explanations, err := f.explainFromKubernetes(ctx, name, source)
 	if err != nil {
 		return nil, live.withLeftInstances(ctx, name, err)
 	}
 	var verdict error
 	for i := range explanations {
-		if err := live.compare(ctx, &explanations[i]); err != nil {
+		if err := live.compare(ctx, w, &explanations[i]); err != nil {
 			return explanations, consulUnknown(err)
 		}
 		if explanations[i].NeedsAttention() {
@@ -89,14 +91,14 @@ func consulUnknown(cause error) error {
 }
 
 // explainFromKubernetes asks no writer. source says where the flags came from.
-func (f *watcherFlags) explainFromKubernetes(ctx context.Context, name, source string) ([]watcher.Explanation, error) {
+func (f *watcherFlags) explainFromKubernetes(ctx context.Context, name, source string) (*watcher.Watcher, []watcher.Explanation, error) {
 	config, err := f.cluster.config(f.log.logger(), "")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	w, err := watcher.New(config)
 	if err != nil {
-		return nil, usageError(err)
+		return nil, nil, usageError(err)
 	}
 	explanations, err := w.Explain(ctx, name)
 	if err == nil && len(explanations) == 0 {
@@ -107,5 +109,5 @@ func (f *watcherFlags) explainFromKubernetes(ctx context.Context, name, source s
 	for i := range explanations {
 		explanations[i].Flags = source
 	}
-	return explanations, err
+	return w, explanations, err
 }

@@ -12,6 +12,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/console"
+	"github.com/rollcall/rollcall/internal/remote"
 	"github.com/rollcall/rollcall/watcher"
 )
 
@@ -110,14 +111,20 @@ func (l *liveCluster) instancesOf(ctx context.Context, service string) ([]*rollc
 	return l.console.InstancesOf(ctx, l.cluster.GetId(), service)
 }
 
-func (l *liveCluster) compare(ctx context.Context, e *watcher.Explanation) error {
+func (l *liveCluster) compare(ctx context.Context, w *watcher.Watcher, e *watcher.Explanation) error {
 	stored, err := l.instancesOf(ctx, e.Service)
 	if err != nil {
 		return err
 	}
 	e.Compare(l.cluster, stored)
 	e.Consul.Concerns = l.concerns
-	return nil
+	if e.Imports == nil || l.cluster == nil {
+		return nil
+	}
+	return l.console.Writers.Call(ctx, func(conn *remote.Conn) error {
+		w.CompareImports(ctx, conn, l.cluster, e)
+		return nil
+	})
 }
 
 // withLeftInstances adds to a "no such Service" error that Consul has instances of

@@ -29,6 +29,9 @@ func printExplanations(w io.Writer, explanations []watcher.Explanation) error {
 		if err := printCatalog(w, e.Consul); err != nil {
 			return err
 		}
+		if err := printImports(w, e.Imports); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -72,6 +75,30 @@ func printCatalog(w io.Writer, catalog *watcher.Catalog) error {
 	printEach(w, "writer:", catalog.Rejections)
 	printEach(w, "cluster:", catalog.Concerns)
 	return nil
+}
+
+func printImports(w io.Writer, imports *watcher.ImportExplanation) error {
+	if imports == nil {
+		return nil
+	}
+	output.Line(w, "")
+	output.Line(w, "It imports from Consul:")
+	printEach(w, "-", imports.Decisions)
+	printEach(w, "warning:", imports.Warnings)
+	printEach(w, "problem:", imports.Problems)
+	if imports.Compared && len(imports.Problems) == 0 {
+		output.Line(w, "  Its EndpointSlices agree with Consul.")
+	}
+	if len(imports.Endpoints) == 0 {
+		output.Line(w, "  It has no imported endpoints.")
+		return nil
+	}
+	output.Line(w, "")
+	table := output.NewTable(w, "NAME", "ADDRESS", "PORT", "STATE")
+	for _, e := range imports.Endpoints {
+		table.Row(e.ConsulName, e.Address, e.Port, e.Health)
+	}
+	return table.Flush()
 }
 
 func printInstanceTable(w io.Writer, instances []watcher.Instance) error {

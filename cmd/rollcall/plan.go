@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -17,9 +18,10 @@ import (
 func newPlanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan",
-		Short: "Show what a watcher with these flags would change in Consul",
+		Short: "Show what a watcher with these flags would change",
 		Long: `Plan reads the cluster and asks a writer what syncing it would keep, adopt, change, add
-and remove. It writes nothing, and does not disturb a watcher that is running.
+and remove. With --import or --to-k8s it also shows the writes to Kubernetes.
+It writes nothing, and does not disturb a watcher that is running.
 
 The exit code is 3 if the plan has warnings.`,
 		Example: `  rollcall plan --cluster-id eu-1 --add-k8s-namespace-suffix
@@ -68,7 +70,7 @@ func printPlan(w io.Writer, plan *rollcallv1.PlanResponse) error {
 			table.Row(action, i.GetService(), i.GetConsulName(), i.GetAddress(), i.GetPort(), i.GetNode(), i.GetId())
 		}
 		for _, change := range plan.GetChanges() {
-			row(strings.ToLower(strings.TrimPrefix(change.GetKind().String(), "CHANGE_KIND_")), change.GetInstance())
+			row(actionOf(change.GetKind()), change.GetInstance())
 		}
 		for _, leftover := range plan.GetLeftovers() {
 			row("leftover", leftover)
@@ -78,8 +80,11 @@ func printPlan(w io.Writer, plan *rollcallv1.PlanResponse) error {
 		}
 		output.Line(w, "")
 	}
+	if err := printImportChanges(w, plan.GetImportChanges()); err != nil {
+		return err
+	}
 	for _, rejection := range plan.GetRejections() {
-		output.Line(w, "%s: %s", rejection.GetService(), rejection.GetMessage())
+		output.Line(w, "%s: %s", cmp.Or(rejection.GetService(), "--to-k8s"), rejection.GetMessage())
 	}
 	for _, warning := range plan.GetWarnings() {
 		output.Line(w, "warning: %s", warning)
@@ -88,4 +93,20 @@ func printPlan(w io.Writer, plan *rollcallv1.PlanResponse) error {
 	output.Line(w, "Plan: %d kept, %d adopted, %d changed, %d added, %d removed, %d held, %d left over. Nothing was written.",
 		s.GetKept(), s.GetAdopted(), s.GetChanged(), s.GetAdded(), s.GetRemoved(), s.GetHeld(), s.GetLeftovers())
 	return nil
+}
+
+func printImportChanges(w io.Writer, changes []*rollcallv1.ImportChange) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	table := output.NewTable(w, "IN KUBERNETES", "KIND", "OBJECT", "NAME", "ENDPOINTS")
+	for _, change := range changes {
+		table.Row(actionOf(change.GetKind()), change.GetResource(), change.GetObject(), change.GetConsulName(), change.GetEndpoints())
+	}
+	defer output.Line(w, "")
+	return table.Flush()
+}
+
+func actionOf(kind rollcallv1.ChangeKind) string {
+	return strings.ToLower(strings.TrimPrefix(kind.String(), "CHANGE_KIND_"))
 }

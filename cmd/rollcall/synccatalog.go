@@ -32,7 +32,7 @@ func newSyncCatalogCommand() *cobra.Command {
 		Short: "Run a watcher and a writer in one process, in place of consul-k8s sync-catalog",
 		Long: `Sync-catalog runs a watcher and a writer in one process. It takes the flags and variables
 of consul-k8s sync-catalog, with one dash or two, and adopts what that has registered.
-It syncs from Kubernetes to Consul only.`,
+It syncs from Consul to Kubernetes only with -to-k8s=true or -import.`,
 		Example: `  rollcall sync-catalog -addresses=consul.example.com -to-k8s=false -add-k8s-namespace-suffix
   rollcall sync-catalog --inspect-listen 127.0.0.1:7400`,
 		Args: onlyFlags,
@@ -54,6 +54,7 @@ func (f *syncCatalogFlags) run(ctx context.Context) error {
 	inner, dial := server.InMemory()
 	config.Writers, config.Registerer = []string{"passthrough:///in-process"}, registry
 	config.DialOptions = []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials())}
+	config.ImportOnly = !f.toConsul
 	w, err := watcher.New(config)
 	if err != nil {
 		return usageError(err)
@@ -94,12 +95,17 @@ func (f *syncCatalogFlags) runWriter(ctx context.Context, w *watcher.Watcher, li
 	}
 	config := f.writer
 	config.OnlyCluster = id
-	config.Admit = func(hello *rollcallv1.Hello) (writer.Grant, error) {
-		if hello.GetClusterId() != id {
-			return writer.Grant{}, fmt.Errorf("this is the sync-catalog of cluster %s; other clusters need a `rollcall writer`", id)
+	admit := func(clusterID string) error {
+		if clusterID != id {
+			return fmt.Errorf("this is the sync-catalog of cluster %s; other clusters need a `rollcall writer`", id)
 		}
-		return writer.Grant{}, nil
+		return nil
 	}
+	config.Admit = func(hello *rollcallv1.Hello) (writer.Grant, error) {
+		return writer.Grant{}, admit(hello.GetClusterId())
+	}
+	config.ServeImports = f.imports()
+	config.AdmitImports = func(clusterID string) (func(string) bool, error) { return nil, admit(clusterID) }
 	return server.Run(ctx, server.Config{Writer: writer.New(config), Listeners: listeners, Logger: config.Logger, Registerer: config.Registerer})
 }
 

@@ -35,10 +35,7 @@ var flagAliases = []struct{ name, variable, ours string }{
 	{"client-key", "", "consul-client-key"},
 }
 
-const (
-	oneDirection = "only Kubernetes to Consul is synced"
-	httpOnly     = "rollcall uses only Consul's HTTP API"
-)
+const httpOnly = "rollcall uses only Consul's HTTP API"
 
 // ignoredFlags have no meaning here.
 var ignoredFlags = []struct {
@@ -50,9 +47,6 @@ var ignoredFlags = []struct {
 	{name: "grpc-port", variable: "CONSUL_GRPC_PORT", reason: httpOnly},
 	{name: "skip-server-watch", variable: "CONSUL_SKIP_SERVER_WATCH", reason: httpOnly, boolean: true},
 	{name: "stale", reason: "rollcall decides which of its reads may be stale", boolean: true},
-	{name: "consul-domain", reason: oneDirection},
-	{name: "k8s-write-namespace", reason: oneDirection},
-	{name: "k8s-service-prefix", reason: oneDirection},
 }
 
 // enterpriseFlags are refused unless they ask for what the community edition does.

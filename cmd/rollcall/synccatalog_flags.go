@@ -32,7 +32,7 @@ type syncCatalogFlags struct {
 	listen, inspectListen, metricsPath string
 	caPEM, purgeNode, filter           string
 	metrics, profiles, logJSON         bool
-	toConsul, toKubernetes             bool
+	toConsul                           bool
 }
 
 func addSyncCatalogFlags(cmd *cobra.Command) *syncCatalogFlags {
@@ -55,8 +55,7 @@ func addSyncCatalogFlags(cmd *cobra.Command) *syncCatalogFlags {
 	flags.Lookup(purgeFlag).NoOptDefVal = "true"
 	flags.StringVar(&f.filter, "filter", "", "Consul filter `EXPRESSION` that narrows which instances of consul-k8s a purge removes")
 
-	flags.BoolVar(&f.toConsul, "to-consul", true, "must be true")
-	flags.BoolVar(&f.toKubernetes, "to-k8s", false, "must be false: nothing is synced from Consul to Kubernetes")
+	flags.BoolVar(&f.toConsul, "to-consul", true, "sync Services to Consul; false leaves Consul as it is, and needs --to-k8s or --import")
 	flags.Uint16Var(&f.httpPort, "http-port", 0, "`PORT` of a Consul address that has none; 0 means 8500, or 8501 with TLS")
 	settings.AlsoFrom(flags, "http-port", "CONSUL_HTTP_PORT")
 	flags.StringVar(&f.caPEM, "ca-cert-pem", "", "Consul's authorities as `PEM` text")
@@ -68,12 +67,8 @@ func addSyncCatalogFlags(cmd *cobra.Command) *syncCatalogFlags {
 // check refuses what rollcall does not do.
 func (f *syncCatalogFlags) check() error {
 	errs := append(refuseEnterpriseFlags(f.set), checkWriterConfig(f.writer), positive("api-timeout", f.consul.Timeout))
-	if f.toKubernetes {
-		errs = append(errs, errors.New("-to-k8s=true is not supported: rollcall syncs only from Kubernetes to Consul; "+
-			"pass -to-k8s=false, and keep consul-k8s with -to-consul=false for the other direction"))
-	}
-	if !f.toConsul {
-		errs = append(errs, errors.New("-to-consul=false leaves nothing to do: rollcall syncs only from Kubernetes to Consul"))
+	if !f.toConsul && !f.imports() {
+		errs = append(errs, errors.New("-to-consul=false leaves nothing to do; pass -to-k8s=true or -import with it"))
 	}
 	if strings.HasPrefix(normalize(strings.Join(f.consul.Addresses, "")), "exec=") {
 		errs = append(errs, errors.New("-addresses with exec= is not supported; give Consul's DNS name, or its addresses with commas"))
@@ -88,6 +83,8 @@ func (f *syncCatalogFlags) check() error {
 	}
 	return errors.Join(errs...)
 }
+
+func (f *syncCatalogFlags) imports() bool { return f.cluster.toKubernetes || f.cluster.Options.Import }
 
 func (f *syncCatalogFlags) purging() bool {
 	return strings.TrimSpace(f.purgeNode) != "" && normalize(f.purgeNode) != "false"
@@ -122,7 +119,12 @@ func (f *syncCatalogFlags) logIgnored(log *slog.Logger) {
 		log.Info("a flag has no effect", "flag", "-filter", "reason", "it applies only to -"+purgeFlag)
 	}
 	if !f.set.Changed("to-k8s") && !f.purging() {
-		log.Info("only Kubernetes to Consul is synced; pass -to-k8s=false to confirm that")
+		log.Info("no Services are made for Consul's names; pass -to-k8s=true for that, which is consul-k8s's default, or -to-k8s=false to confirm")
+	}
+	for _, name := range []string{"consul-domain", "k8s-write-namespace", "k8s-service-prefix"} {
+		if f.set.Changed(name) && !f.cluster.toKubernetes {
+			log.Info("a flag has no effect", "flag", "-"+name, "reason", "it applies only to -to-k8s=true")
+		}
 	}
 }
 

@@ -43,7 +43,8 @@ func newWatcherCommand() *cobra.Command {
 		Use:   "watcher",
 		Short: "Stream a cluster's Services to a writer",
 		Long: `The watcher follows the Services of one Kubernetes cluster and streams the instances
-that they call for to a writer. It needs no Consul credential. Stopping it removes nothing.`,
+that they call for to a writer. With --import or --to-k8s it also brings Consul's
+services into the cluster. It needs no Consul credential. Stopping it removes nothing.`,
 		Example: `  rollcall watcher --kubeconfig ~/.kube/config --cluster-id dev
   rollcall watcher --writer writer-1:7400,writer-2:7400 --leader-elect \
       --tls-cert certs/eu-1.crt --tls-key certs/eu-1.key --tls-ca certs/ca.crt`,

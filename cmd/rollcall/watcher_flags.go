@@ -32,6 +32,8 @@ type clusterFlags struct {
 	onStale          string
 	elect            bool
 	election         watcher.Election
+	toKubernetes     bool
+	externalNames    watcher.ExternalNames
 
 	server string // the API server's address, once config has been called
 }
@@ -53,6 +55,11 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	flags.DurationVar(&f.ttl, "lease-ttl", rules.DefaultLeaseTTL, "time without a healthy watcher after which the cluster is stale; at least 3s")
 	settings.Choice(cmd, &f.onStale, "on-stale", "what becomes of a stale cluster's passing checks", "keep", "warning", "critical")
 	flags.DurationVar(&f.expireAfter, "expire-after", rules.DefaultExpireAfter, "time spent stale after which the cluster is removed from Consul; 0 is never")
+
+	flags.BoolVar(&f.toKubernetes, "to-k8s", false, "make an ExternalName Service for each Consul name, as consul-k8s does")
+	flags.StringVar(&f.externalNames.Namespace, "k8s-write-namespace", watcher.DefaultWriteNamespace, "`NAMESPACE` of the Services of --to-k8s")
+	flags.StringVar(&f.externalNames.Prefix, "k8s-service-prefix", "", "`PREFIX` of their names")
+	flags.StringVar(&f.externalNames.Domain, "consul-domain", watcher.DefaultConsulDomain, "Consul's DNS `DOMAIN`; they point at NAME.service.DOMAIN")
 
 	flags.BoolVar(&f.elect, "leader-elect", false, "sync only while holding a Kubernetes Lease, and otherwise stand by")
 	flags.StringVar(&f.election.Name, "leader-elect-name", "rollcall", "`NAME` of that Lease")
@@ -89,6 +96,9 @@ func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 	flags.StringVar(&o.Tag, "consul-k8s-tag", o.Tag, "first `TAG` of every instance")
 	flags.StringVar(&o.Prefix, "consul-service-prefix", "", "`PREFIX` of every Consul name that no annotation sets")
 	flags.BoolVar(&o.NamespaceSuffix, "add-k8s-namespace-suffix", false, "append -NAMESPACE to every Consul name that no annotation sets")
+
+	flags.BoolVar(&o.Import, "import", false, "give Services that have the annotation rollcall/import their endpoints from Consul")
+	flags.StringSliceVar(&o.ImportCIDRs, "import-cidr", nil, "`NETWORK` whose addresses may be imported; repeatable; none means all")
 }
 
 // config reads the kubeconfig and sends no request. certClusterID is the ID in the
@@ -109,6 +119,9 @@ func (f *clusterFlags) config(log *slog.Logger, certClusterID string) (watcher.C
 	config.Lease = &rollcallv1.LeasePolicy{
 		Ttl: durationpb.New(f.ttl), ExpireAfter: durationpb.New(f.expireAfter),
 		OnStale: rollcallv1.StaleAction(rollcallv1.StaleAction_value["STALE_ACTION_"+strings.ToUpper(f.onStale)]),
+	}
+	if f.toKubernetes {
+		config.ExternalNames = &f.externalNames
 	}
 	if f.elect {
 		config.Election = &watcher.Election{

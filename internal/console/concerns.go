@@ -41,10 +41,22 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 	if n := stream.GetRejectionCount(); n > 0 {
 		note("%s in force; `rollcall status %s` lists them", plural(n, "rejection"), id)
 	}
+	if imports := stream.GetImports(); imports.GetProblemCount() == 1 && len(imports.GetProblems()) == 1 {
+		note("imports: %s", describeProblem(imports.GetProblems()[0]))
+	} else if imports.GetProblemCount() > 0 {
+		note("imports have %s; `rollcall status %s` lists them", plural(imports.GetProblemCount(), "problem"), id)
+	}
 	if n := cluster.GetLeftoverCount(); n > 0 {
 		note("adoption left over %s; `rollcall reap %s` removes them", plural(n, "instance"), id)
 	}
 	return found
+}
+
+func describeProblem(problem *rollcallv1.ImportProblem) string {
+	if problem.GetService() == "" {
+		return problem.GetMessage()
+	}
+	return problem.GetService() + ": " + problem.GetMessage()
 }
 
 func expiry(cluster *rollcallv1.Cluster) string {

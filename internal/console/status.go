@@ -126,13 +126,24 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 		table.Row("Stream:", fmt.Sprintf("since %s; received %d, acked %d; lag %s", timestamp(stream.GetConnectedAt()),
 			stream.GetReceivedSequence(), stream.GetAckedSequence(), stream.GetLag().AsDuration().Round(time.Millisecond)))
 	}
+	imports := stream.GetImports()
+	if imports != nil {
+		table.Row("Imports:", fmt.Sprintf("%s with %s; %s", plural(imports.GetServices(), "Service"),
+			plural(imports.GetEndpoints(), "endpoint"), plural(imports.GetExternalNames(), "ExternalName Service")))
+	}
 	err := table.Flush()
 
-	var rejections []string
+	var rejections, problems []string
+	for _, problem := range imports.GetProblems() {
+		problems = append(problems, describeProblem(problem))
+	}
 	for _, rejection := range stream.GetRejections() {
 		rejections = append(rejections, fmt.Sprintf("%s (%s): %s", rejection.GetService(), enumName(rejection.GetReason()), rejection.GetMessage()))
 	}
 	c.printSection("Rejections", rejections, stream.GetRejectionCount())
+	if imports.GetProblemCount() > 1 { // A single one is among the concerns.
+		c.printSection("Problems with imports", problems, imports.GetProblemCount())
+	}
 	c.printSection("Held Services", cluster.GetHold().GetServices(), cluster.GetHold().GetServiceCount())
 	c.printSection("Left over from adoption", cluster.GetLeftovers(), cluster.GetLeftoverCount())
 	c.printSection("Needs attention", concerns(cluster), 0)

@@ -21,6 +21,9 @@ const (
 	maxProblemBytes   = 1024
 )
 
+// ErrTooManyImports refuses a name past MaxImportNames.
+var ErrTooManyImports = fmt.Errorf("a cluster may import at most %d Consul names", MaxImportNames)
+
 // CleanName returns a Consul name as subscriptions and updates spell it.
 func CleanName(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 

@@ -53,6 +53,8 @@ type Config struct {
 	// Refreshing, if set, reports whether a Source that is not current is only being
 	// read again. The lease is still renewed then.
 	Refreshing func() bool
+	// Imports, if set, gives the status that goes with each heartbeat. It must not block.
+	Imports func() *rollcallv1.ImportStatus
 	// OnRejection receives the writer's rejections. It must not block.
 	OnRejection func(*rollcallv1.Rejection)
 	Logger      *slog.Logger
@@ -100,6 +102,10 @@ func (c *Client) Resync() {
 
 // Connected reports whether a writer has welcomed the present stream.
 func (c *Client) Connected() bool { return c.connected.Load() }
+
+// Datacenter returns the Consul datacenter that the cluster syncs to. It is "" until
+// that is settled, and if the writers do not say.
+func (c *Client) Datacenter() string { return c.datacenters.current() }
 
 // Run syncs for one leadership term. It reconnects after any failure, until ctx
 // ends. It fills in the Hello's protocol version, attempt and heartbeat interval,

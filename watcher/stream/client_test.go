@@ -13,6 +13,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/bubble"
+	"github.com/rollcall/rollcall/watcher/internal/dial"
 )
 
 func TestALoneChangeIsSmallAndImmediate(t *testing.T) {
@@ -146,7 +147,7 @@ func TestSilenceEndsAStream(t *testing.T) {
 				first.muted.Store(true)
 				start := time.Now()
 				second := <-b.calls
-				if waited := time.Since(start); waited < 4*time.Second || waited > 4*time.Second+minReconnectDelay {
+				if waited := time.Since(start); waited < 4*time.Second || waited > 4*time.Second+dial.Backoff.First {
 					t.Errorf("it reconnected after %v", waited)
 				}
 				if b.dials.Load() != 2 || second.hello.GetAttempt() != 2 || !proto.Equal(first.hello.GetTerm(), second.hello.GetTerm()) {
@@ -180,7 +181,7 @@ func TestBadAddressesDelayNoOther(t *testing.T) {
 func TestARefusedSnapshotIsBackedOffFromAndLoggedOnce(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t, "a").start()
-		c, limit := <-b.calls, minReconnectDelay
+		c, limit := <-b.calls, dial.Backoff.First
 		for i := range 12 {
 			c.welcome().end <- status.Errorf(codes.InvalidArgument, "the count %d is wrong", 1000+i)
 			start := time.Now()

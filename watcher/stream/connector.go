@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	grpcbackoff "google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
@@ -16,11 +15,8 @@ import (
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/watcher/internal/dial"
 )
-
-const minReconnectDelay = 50 * time.Millisecond
-
-var reconnectBackoff = backoff.Schedule{First: minReconnectDelay, Last: rules.MaxReconnectDelay}
 
 // connector opens one stream after another for one call of Run. It holds the
 // state that outlives a stream.
@@ -52,7 +48,7 @@ func (w *writer) delay() time.Duration {
 	if w.failures == 0 {
 		return 0
 	}
-	return reconnectBackoff.Delay(w.failures)
+	return dial.Backoff.Delay(w.failures)
 }
 
 // dialResult is a connection that is either ready or has failed.
@@ -114,7 +110,7 @@ func (c *connector) dial(ctx context.Context, w *writer, delay time.Duration, re
 		return
 	}
 	d := dialResult{writer: w}
-	options := append(defaultDialOptions(), grpc.WithChainStreamInterceptor(c.metrics.calls.StreamClientInterceptor()))
+	options := append(dial.Options(), grpc.WithChainStreamInterceptor(c.metrics.calls.StreamClientInterceptor()))
 	d.conn, d.err = grpc.NewClient(w.address, append(options, c.config.DialOptions...)...)
 	if d.err == nil {
 		awaitReady(ctx, d.conn)
@@ -123,21 +119,6 @@ func (c *connector) dial(ctx context.Context, w *writer, delay time.Duration, re
 	case <-ctx.Done():
 		d.close()
 	case results <- d:
-	}
-}
-
-func defaultDialOptions() []grpc.DialOption {
-	return []grpc.DialOption{
-		grpc.WithConnectParams(grpc.ConnectParams{
-			// gRPC retries only while a failed connection waits for connect to look at
-			// it. That needs no jitter: the dial itself was already jittered.
-			Backoff:           grpcbackoff.Config{BaseDelay: minReconnectDelay, Multiplier: 2, MaxDelay: rules.MaxReconnectDelay},
-			MinConnectTimeout: rules.MaxReconnectDelay,
-		}),
-		// One name may resolve to several writers. Shuffling spreads the watchers
-		// over them, and changes nothing for a name with one address.
-		grpc.WithDisableServiceConfig(),
-		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}`),
 	}
 }
 

@@ -14,10 +14,15 @@ import (
 type features struct {
 	// grace allows endpoints whose address is unknown or a fallback.
 	grace bool
+	// importStatus allows the status of imports in a heartbeat.
+	importStatus bool
 }
 
 func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
-	return features{grace: wantsGrace(hello) && slices.Contains(capabilities, rules.UnknownAddresses)}
+	return features{
+		grace:        wantsGrace(hello) && slices.Contains(capabilities, rules.UnknownAddresses),
+		importStatus: slices.Contains(capabilities, rules.ImportStatus),
+	}
 }
 
 func wantsGrace(hello *rollcallv1.Hello) bool { return hello.GetAddressGrace().AsDuration() > 0 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/dial"
 )
 
 // probeTimeout is as long as a Hello may go unanswered.
@@ -63,7 +64,7 @@ func (c *Client) probeAll(ctx context.Context, hello *rollcallv1.Hello, failed f
 
 // probe gives an empty answer for a writer that is too old to be probed.
 func (c *Client) probe(ctx context.Context, address, clusterID string) (*rollcallv1.ProbeResponse, error) {
-	conn, err := grpc.NewClient(address, append(defaultDialOptions(), c.config.DialOptions...)...)
+	conn, err := grpc.NewClient(address, append(dial.Options(), c.config.DialOptions...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -175,5 +175,8 @@ func (s *sender) sendHeartbeat(renew bool) error {
 	s.renewalMissed = !renew
 	s.doubted = s.doubted || !renew
 	heartbeat := &rollcallv1.WatcherHeartbeat{Renew: renew}
+	if s.features.importStatus && s.config.Imports != nil {
+		heartbeat.Imports = s.config.Imports()
+	}
 	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
 }

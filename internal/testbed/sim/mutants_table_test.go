@@ -59,7 +59,7 @@ var mutants = []mutant{
 		"if entry.Index != 0 {", "if true {", oracle.AcksAreTrue,
 	},
 	{
-		"no hold", "writer/internal/plan/hold.go",
+		"no hold", "internal/rules/hold.go",
 		"const holdFloor = 10", "const holdFloor = 1000", oracle.Hold,
 	},
 	{
@@ -69,7 +69,7 @@ var mutants = []mutant{
 	},
 	{
 		"the hold counts no names", "writer/internal/plan/hold.go",
-		" || isMassRemoval(len(lostNames), len(present), holding)", "", oracle.Hold,
+		" || rules.IsMassRemoval(len(lostNames), len(present), holding)", "", oracle.Hold,
 	},
 	{
 		"a later loss inherits a spent deadline", "writer/internal/plan/hold.go",

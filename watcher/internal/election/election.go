@@ -58,6 +58,14 @@ func (c *Candidate) Err() error {
 	return c.lock.err
 }
 
+// Holds reports whether the Lease was renewed so lately that nobody can have taken
+// it for expired. A leader that was paused learns of its loss only later.
+func (c *Candidate) Holds() bool {
+	c.lock.mu.Lock()
+	defer c.lock.mu.Unlock()
+	return time.Since(c.lock.writtenAt) < renewDeadline
+}
+
 // Run calls lead for each term that the candidate wins, with a context that ends
 // with the term, until ctx ends. Calls never overlap.
 func (c *Candidate) Run(ctx context.Context, path Path, lead func(context.Context)) error {
@@ -121,6 +129,8 @@ type lock struct {
 	err        error  // the first failure since the Lease was last usable
 	failedVerb string // of the request that gave err
 	logged     logonce.Causes
+	// writtenAt is when the last successful write of the Lease began.
+	writtenAt time.Time
 }
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -137,14 +147,24 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 }
 
 func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	err := l.Interface.Create(ctx, record)
-	l.observe(ctx, "create", err)
-	return err
+	return l.write(ctx, "create", l.Interface.Create, record)
 }
 
 func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	err := l.Interface.Update(ctx, record)
-	l.observe(ctx, "update", err)
+	return l.write(ctx, "update", l.Interface.Update, record)
+}
+
+type writeFunc = func(context.Context, resourcelock.LeaderElectionRecord) error
+
+func (l *lock) write(ctx context.Context, verb string, request writeFunc, record resourcelock.LeaderElectionRecord) error {
+	began := time.Now()
+	err := request(ctx, record)
+	l.observe(ctx, verb, err)
+	if err == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.writtenAt = began
+	}
 	return err
 }
 

@@ -101,6 +101,45 @@ func (m *Mirror) Service(key string) *corev1.Service {
 	return m.services.objects[key]
 }
 
+// WithSlices returns a Service, or nil, and the slices that name it. ok is false
+// while the mirror is not current.
+func (m *Mirror) WithSlices(key string) (_ *corev1.Service, _ []*discoveryv1.EndpointSlice, ok bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.services.objects[key], m.slices.lookup(key), m.current()
+}
+
+// InNamespace returns a namespace's Services by name. ok is as for WithSlices.
+func (m *Mirror) InNamespace(namespace string) (_ map[string]*corev1.Service, ok bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	services := map[string]*corev1.Service{}
+	for _, service := range m.services.objects {
+		if service.Namespace == namespace {
+			services[service.Name] = service
+		}
+	}
+	return services, m.current()
+}
+
+func (m *Mirror) current() bool { return m.err == nil && m.inContact() }
+
+// HasSlice reports whether there is a slice "namespace/name".
+func (m *Mirror) HasSlice(key string) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.slices.objects[key] != nil
+}
+
+// ServicesAndOrphans is Services, and also those that only slices still name.
+func (m *Mirror) ServicesAndOrphans() []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(m.services.objects)), maps.Keys(m.slices.index))
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
 // collisions maps each derived Consul name of a Service to another Service that
 // has it too.
 func (m *Mirror) collisions(service *corev1.Service) map[string]string {

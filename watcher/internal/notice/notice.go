@@ -29,6 +29,7 @@ const (
 	reasonRefused  = "SyncRefused"
 	reasonRejected = "SyncRejected"
 	reasonGrace    = "AddressUnknown"
+	reasonImport   = "ImportWarning"
 )
 
 // maxRejections is how many of a Service's rejections are remembered. A writer
@@ -47,6 +48,8 @@ type Reporter struct {
 	mu       sync.Mutex
 	recorder record.EventRecorder
 	reported map[string]reported
+	// imports has the warnings of the other direction, which come and go by themselves.
+	imports map[string]reported
 }
 
 // reported is what has been reported for one Service. A Service that is created
@@ -62,7 +65,9 @@ type reported struct {
 type rejection struct{ reason, message string }
 
 // New returns a reporter. Call Start before reporting anything.
-func New(log *slog.Logger) *Reporter { return &Reporter{log: log, reported: map[string]reported{}} }
+func New(log *slog.Logger) *Reporter {
+	return &Reporter{log: log, reported: map[string]reported{}, imports: map[string]reported{}}
+}
 
 // Start sends Events to the API server, in the background, until ctx ends.
 func (r *Reporter) Start(ctx context.Context, client kubernetes.Interface) {
@@ -112,6 +117,21 @@ func (r *Reporter) Rejected(service *corev1.Service, received *rollcallv1.Reject
 	r.emit(service, event.reason, event.message)
 	last.rejections = append(last.rejections[max(0, len(last.rejections)-maxRejections+1):], event)
 	r.store(service, last)
+}
+
+// Imported reports the warnings about a Service's imports that the last call for its
+// key did not have. The Service may be nil if there are none.
+func (r *Reporter) Imported(key string, service *corev1.Service, warnings []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := r.imports[key]
+	delete(r.imports, key)
+	for _, warning := range warnings {
+		if last.uid != service.UID || !slices.Contains(last.warnings, warning) {
+			r.emit(service, reasonImport, warning)
+		}
+		r.imports[key] = reported{uid: service.UID, warnings: warnings}
+	}
 }
 
 // Forget drops a Service, "namespace/name", that is gone.

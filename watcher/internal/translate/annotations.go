@@ -63,7 +63,7 @@ func (t *translation) weight() uint32 {
 func (t *translation) tags() []string {
 	text, _ := annotation(t.Service, annotationTags)
 	tags := []string{t.Tag}
-	for _, tag := range splitTags(text) {
+	for _, tag := range SplitTags(text) {
 		if utf8.ValidString(tag) {
 			tags = append(tags, tag)
 		} else {
@@ -77,8 +77,8 @@ func (t *translation) tags() []string {
 	return tags
 }
 
-// splitTags splits at commas that no backslash precedes, and drops empty tags.
-func splitTags(text string) (tags []string) {
+// SplitTags splits at commas that no backslash precedes, and drops empty tags.
+func SplitTags(text string) (tags []string) {
 	start := 0
 	for end := range len(text) + 1 {
 		if end < len(text) && (text[end] != ',' || end > 0 && text[end-1] == '\\') {

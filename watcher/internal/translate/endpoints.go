@@ -112,7 +112,7 @@ func sharedEndpoints(kind rollcallv1.EndpointKind, addresses []string, ports []p
 
 // anyReady reports whether a shared endpoint is ready: it is if any pod is.
 func (t *translation) anyReady() bool {
-	if len(t.Slices) == 0 {
+	if len(t.Slices) == 0 && !Imports(t.Service) {
 		t.note("passing: the Service has no EndpointSlice to say otherwise")
 		return true
 	}

@@ -36,6 +36,11 @@ type Options struct {
 	Tag             string
 	Prefix          string
 	NamespaceSuffix bool
+
+	// Import keeps the EndpointSlices of Services that have the annotation rollcall/import.
+	Import bool
+	// ImportCIDRs, unless empty, are the only networks whose addresses are imported.
+	ImportCIDRs []string
 }
 
 const (
@@ -59,7 +64,7 @@ func DefaultOptions() Options {
 // Clean returns the options without stray spaces and letter case, or says which
 // flags are wrong. The rest of this package needs clean options.
 func (o Options) Clean() (Options, error) {
-	var errs [7]error
+	var errs [8]error
 	o.NodePortSync, errs[0] = oneOf("--node-port-sync-type", o.NodePortSync, externalOnly, externalFirst, internalOnly)
 	o.IPFamily, errs[1] = oneOf("--ip-family", o.IPFamily, allFamilies, primaryFamily, ipv4, ipv6)
 	o.AllowNamespaces, errs[2] = cleanNamespaces("--allow-k8s-namespace", o.AllowNamespaces)
@@ -72,6 +77,7 @@ func (o Options) Clean() (Options, error) {
 	if err := checkName(o.Prefix + "a"); err != nil {
 		errs[6] = fmt.Errorf("--consul-service-prefix %.40q would spoil every name: %w", o.Prefix, err)
 	}
+	o.ImportCIDRs, errs[7] = cleanCIDRs(o.ImportCIDRs)
 	return o, errors.Join(errs[:]...)
 }
 

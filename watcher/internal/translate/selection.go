@@ -21,6 +21,8 @@ func (t *translation) selected() bool {
 		return true
 	case !t.DefaultSync:
 		t.note(`not synced: --k8s-default-sync is false and the annotation %s is not "true"`, annotationSync)
+	case Imports(t.Service) && len(t.Service.Spec.Selector) == 0 && len(t.Slices) == 0:
+		t.note(`not synced: a Service that has only imported endpoints needs the annotation %s: "true"`, annotationSync)
 	case t.Service.Spec.Type == corev1.ServiceTypeExternalName && len(t.Service.Spec.ExternalIPs) == 0:
 		t.note(`not synced: an ExternalName Service needs the annotation %s: "true"`, annotationSync)
 	default:
@@ -32,16 +34,22 @@ func (t *translation) selected() bool {
 
 // excludingFlag names the flag that keeps the Service out whatever its annotations.
 func (t *translation) excludingFlag() string {
-	namespace := t.Service.Namespace
-	switch {
-	case slices.Contains(t.DenyNamespaces, namespace):
-		return "--deny-k8s-namespace lists " + namespace
-	case t.SourceNamespace != "" && !allows([]string{t.SourceNamespace}, namespace):
-		return "--k8s-source-namespace is " + t.SourceNamespace
-	case t.SourceNamespace == "" && !allows(t.AllowNamespaces, namespace):
-		return "--allow-k8s-namespace does not list " + namespace
-	case !t.SyncClusterIP && t.Service.Spec.Type == corev1.ServiceTypeClusterIP:
+	flag := FlagExcluding(t.Options, t.Service.Namespace)
+	if flag == "" && !t.SyncClusterIP && t.Service.Spec.Type == corev1.ServiceTypeClusterIP {
 		return "--sync-clusterip-services is false and the type is ClusterIP"
+	}
+	return flag
+}
+
+// FlagExcluding names the flag that keeps a namespace out of both directions, or is "".
+func FlagExcluding(o Options, namespace string) string {
+	switch {
+	case slices.Contains(o.DenyNamespaces, namespace):
+		return "--deny-k8s-namespace lists " + namespace
+	case o.SourceNamespace != "" && !allows([]string{o.SourceNamespace}, namespace):
+		return "--k8s-source-namespace is " + o.SourceNamespace
+	case o.SourceNamespace == "" && !allows(o.AllowNamespaces, namespace):
+		return "--allow-k8s-namespace does not list " + namespace
 	}
 	return ""
 }

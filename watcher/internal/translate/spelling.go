@@ -9,7 +9,10 @@ import (
 )
 
 // knownAnnotations are all that have an effect, but for those of annotationMeta.
-var knownAnnotations = []string{annotationSync, annotationName, annotationPort, annotationTags, annotationWeight, annotationPerPort}
+var knownAnnotations = []string{
+	annotationSync, annotationName, annotationPort, annotationTags, annotationWeight, annotationPerPort,
+	AnnotationImport, AnnotationImportTags, AnnotationImportWhen,
+}
 
 // meshAnnotations look like ours, but belong to consul-k8s's service mesh.
 var meshAnnotations = []string{consulPrefix + "ignore", consulPrefix + "metrics-path", consulPrefix + "metrics-port"}
@@ -27,7 +30,7 @@ func meantForUs(key string) bool {
 
 func (t *translation) warnOfUnknownAnnotations() {
 	for _, key := range slices.Sorted(maps.Keys(t.Service.Annotations)) {
-		if slices.Contains(knownAnnotations, key) || strings.HasPrefix(key, annotationMeta) || !meantForUs(key) {
+		if slices.Contains(knownAnnotations, key) || strings.HasPrefix(key, annotationMeta) || key == AnnotationConsulName || !meantForUs(key) {
 			continue
 		}
 		if likely := likelySpelling(key); likely != "" {

@@ -57,6 +57,7 @@ type translation struct {
 func (o Options) Translate(in Input) Result {
 	t := translation{Options: o, Input: in}
 	t.ConsulName = o.consulName(in.Service)
+	t.leaveOutImports()
 	// The annotation that would have selected the Service may be the misspelt one.
 	if t.excludingFlag() == "" {
 		t.warnOfUnknownAnnotations()

@@ -12,25 +12,34 @@ import (
 // The Trim functions drop, in place, what translation never reads. That saves
 // memory, and lets the mirror ignore changes to such fields.
 
-// TrimService keeps the UID too, for Events.
+// TrimService keeps the UID too, for Events, and what tells whether an ExternalName
+// Service is the watcher's to change.
 func TrimService(s *corev1.Service) {
 	maps.DeleteFunc(s.Annotations, func(key, _ string) bool { return !meantForUs(key) })
 	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, UID: s.UID}
 	if len(s.Annotations) > 0 {
 		meta.Annotations = s.Annotations
 	}
+	if s.Spec.Type == corev1.ServiceTypeExternalName {
+		meta.Labels, meta.ResourceVersion = s.Labels, s.ResourceVersion
+	}
 	*s = corev1.Service{
 		ObjectMeta: meta,
 		Spec: corev1.ServiceSpec{
-			Type: s.Spec.Type, Ports: s.Spec.Ports, Selector: s.Spec.Selector,
+			Type: s.Spec.Type, ClusterIP: s.Spec.ClusterIP, Ports: s.Spec.Ports, Selector: s.Spec.Selector,
 			ExternalIPs: s.Spec.ExternalIPs, ExternalName: s.Spec.ExternalName, IPFamilies: s.Spec.IPFamilies,
 		},
 		Status: corev1.ServiceStatus{LoadBalancer: s.Status.LoadBalancer},
 	}
 }
 
-// TrimSlice keeps the label that names the Service.
+// TrimSlice keeps the label that names the Service. It keeps an imported slice whole,
+// since any outside edit of that must be seen.
 func TrimSlice(s *discoveryv1.EndpointSlice) {
+	if IsImported(s) {
+		s.TypeMeta, s.ManagedFields = metav1.TypeMeta{}, nil
+		return
+	}
 	for i, e := range s.Endpoints {
 		if ref := e.TargetRef; ref != nil {
 			*ref = corev1.ObjectReference{Kind: ref.Kind, Name: ref.Name}

@@ -1,7 +1,6 @@
 package imports
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -9,9 +8,6 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
 )
-
-// ErrTooManyNames refuses a subscription.
-var ErrTooManyNames = fmt.Errorf("a cluster may import at most %d Consul names", rules.MaxImportNames)
 
 // Subscriber is one stream's share of the hub. It keeps no queue: only which topics
 // have news, and what it last gave out of each. So a stream that nobody reads costs
@@ -72,7 +68,7 @@ func (s *Subscriber) Change(remove, add []string) error {
 	}
 	for _, name := range add {
 		if s.subscriptions[name] == nil && s.countNames() >= rules.MaxImportNames {
-			return ErrTooManyNames
+			return rules.ErrTooManyImports
 		}
 		s.add(name)
 	}

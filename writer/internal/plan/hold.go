@@ -10,9 +10,6 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/desired"
 )
 
-// holdFloor is how many Services, or Consul names, a snapshot may always remove.
-const holdFloor = 10
-
 // hold is what a snapshot has lost and Consul keeps for now: by Service, the Consul names.
 type hold map[string]map[string]heldName
 
@@ -24,12 +21,6 @@ type heldName struct {
 	renamed bool
 	// gone is set while a delta has left a renamed Service without endpoints.
 	gone bool
-}
-
-// isMassRemoval reports whether to lose so many of a cluster's Services or names must
-// wait. During a hold any share counts, or the snapshot's own additions would end it.
-func isMassRemoval(lost, of int, holding bool) bool {
-	return lost > holdFloor && (holding || 2*lost > of)
 }
 
 // follow takes in a delta that names a Service, and reports whether that releases anything.
@@ -135,7 +126,7 @@ func (in *Input) losses() (unwanted []loss, mass bool) {
 		}
 	}
 	holding := in.Record.Holding()
-	return unwanted, isMassRemoval(len(emptied), len(services), holding) || isMassRemoval(len(lostNames), len(present), holding)
+	return unwanted, rules.IsMassRemoval(len(emptied), len(services), holding) || rules.IsMassRemoval(len(lostNames), len(present), holding)
 }
 
 // divideHeld splits a Service's instances into those that are held and the rest.

@@ -1,0 +1,31 @@
+// Package dial has what all of a watcher's connections to writers share.
+package dial
+
+import (
+	"time"
+
+	"google.golang.org/grpc"
+	grpcbackoff "google.golang.org/grpc/backoff"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// Backoff spaces out the attempts to reach one writer.
+var Backoff = backoff.Schedule{First: 50 * time.Millisecond, Last: rules.MaxReconnectDelay}
+
+// Options returns the defaults, which a user's options follow.
+func Options() []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithConnectParams(grpc.ConnectParams{
+			// gRPC retries only while a failed connection waits to be looked at. That
+			// needs no jitter: the dial itself was already jittered.
+			Backoff:           grpcbackoff.Config{BaseDelay: Backoff.First, Multiplier: 2, MaxDelay: Backoff.Last},
+			MinConnectTimeout: rules.MaxReconnectDelay,
+		}),
+		// One name may resolve to several writers. Shuffling spreads the watchers
+		// over them, and changes nothing for a name with one address.
+		grpc.WithDisableServiceConfig(),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}`),
+	}
+}

@@ -1,0 +1,81 @@
+package externalname
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollcall/rollcall/internal/rules"
+)
+
+// A Service that was made contestedAfter times within contestWindow is contested.
+// It is then made at most once in contestPause.
+const (
+	contestedAfter = 4
+	contestWindow  = 10 * time.Minute
+	contestPause   = time.Minute
+)
+
+// State is what one plan passes to the next. To lose it only starts a hold again.
+type State struct {
+	// held has the end of the hold of each Service that is no longer wanted. That
+	// is zero for a Service which may go at once.
+	held map[string]time.Time
+	// made has the recent times at which each wanted Service was made.
+	made map[string][]time.Time
+}
+
+// Made records that the creation of a Service, which the plan had, has succeeded.
+func (s State) Made(name string, at time.Time) { s.made[name] = append(s.made[name], at) }
+
+// nextCreation returns the earliest time at which a wanted Service may be made.
+func (p *planning) nextCreation(name string) time.Time {
+	made := slices.DeleteFunc(slices.Clone(p.in.State.made[name]), func(at time.Time) bool { return p.in.Now.Sub(at) >= contestWindow })
+	if len(made) > 0 {
+		p.State.made[name] = made
+	}
+	if len(made) < contestedAfter {
+		return time.Time{}
+	}
+	p.problem(p.Namespace+"/"+name, "contested: something keeps deleting this Service; stop consul-k8s -to-k8s, or exclude it from GitOps pruning")
+	p.wakeAt(made[0].Add(contestWindow))
+	return made[len(made)-1].Add(contestPause)
+}
+
+// hold gives each Service that a mass removal takes a full hold of its own. One that
+// is wanted again drops out.
+func (p *planning) hold(unwanted map[string]*corev1.Service, sure bool) {
+	var waiting, fresh []string
+	for name := range unwanted {
+		until, known := p.in.State.held[name]
+		if !known {
+			fresh = append(fresh, name)
+			continue
+		}
+		p.State.held[name] = until
+		if p.in.Now.Before(until) {
+			waiting = append(waiting, name)
+		}
+	}
+	if !sure {
+		fresh = nil
+	}
+	var until time.Time
+	if rules.IsMassRemoval(len(fresh)+len(waiting), p.Services, len(waiting) > 0) {
+		until, waiting = p.in.Now.Add(p.in.Answer.Hold), append(waiting, fresh...)
+	}
+	for _, name := range fresh {
+		p.State.held[name] = until
+	}
+	if len(waiting) > 0 {
+		p.reportHold(waiting)
+	}
+}
+
+func (p *planning) reportHold(waiting []string) {
+	first := p.State.held[slices.MinFunc(waiting, func(a, b string) int { return p.State.held[a].Compare(p.State.held[b]) })]
+	p.wakeAt(first)
+	p.problem("", "Consul has lost the names of %d ExternalName Services in %s, such as %s, and their deletion is held until %s; if that is intended, delete them with kubectl",
+		len(waiting), p.Namespace, slices.Min(waiting), first.UTC().Format(time.RFC3339))
+}

@@ -1,0 +1,103 @@
+package importer
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/watcher/internal/externalname"
+	"github.com/rollcall/rollcall/watcher/internal/subscribe"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// serviceBackoff ends high, since a missing right fails every name alike.
+var serviceBackoff = backoff.Schedule{First: 500 * time.Millisecond, Last: time.Minute}
+
+// maxRound is how long one plan is written before another is made. So no write comes
+// from a much older answer, and the status keeps up with a first run.
+const maxRound = time.Second
+
+// namesState is what one round of ExternalName Services leaves for the next.
+type namesState struct {
+	externalname.State
+	warned map[string]bool
+}
+
+// wantNames leaves out the names that this cluster may have exported, as consul-k8s does.
+func (i *Importer) wantNames(answers *subscribe.Answers, hello *rollcallv1.ImportHello) {
+	answers.WantNames(externalNamesKey)
+	hello.Names = &rollcallv1.NamesSubscription{WithoutTag: i.Options.Tag}
+}
+
+// keepExternalNames plans the ExternalName Services and writes them. It returns when
+// to do so again, or zero.
+func (t *term) keepExternalNames(ctx context.Context) time.Time {
+	services, current := t.Mirror.InNamespace(t.ExternalNames.Namespace)
+	if !current {
+		return retryIf(true)
+	}
+	began, earlier := time.Now(), t.outcome(externalNamesKey).attempts
+	plan := externalname.Decide(*t.ExternalNames, externalname.Input{Answer: t.answers.Names(), Services: services, State: t.names.State, Now: began})
+	t.names = namesState{State: plan.State, warned: t.warnOnce(plan.Warnings)}
+
+	next := outcome{externalNames: plan.Services, problems: plan.Problems, attempts: attempts{}}
+	for _, planned := range plan.Writes {
+		w := t.serviceWrite(planned)
+		if time.Since(began) > maxRound || earlier.mustWait(w) {
+			next.attempts[w.name] = earlier.putOff(w)
+			continue
+		}
+		next.attempts[w.name] = t.try(ctx, w, earlier, serviceBackoff)
+		if w.verb == verbCreate && next.attempts[w.name].err == nil {
+			plan.State.Made(w.name, time.Now())
+		}
+	}
+	t.setOutcome(externalNamesKey, next)
+	return earliest(plan.Due, next.attempts.due())
+}
+
+// warnOnce logs the warnings that the last plan did not have.
+func (t *term) warnOnce(warnings []string) map[string]bool {
+	warned := make(map[string]bool, len(warnings))
+	for _, warning := range warnings {
+		warned[warning] = true
+		if !t.names.warned[warning] {
+			t.Logger.Warn("a Consul name has no working ExternalName Service", "cause", warning)
+		}
+	}
+	return warned
+}
+
+func (t *term) serviceWrite(w externalname.Write) write {
+	client := t.Kubernetes.CoreV1().Services(t.ExternalNames.Namespace)
+	switch {
+	case w.Old == nil:
+		return write{verbCreate, resourceServices, w.New.Name, "", func(ctx context.Context) error {
+			_, err := client.Create(ctx, w.New, metav1.CreateOptions{FieldManager: translate.Manager})
+			return err
+		}}
+	case w.New == nil:
+		return write{verbDelete, resourceServices, w.Old.Name, w.Old.ResourceVersion, func(ctx context.Context) error {
+			return client.Delete(ctx, w.Old.Name, deleteOptions(w.Old))
+		}}
+	}
+	return write{verbPatch, resourceServices, w.Old.Name, w.Old.ResourceVersion, func(ctx context.Context) error {
+		patch, err := retarget(w.Old, w.New.Spec.ExternalName)
+		if err == nil {
+			_, err = client.Patch(ctx, w.Old.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: translate.Manager})
+		}
+		return err
+	}}
+}
+
+// retarget is a patch, because the mirror has only a part of the Service. The version
+// in it is a precondition.
+func retarget(stored *corev1.Service, target string) ([]byte, error) {
+	return json.Marshal(map[string]map[string]string{"metadata": {"resourceVersion": stored.ResourceVersion}, "spec": {"externalName": target}})
+}

@@ -1,0 +1,102 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/externalname"
+	"github.com/rollcall/rollcall/watcher/internal/imports"
+	"github.com/rollcall/rollcall/watcher/internal/subscribe"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// Preview is what importing would write now.
+type Preview struct {
+	Changes []*rollcallv1.ImportChange
+	// Warnings say what would be left out, and Problems what would need an operator.
+	Warnings, Problems []*rollcallv1.ImportProblem
+}
+
+// Preview asks a writer once, and makes the plans that Run would. It covers the given
+// Services, or else everything. The mirror must be loaded.
+func (i *Importer) Preview(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.ImportHello, only ...string) (*Preview, error) {
+	answers, keys := subscribe.NewAnswers(func(...string) {}), only
+	if len(only) == 0 && i.Options.Import {
+		keys = i.Mirror.ServicesAndOrphans()
+	}
+	if len(only) == 0 && i.ExternalNames != nil {
+		i.wantNames(answers, hello)
+	}
+	want := func(key string) imports.Input {
+		service, stored, _ := i.Mirror.WithSlices(key)
+		request, _ := imports.Parse(i.Options, service) // The plan reports the error.
+		return inputFor(i.Mirror, service, stored, answers.Want(key, nil, request.Names()))
+	}
+	for _, key := range keys {
+		want(key)
+	}
+	if err := subscribe.Once(ctx, conn, hello, answers); err != nil {
+		return nil, err
+	}
+	preview, planner := &Preview{}, imports.Planner{ClusterID: hello.GetClusterId(), Options: i.Options}
+	if behind, cause := answers.Behind(0); behind > 0 {
+		preview.Problems = aboutService("", cause)
+	}
+	for _, key := range keys {
+		preview.addSlices(key, planner.Plan(want(key)))
+	}
+	if names := answers.Names(); names != nil {
+		services, _ := i.Mirror.InNamespace(i.ExternalNames.Namespace)
+		preview.addServices(externalname.Decide(*i.ExternalNames, externalname.Input{Answer: names, Services: services, Now: time.Now()}))
+	}
+	return preview, nil
+}
+
+func (p *Preview) addSlices(key string, plan imports.Plan) {
+	for _, w := range plan.Writes {
+		slice := cmp.Or(w.New, w.Old)
+		change := &rollcallv1.ImportChange{
+			Kind: kindOf(w.Old, w.New), Resource: "EndpointSlice", Object: slice.Namespace + "/" + slice.Name,
+			ConsulName: slice.Annotations[translate.AnnotationConsulName],
+		}
+		if w.New != nil {
+			change.Endpoints = uint32(len(w.New.Endpoints))
+		}
+		p.Changes = append(p.Changes, change)
+	}
+	p.Warnings = append(p.Warnings, aboutService(key, plan.Warnings...)...)
+	p.Problems = append(p.Problems, aboutService(key, plan.Problems...)...)
+}
+
+func (p *Preview) addServices(plan externalname.Plan) {
+	for _, w := range plan.Writes {
+		service := cmp.Or(w.New, w.Old)
+		p.Changes = append(p.Changes, &rollcallv1.ImportChange{
+			Kind: kindOf(w.Old, w.New), Resource: "Service", Object: service.Namespace + "/" + service.Name, ConsulName: externalname.ConsulName(service),
+		})
+	}
+	p.Warnings = append(p.Warnings, aboutService("", plan.Warnings...)...)
+	p.Problems = slices.Concat(p.Problems, plan.Problems)
+}
+
+func kindOf[T any](stored, wanted *T) rollcallv1.ChangeKind {
+	switch {
+	case stored == nil:
+		return rollcallv1.ChangeKind_CHANGE_KIND_ADD
+	case wanted == nil:
+		return rollcallv1.ChangeKind_CHANGE_KIND_REMOVE
+	}
+	return rollcallv1.ChangeKind_CHANGE_KIND_UPDATE
+}
+
+func aboutService(key string, messages ...string) (problems []*rollcallv1.ImportProblem) {
+	for _, message := range messages {
+		problems = append(problems, &rollcallv1.ImportProblem{Service: key, Message: message})
+	}
+	return problems
+}

@@ -1,0 +1,104 @@
+package importer
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/watcher/internal/imports"
+	"github.com/rollcall/rollcall/watcher/internal/mirror"
+	"github.com/rollcall/rollcall/watcher/internal/subscribe"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// overLimitPause is how often a Service asks again for a name that was one too many.
+const overLimitPause = 30 * time.Second
+
+var sliceBackoff = backoff.Schedule{First: 100 * time.Millisecond, Last: 5 * time.Second}
+
+// keepSlices plans one Service and writes its slices. It returns when to do so again, or zero.
+func (t *term) keepSlices(ctx context.Context, key string) time.Time {
+	service, stored, current := t.Mirror.WithSlices(key)
+	last := t.outcome(key)
+	if !current {
+		return retryIf(last.matters() || translate.Imports(service) || slices.ContainsFunc(stored, translate.IsImported))
+	}
+	request, _ := imports.Parse(t.Options, service) // The plan reports the error.
+	answers := t.answers.Want(key, last.names, request.Names())
+	plan := t.planner.Plan(inputFor(t.Mirror, service, stored, answers))
+
+	next := outcome{importing: translate.Imports(service), names: request.Names(), endpoints: plan.Endpoints}
+	for _, problem := range plan.Problems {
+		next.problems = append(next.problems, &rollcallv1.ImportProblem{Service: key, Message: problem})
+	}
+	var due time.Time
+	next.attempts, due = t.writeSlices(ctx, plan.Writes, last.attempts)
+	t.setOutcome(key, next)
+	t.Reporter.Imported(key, service, slices.Concat(plan.Problems, plan.Warnings))
+	if slices.Contains(slices.Collect(maps.Values(answers)), subscribe.OverLimit) {
+		return earliest(due, time.Now().Add(overLimitPause))
+	}
+	return due
+}
+
+// retryIf is for a mirror that is not current. It may become so again with no new list.
+func retryIf(matters bool) time.Time {
+	if matters {
+		return time.Now().Add(lookAgain)
+	}
+	return time.Time{}
+}
+
+func inputFor(m *mirror.Mirror, service *corev1.Service, stored []*discoveryv1.EndpointSlice, answers map[string]*imports.Answer) imports.Input {
+	return imports.Input{Service: service, Slices: stored, Answers: answers, Taken: func(name string) bool { return m.HasSlice(service.Namespace + "/" + name) }}
+}
+
+// writeSlices goes on after a failure, since dead endpoints must not stay ready. But it
+// then deletes no slice: what failed may be the replacement.
+func (t *term) writeSlices(ctx context.Context, planned []imports.Write, earlier attempts) (_ attempts, due time.Time) {
+	writes := make([]write, len(planned))
+	for i, w := range planned {
+		writes[i] = t.sliceWrite(w)
+	}
+	if i := slices.IndexFunc(writes, earlier.awaitsEcho); i >= 0 {
+		return earlier, earlier[writes[i].name].notBefore
+	}
+	next, failed := attempts{}, false
+	for _, w := range writes {
+		if failed && w.verb == verbDelete {
+			break
+		}
+		next[w.name] = t.try(ctx, w, earlier, sliceBackoff)
+		failed = failed || next[w.name].err != nil && w.verb != verbDelete
+	}
+	return next, next.due()
+}
+
+func (t *term) sliceWrite(w imports.Write) write {
+	client := t.Kubernetes.DiscoveryV1().EndpointSlices
+	switch {
+	case w.Old == nil:
+		return write{verbCreate, resourceSlices, w.New.Name, "", func(ctx context.Context) error {
+			_, err := client(w.New.Namespace).Create(ctx, w.New, metav1.CreateOptions{FieldManager: translate.Manager})
+			return err
+		}}
+	case w.New == nil:
+		return write{verbDelete, resourceSlices, w.Old.Name, w.Old.ResourceVersion, func(ctx context.Context) error {
+			return client(w.Old.Namespace).Delete(ctx, w.Old.Name, deleteOptions(w.Old))
+		}}
+	}
+	return write{verbUpdate, resourceSlices, w.Old.Name, w.Old.ResourceVersion, func(ctx context.Context) error {
+		_, err := client(w.New.Namespace).Update(ctx, w.New, metav1.UpdateOptions{FieldManager: translate.Manager})
+		return err
+	}}
+}
+
+func inNamespace(key, namespace string) bool { return strings.HasPrefix(key, namespace+"/") }

@@ -1,0 +1,164 @@
+package imports
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+const (
+	always           = "always"
+	noLocalEndpoints = "no-local-endpoints"
+)
+
+// Request is what a Service's annotations ask for.
+type Request struct {
+	// Ports are in the order of the Service's.
+	Ports []Port
+	// Tags are those that an instance must all have.
+	Tags []string
+	// Failover is set if the endpoints count only while the Service has no ready one of its own.
+	Failover bool
+}
+
+// Port is a port of a Service, and the Consul name behind it.
+type Port struct {
+	// ServicePort is zero for a headless Service that has no ports.
+	corev1.ServicePort
+	ConsulName string
+}
+
+// Names returns the Consul names of a request, each once and in order.
+func (r Request) Names() (names []string) {
+	for _, port := range r.Ports {
+		names = append(names, port.ConsulName)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Describe says in words what the request asks for.
+func (r Request) Describe() (lines []string) {
+	for _, port := range r.Ports {
+		lines = append(lines, fmt.Sprintf("%s gets the instances of the Consul name %q", port.describe(), port.ConsulName))
+	}
+	if len(r.Tags) > 0 {
+		lines = append(lines, fmt.Sprintf("only instances with all of the tags %q", r.Tags))
+	}
+	if r.Failover {
+		lines = append(lines, "only while the Service has no ready endpoint of its own")
+	}
+	return lines
+}
+
+func (p Port) describe() string {
+	switch {
+	case p.Name != "":
+		return "port " + p.Name
+	case p.Port != 0:
+		return fmt.Sprint("port ", p.Port)
+	}
+	return "the Service"
+}
+
+// Parse reads the annotations of a Service, which may be nil. The request has no
+// ports if the Service imports nothing, or if there is an error.
+func Parse(options translate.Options, service *corev1.Service) (Request, error) {
+	if !translate.Imports(service) {
+		return Request{}, nil
+	}
+	if flag := translate.FlagExcluding(options, service.Namespace); flag != "" {
+		return Request{}, fmt.Errorf("the annotation %s has no effect: %s", translate.AnnotationImport, flag)
+	}
+	value := service.Annotations[translate.AnnotationImport]
+	ports, err := parsePorts(service, value)
+	if err != nil {
+		return Request{}, fmt.Errorf("the annotation %s is %.80q: %w", translate.AnnotationImport, value, err)
+	}
+	when := service.Annotations[translate.AnnotationImportWhen]
+	clean := strings.ToLower(strings.TrimSpace(when))
+	if clean != "" && clean != always && clean != noLocalEndpoints {
+		return Request{}, fmt.Errorf("the annotation %s is %.80q, not %q or %q", translate.AnnotationImportWhen, when, always, noLocalEndpoints)
+	}
+	return Request{Ports: ports, Tags: translate.SplitTags(service.Annotations[translate.AnnotationImportTags]), Failover: clean == noLocalEndpoints}, nil
+}
+
+// parsePorts reads "NAME", or "PORT=NAME" items between commas or line ends.
+func parsePorts(service *corev1.Service, value string) (ports []Port, _ error) {
+	items := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return r == ',' || r == '\n' || r == '\r' })
+	items = slices.DeleteFunc(items, func(item string) bool { return strings.TrimSpace(item) == "" })
+	switch {
+	case service.Spec.Type == corev1.ServiceTypeExternalName:
+		return nil, errors.New("an ExternalName Service cannot have endpoints; make its type ClusterIP")
+	case len(items) == 0:
+		return nil, errors.New("it must be a Consul name, or PORT=NAME with commas between")
+	case len(items) == 1 && !strings.Contains(items[0], "="):
+		first := Port{}
+		if len(service.Spec.Ports) > 0 {
+			first.ServicePort = service.Spec.Ports[0]
+		}
+		name, err := parseName(items[0])
+		first.ConsulName = name
+		return []Port{first}, err
+	}
+	names, err := namesByPort(service.Spec.Ports, items)
+	for i, port := range service.Spec.Ports {
+		if names[i] != "" {
+			ports = append(ports, Port{port, names[i]})
+		}
+	}
+	return ports, err
+}
+
+// namesByPort maps the indexes of ports to Consul names. A number may stand for two
+// ports, as 53 does for TCP and UDP.
+func namesByPort(ports []corev1.ServicePort, items []string) (map[int]string, error) {
+	names := map[int]string{}
+	for _, item := range items {
+		label, text, ok := strings.Cut(item, "=")
+		if !ok {
+			return nil, fmt.Errorf("among several names each needs its port, as in PORT=%.80s", strings.TrimSpace(item))
+		}
+		name, err := parseName(text)
+		if err != nil {
+			return nil, err
+		}
+		label = strings.TrimSpace(label)
+		matches := func(port corev1.ServicePort) bool {
+			return label != "" && port.Name == label || strconv.Itoa(int(port.Port)) == label
+		}
+		if !slices.ContainsFunc(ports, matches) {
+			return nil, fmt.Errorf("the Service has no port with the name or number %.80q", label)
+		}
+		for i, port := range ports {
+			if matches(port) && names[i] != "" && names[i] != name {
+				return nil, fmt.Errorf("port %s has two Consul names", label)
+			}
+			if matches(port) {
+				names[i] = name
+			}
+		}
+	}
+	return names, nil
+}
+
+// parseName refuses what Consul would take, but is far more likely a slip. Asking for
+// such a name would empty the Service.
+func parseName(text string) (string, error) {
+	name := rules.CleanName(text)
+	if strings.ContainsFunc(name, unicode.IsSpace) || strings.ContainsAny(name, `=;"'[]{}`) {
+		return "", fmt.Errorf("%.80q is not one Consul name; put commas between PORT=NAME pairs, and no quotes or brackets", name)
+	}
+	if service, _, found := strings.Cut(name, ".service."); found {
+		return "", fmt.Errorf("%.80q is a DNS name; give the Consul name alone, as in %.80q", name, service)
+	}
+	return name, rules.ImportName(name)
+}
