@@ -13,6 +13,14 @@ node_prefix "k8s-sync" {
   policy = "write"
 }
 
+# With --serve-imports, or sync-catalog's -to-k8s or -import, the token must also
+# see every node. Without this rule Consul hides the instances on other nodes, and
+# rollcall then removes nothing that it has imported.
+#
+# node_prefix "" {
+#   policy = "read"
+# }
+
 # The instances and their checks. Narrow this to the names that clusters may
 # register; any other Service is then rejected, and the rest still sync.
 service_prefix "" {

@@ -35,7 +35,7 @@ func (t *term) keepSlices(ctx context.Context, key string) time.Time {
 	answers := t.answers.Want(key, last.names, request.Names())
 	plan := t.planner.Plan(inputFor(t.Mirror, service, stored, answers))
 
-	next := outcome{importing: translate.Imports(service), names: request.Names(), endpoints: plan.Endpoints}
+	next := outcome{importing: plan.Importing, names: request.Names(), endpoints: plan.Endpoints}
 	for _, problem := range plan.Problems {
 		next.problems = append(next.problems, &rollcallv1.ImportProblem{Service: key, Message: problem})
 	}

@@ -3,6 +3,7 @@
 package imports
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -49,6 +50,8 @@ type Write struct {
 
 // Plan is what to do for one Service.
 type Plan struct {
+	// Importing is set if the Service asks this watcher for endpoints.
+	Importing bool
 	// Writes that add an endpoint come first, and deletions last.
 	Writes []Write
 	// Warnings say what was left out. Problems say why the slices may differ from
@@ -62,15 +65,18 @@ type Plan struct {
 func (p Planner) Plan(in Input) Plan {
 	own := p.ownSlices(in.Slices)
 	request, err := Parse(p.Options, in.Service)
+	if errors.Is(err, errExcluded) && len(own) == 0 {
+		return Plan{} // The namespace may be another watcher's.
+	}
 	if err != nil {
-		return Plan{Problems: []string{err.Error() + "; its EndpointSlices stay as they are"}, Endpoints: countEndpoints(own)}
+		return Plan{Importing: true, Problems: []string{err.Error() + "; its EndpointSlices stay as they are"}, Endpoints: countEndpoints(own)}
 	}
 	w := wants{service: in.Service, tags: request.Tags, networks: p.networks(), groups: map[group]endpoints{}}
 	for _, port := range request.Ports {
 		w.addPort(port, in.Answers[port.ConsulName], own)
 	}
 	standby := request.Failover && hasLocalEndpoint(in.Slices)
-	plan := Plan{Warnings: append(w.warnings(), p.warnOfOtherClusters(in)...), Problems: w.problems}
+	plan := Plan{Importing: len(request.Ports) > 0, Warnings: append(w.warnings(), p.warnOfOtherClusters(in)...), Problems: w.problems}
 	for _, b := range pack(w.groups, own) {
 		write := Write{Old: b.stored}
 		if len(b.endpoints) > 0 {
@@ -111,7 +117,7 @@ func countEndpoints(all []*discoveryv1.EndpointSlice) (count int) {
 // also be the work of a second watcher, so it is not touched.
 func (p Planner) warnOfOtherClusters(in Input) (warnings []string) {
 	for _, slice := range in.Slices {
-		if in.Service != nil && translate.IsImported(slice) && !p.owns(slice) {
+		if in.Service != nil && translate.FlagExcluding(p.Options, slice.Namespace) == "" && translate.IsImported(slice) && !p.owns(slice) {
 			id := slice.Labels[labelCluster]
 			warnings = append(warnings, fmt.Sprintf("it has EndpointSlices that were imported as cluster %s; if no watcher has that ID any more, "+
 				"run kubectl delete endpointslices --all-namespaces --selector %s=%s", id, labelCluster, id))

@@ -19,6 +19,8 @@ const (
 	noLocalEndpoints = "no-local-endpoints"
 )
 
+var errExcluded = errors.New("the annotation " + translate.AnnotationImport + " has no effect")
+
 // Request is what a Service's annotations ask for.
 type Request struct {
 	// Ports are in the order of the Service's.
@@ -76,7 +78,7 @@ func Parse(options translate.Options, service *corev1.Service) (Request, error) 
 		return Request{}, nil
 	}
 	if flag := translate.FlagExcluding(options, service.Namespace); flag != "" {
-		return Request{}, fmt.Errorf("the annotation %s has no effect: %s", translate.AnnotationImport, flag)
+		return Request{}, fmt.Errorf("%w: %s", errExcluded, flag)
 	}
 	value := service.Annotations[translate.AnnotationImport]
 	ports, err := parsePorts(service, value)

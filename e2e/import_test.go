@@ -1,0 +1,149 @@
+package e2e
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
+)
+
+func TestAServiceFollowsItsConsulName(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.importingCluster("east"), w.writer("--serve-imports")
+	w.vm("Legacy_DB", "192.0.2.1", 5432, "passing")
+	w.vm("Legacy_DB", "192.0.2.2", 5432, "warning")
+	c.apply(kube.Service("db", importing(" legacy_db\r\n")))
+	watcher := c.watcher(writer.Address, "--import")
+	c.awaitImports("db", "http 192.0.2.1:5432 ready", "http 192.0.2.2:5432 ready")
+	if owners := c.importedSlices("db")[0].OwnerReferences; len(owners) != 1 || owners[0].Kind != "Service" || owners[0].Name != "db" {
+		t.Errorf("the slice's owners are %v", owners)
+	}
+
+	w.setCheck("vm-192.0.2.1", "Legacy_DB-5432", "critical")
+	c.awaitImports("db", "http 192.0.2.1:5432 unready", "http 192.0.2.2:5432 ready")
+	w.setCheck("vm-192.0.2.2", "", "critical")
+	c.awaitImports("db", "http 192.0.2.1:5432 unready", "http 192.0.2.2:5432 unready")
+	w.vm("Legacy_DB", "192.0.2.3", 5432, "passing")
+	c.awaitImports("db", "http 192.0.2.1:5432 unready", "http 192.0.2.2:5432 unready", "http 192.0.2.3:5432 ready")
+	w.removeVM("192.0.2.2")
+	final := []string{"http 192.0.2.1:5432 unready", "http 192.0.2.3:5432 ready"}
+	c.awaitImports("db", final...)
+	eventually(t, c.statusIs(writer, 0, "Imports: 1 Service with 2 endpoints"))
+	if writes := watcher.importWrites(); writes != 5 {
+		t.Errorf("five changes took %v writes", writes)
+	}
+	check(t, w.has("db")()) // It has nothing of its own to export.
+
+	edited := c.importedSlices("db")[0]
+	edited.Endpoints[0].Conditions.Ready, edited.Ports[0].Port = new(true), new(int32(1))
+	check(t, errorOf(c.Client.DiscoveryV1().EndpointSlices(c.namespace).Update(t.Context(), &edited, metav1.UpdateOptions{})))
+	c.awaitImports("db", final...)
+	c.delete(&edited)
+	c.awaitImports("db", final...)
+
+	before := c.importedSlices("db")
+	writer.restart()
+	watcher.restart()
+	eventually(t, watcher.counts("rollcall_watcher_import_connected", 1))
+	w.cli(writer.Address)("explain", c.namespace+"/db", "--kubeconfig", c.Kubeconfig).exits(t, 0, "agree with Consul", "legacy_db 192.0.2.1 5432 not ready")
+	c.apply(kube.Service("db", importing("legacy_db, other")))
+	eventually(t, c.events("db", [2]string{"ImportWarning", "each needs its port"}))
+	eventually(t, c.statusIs(writer, 3, "/db: the annotation rollcall/import"))
+	if after := c.importedSlices("db"); !reflect.DeepEqual(before, after) || watcher.importWrites() != 0 {
+		t.Errorf("a restart and a bad annotation made %v writes, and turned\n%v into\n%v", watcher.importWrites(), before, after)
+	}
+
+	c.apply(kube.Service("db"))
+	eventually(t, func() error {
+		if left := c.importedSlices("db"); len(left) > 0 {
+			return fmt.Errorf("%d slices are left", len(left))
+		}
+		return nil
+	})
+}
+
+func TestPortsTagsFamiliesAndWhatIsLeftOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.importingCluster("east"), w.writer("--serve-imports")
+	w.vm("api", "192.0.2.1", 21001, "passing", "Blue", "v2")
+	w.vm("api", "2001:db8::1", 21002, "passing", "blue", "v2")
+	w.vm("api", "192.0.2.3", 21003, "passing", "blue")
+	w.vm("api-admin", "192.0.2.1", 9000, "passing", "blue", "v2")
+	for _, unusable := range []string{"127.0.0.1", "db.example.com", "203.0.113.1"} {
+		w.vm("api", unusable, 21001, "passing", "blue", "v2")
+	}
+	c.apply(kube.Service("api", importing("http=api, 9000=api-admin"), kube.Annotation("rollcall/import-tags", "blue, v2"), kube.Headless, func(s *corev1.Service) {
+		s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "admin", Port: 9000})
+		s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyRequireDualStack)
+	}))
+	flags := []string{"--import", "--import-cidr", "192.0.2.0/24", "--import-cidr", "2001:db8::/32"}
+	w.cli(writer.Address)(append(append([]string{"plan"}, c.flags()...), flags...)...).exits(t, 0, "add EndpointSlice", "api-admin 1", "outside --import-cidr")
+	check(t, c.imports("api")())
+
+	c.watcher(writer.Address, flags...)
+	c.awaitImports("api", "http 192.0.2.1:21001 ready", "http [2001:db8::1]:21002 ready", "admin 192.0.2.1:9000 ready")
+	eventually(t, c.events("api", [2]string{"ImportWarning", "loopback"}, [2]string{"ImportWarning", "host name"},
+		[2]string{"ImportWarning", "outside --import-cidr"}, [2]string{"ImportWarning", "SRV records"}))
+}
+
+func TestClustersFailOverToEachOtherWithoutALoop(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	east, west, writer := w.importingCluster("east"), w.importingCluster("west"), w.writer("--serve-imports")
+	web := func() *corev1.Service { return kube.Service("web", importing("web"), asFailover) }
+	east.apply(web(), kube.Slice("web", kube.Ready("192.0.2.1")))
+	west.apply(web(), kube.Slice("web", kube.Ready("192.0.2.2")))
+	eastWatcher := east.watcher(writer.Address, "--import")
+	west.watcher(writer.Address, "--import")
+	w.await("web", passing("192.0.2.1", "192.0.2.2")...)
+
+	east.apply(kube.Slice("web", kube.NotReady("192.0.2.1")))
+	east.awaitImports("web", "http 192.0.2.2:8080 ready")
+	w.await("web", "192.0.2.1:8080 critical", "192.0.2.2:8080 passing")
+	check(t, west.imports("web")())
+
+	// With the writer away, even a watcher that starts anew goes on switching.
+	writer.Kill()
+	east.apply(kube.Slice("web", kube.Ready("192.0.2.1")))
+	east.awaitImports("web")
+	eastWatcher.restart()
+	east.apply(kube.Slice("web"))
+	east.awaitImports("web", "http 192.0.2.2:8080 ready")
+
+	// Each now imports from the other, and neither keeps the other's dead pod alive.
+	writer.restart()
+	west.apply(kube.Slice("web"))
+	w.await("web")
+	east.awaitImports("web")
+	west.awaitImports("web")
+}
+
+func TestOnlyTheLeaderImports(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.importingCluster("east"), w.writer("--serve-imports")
+	w.vm("db", "192.0.2.1", 5432, "passing")
+	c.apply(kube.Service("db", importing("db")))
+	leader := c.watcher(writer.Address, append(c.electedFlags(), "--import")...)
+	c.awaitImports("db", "http 192.0.2.1:5432 ready")
+	standby := c.watcher(writer.Address, append(c.electedFlags(), "--import")...)
+	eventually(t, standby.ready)
+
+	// The leader wakes with an answer that its successor has bettered.
+	leader.Pause()
+	w.setCheck("vm-192.0.2.1", "db-5432", "critical")
+	throughout(t, time.Second, c.imports("db", "http 192.0.2.1:5432 ready"))
+	c.awaitImports("db", "http 192.0.2.1:5432 unready")
+	leader.Resume()
+	leader.awaitLog("lost the Lease")
+	if led, followed := leader.importWrites(), standby.importWrites(); led != 1 || followed != 1 {
+		t.Errorf("the first leader made %v writes and the second %v, want one each", led, followed)
+	}
+}
