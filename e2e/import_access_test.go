@@ -87,8 +87,7 @@ func TestAnAnswerThatACLsFilteredRemovesNothing(t *testing.T) {
 			t.Parallel()
 			w := newGuardedWorld(t)
 			c, acl := w.importingCluster("east"), w.consul.Client.ACL()
-			// The shipped policy has the rule for imports as a comment.
-			seeing := strings.NewReplacer("# node_prefix", "node_prefix", "#   policy", "policy", "# }", "}").Replace(shippedPolicy(t))
+			seeing := shippedPolicy(t)
 			policy, _, err := acl.PolicyCreate(&api.ACLPolicy{Name: "importing", Rules: seeing}, nil)
 			check(t, err)
 			setRules := func(rules string) {
@@ -112,7 +111,7 @@ func TestAnAnswerThatACLsFilteredRemovesNothing(t *testing.T) {
 			c.awaitImports("db", "http 192.0.2.1:5432 ready", "http 192.0.2.2:5432 ready")
 			eventually(t, c.statusIs(writer, 0, "2 endpoints; 1 ExternalName Service"))
 
-			setRules(shippedPolicy(t) + `node "vm-192.0.2.2" { policy = "read" }`)
+			setRules(exportingPolicy(t) + `node "vm-192.0.2.2" { policy = "read" }`)
 			w.setCheck("vm-192.0.2.2", "db-5432", "critical")
 			partly := c.imports("db", "http 192.0.2.1:5432 ready", "http 192.0.2.2:5432 unready")
 			eventually(t, partly)

@@ -11,18 +11,18 @@ func TestPlanSaysWhatACLsHidFromIt(t *testing.T) {
 	w := newGuardedWorld(t)
 	c := w.cluster("east")
 	c.deploy("web", "192.0.2.1")
-	shipped, allSeeing := w.writerHolding(shippedPolicy(t)), w.writerHolding(shippedPolicy(t)+`node_prefix "" { policy = "read" }`)
+	narrow, allSeeing := w.writerHolding(exportingPolicy(t)), w.writerHolding(shippedPolicy(t))
 	plan := func(writer *daemon) result {
 		return w.cli(writer.Address)(append([]string{"plan", "--adopt", "--consul-node-name=k8s-sync"}, c.flags()...)...)
 	}
-	plan(shipped).exits(t, 0, "1 added")
+	plan(narrow).exits(t, 0, "1 added")
 
 	c.registerAsConsulK8s("web", "192.0.2.9", "k8s", func(r *api.CatalogRegistration) { r.Node, r.ID = "west", "" })
-	plan(shipped).exits(t, 3, "could not see everything", `"web"`, "node_prefix")
+	plan(narrow).exits(t, 3, "could not see everything", `"web"`, "node_prefix")
 
 	// Now the tag is also on an instance that the token can read.
 	c.registerAsConsulK8s("web", "192.0.2.1", "k8s")
-	plan(shipped).exits(t, 3, "could not see everything", `"web"`, "1 adopted")
+	plan(narrow).exits(t, 3, "could not see everything", `"web"`, "1 adopted")
 	if seen := plan(allSeeing).exits(t, 3, `Node "west"`); containsAll(seen.stdout, "could not see") {
 		t.Errorf("a token that reads all nodes is said to be blind:\n%s", seen.stdout)
 	}

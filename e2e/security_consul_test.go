@@ -36,7 +36,13 @@ func shippedPolicy(t *testing.T) string {
 	return string(rules)
 }
 
-// shippedPolicyWith has other rules in place of the one for a kind of resource.
+// exportingPolicy is the shipped one without the right to read other nodes.
+func exportingPolicy(t *testing.T) string {
+	t.Helper()
+	return shippedPolicyWith(t, "node_prefix", "") + `node_prefix "k8s-sync" { policy = "write" }`
+}
+
+// shippedPolicyWith has other rules in place of each for a kind of resource.
 func shippedPolicyWith(t *testing.T, resource, rules string) string {
 	t.Helper()
 	rule := regexp.MustCompile(`(?m)^` + resource + ` "[^"]*" \{[^}]*\}`)

@@ -13,13 +13,11 @@ node_prefix "k8s-sync" {
   policy = "write"
 }
 
-# With --serve-imports, or sync-catalog's -to-k8s or -import, the token must also
-# see every node. Without this rule Consul hides the instances on other nodes, and
-# rollcall then removes nothing that it has imported.
-#
-# node_prefix "" {
-#   policy = "read"
-# }
+# Instances on other nodes, which imports must see. Without this rule Consul hides
+# them, and nothing that was imported is removed any more. Exports do not need it.
+node_prefix "" {
+  policy = "read"
+}
 
 # The instances and their checks. Narrow this to the names that clusters may
 # register; any other Service is then rejected, and the rest still sync.
