@@ -47,7 +47,7 @@ type running struct {
 }
 
 func run(t *testing.T) *running {
-	r := &running{t: t, api: &simkube.Server{UID: "uid"}}
+	r := &running{t: t, api: simkube.New("uid")}
 	service := kube.Service("web")
 	service.Namespace = "a"
 	r.api.Services.Put(service)
