@@ -33,7 +33,8 @@ func (d *datacenter) blockReader(service string) <-chan time.Time {
 	woke := make(chan time.Time, 1)
 	go func() {
 		_, next, err := d.Client.Health().Service(service, "", false, &api.QueryOptions{WaitIndex: meta.LastIndex, WaitTime: time.Minute})
-		if woke <- time.Now(); err != nil || next.LastIndex == meta.LastIndex {
+		woke <- time.Now()
+		if err != nil || next.LastIndex == meta.LastIndex {
 			d.b.Errorf("a reader of %s did not wake: %v", service, err)
 		}
 	}()

@@ -28,7 +28,8 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(sharedDir)
 	defer stopClusters()
-	if m.Run(); len(rows) > 0 {
+	m.Run()
+	if len(rows) > 0 {
 		fmt.Print(table())
 	}
 }

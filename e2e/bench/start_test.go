@@ -127,7 +127,8 @@ func BenchmarkOneNode(b *testing.B) {
 		s.run(b, clusterOf(b, instances), "--consul-node-name", "k8s-sync")
 		s.reportPeaks(label+" instances on one node", most)
 	}
-	if measure(medium, "10,000", 100); !testing.Short() {
+	measure(medium, "10,000", 100)
+	if !testing.Short() {
 		measure(large, "100,000", 400)
 	}
 }

@@ -60,7 +60,8 @@ func (t *Txn) AddWithin(limits Limits, ops ...Op) bool {
 		return false
 	}
 	before := *t
-	if t.Add(ops...); len(t.body)+1 > limits.Bytes {
+	t.Add(ops...)
+	if len(t.body)+1 > limits.Bytes {
 		*t = before
 		return false
 	}
