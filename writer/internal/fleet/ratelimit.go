@@ -18,6 +18,8 @@ const (
 	// urgentAfter is the age of the last renewal up to which the next waits for limited
 	// transactions, or a low limit would go to renewals alone. From then on they wait for it.
 	urgentAfter = 3 * renewEvery
+	// urgentEvery is how often an urgent renewal is tried.
+	urgentEvery = renewEvery / 3
 )
 
 // renewPatiently is renew, and keeps up contact by reads while that takes long. A
@@ -65,5 +67,5 @@ func (s *session) sustain() time.Duration {
 		return renewEvery
 	}
 	s.env.Consul.PauseWrites(renewEvery)
-	return contactBackoff.First
+	return urgentEvery
 }
