@@ -282,8 +282,13 @@ func TestPolicyFileLimitsClustersAndIsReloaded(t *testing.T) {
 		}
 	}
 	large := service("ci-3-web", "192.0.2.1", "192.0.2.2", "192.0.2.3", "192.0.2.4")
-	if end := w.connect(writer.Address, hello("ci-3")).snapshot(large).awaitEnd(); end.Code() != codes.ResourceExhausted {
-		t.Errorf("four instances gave %v", end)
+	limited := w.connect(writer.Address, hello("ci-3")).snapshot(large).awaitAck()
+	if len(limited.rejections) != 1 || !containsAll(limited.rejections[0].GetMessage(), "past the 3 instances") {
+		t.Errorf("four instances gave the rejections %v", limited.rejections)
+	}
+	w.await("ci-3-web")
+	if end := limited.snapshot(service("ci-3-web", podIPs(0, 7)...)).awaitEnd(); end.Code() != codes.ResourceExhausted {
+		t.Errorf("seven instances gave %v", end)
 	}
 
 	before := w.catalog()
