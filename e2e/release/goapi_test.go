@@ -1,6 +1,7 @@
 package release
 
 import (
+	"fmt"
 	"go/importer"
 	"go/token"
 	"go/types"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -46,8 +48,12 @@ func incompatibleGoChanges(t *testing.T, before, after string) string {
 	}
 	report, err := outputIn(after, program, "-m", "-incompatible", export(before), export(after))
 	check(t, err)
-	return report
+	return strings.TrimSpace(newCall.ReplaceAllString(report, ""))
 }
+
+// newCall matches a method that a new RPC adds to a generated client's interface.
+// That breaks no caller, and buf guards the services themselves.
+var newCall = regexp.MustCompile(`(?m)^- \./gen/\S+\.\w+ServiceClient\.\w+: added$\n?`)
 
 // aliasSurface has the fields and methods behind a module's public aliases, such
 // as watcher.Options. apidiff compares a type of another package only by its name.
@@ -120,4 +126,20 @@ func TestTheGoAPICheckFindsWhatIsLost(t *testing.T) {
 	}
 	expectMissing(t, aliasSurface(t, before), aliasSurface(t, after),
 		"example.com/m.Options has the field Gone int", "example.com/m.Options has the method Clean")
+}
+
+func TestTheGoAPICheckExcusesOnlyANewCall(t *testing.T) {
+	t.Parallel()
+	module := func(methods string) string {
+		source := fmt.Sprintf("package v1; type SyncServiceClient interface{ %s }", methods)
+		return writeFiles(t, map[string]string{"go.mod": "module example.com/m\ngo 1.26", "gen/v1/v1.go": source, "own/v1/v1.go": source})
+	}
+	got := strings.Split(incompatibleGoChanges(t, module("Gone()"), module("Added()")), "\n")
+	want := []string{
+		"- ./gen/v1.SyncServiceClient.Gone: removed", "- ./own/v1.SyncServiceClient.Added: added", "- ./own/v1.SyncServiceClient.Gone: removed",
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
+		t.Errorf("apidiff reports %q, want %q", got, want)
+	}
 }
