@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"net/http"
+	"strings"
 	"testing"
 	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
 
 func TestOneServicePastTheLimitIsRejectedAndTheRestSync(t *testing.T) {
@@ -31,6 +35,52 @@ func TestOneServicePastTheLimitIsRejectedAndTheRestSync(t *testing.T) {
 	writer.awaitStale("east")
 	w.cli(writer.Address)("status", "east").exits(t, 3, "more than twice the 5 instances")
 	eventually(t, writer.counts("rollcall_writer_cluster_stuck", 1))
+}
+
+func TestAServiceThatTakesASyncedClusterPastTheLimitFreezesNoOther(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.cluster("east"), w.writer("--max-instances=5")
+	c.deploy("web", "192.0.2.1")
+	c.deploy("batch", podIPs(0, 3)...)
+	c.watcher(writer.Address)
+	eventually(t, w.holds(4))
+
+	c.deploy("batch", podIPs(0, 8)...)
+	c.deploy("web", "192.0.2.2")
+	w.await("web", passing("192.0.2.2")...)
+	eventually(t, c.events("batch", [2]string{"SyncRejected", "--max-instances"}))
+	check(t, w.has("batch", passing(podIPs(0, 3)...)...)())
+}
+
+func TestAFirstSnapshotPastTwiceTheLimitLetsTheLeaseRunOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.cluster("east"), w.writer("--max-instances=5")
+	c.deploy("batch", podIPs(0, 11)...)
+	c.watcher(writer.Address, "--lease-ttl=6s")
+	writer.awaitStale("east")
+	w.cli(writer.Address)("status", "east").exits(t, 3, "more than twice the 5 instances")
+	check(t, w.holds(0)())
+}
+
+func TestANodeThatCannotBeReadNeedsAttention(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	consul := w.consulGateway()
+	c, writer := w.cluster("east"), w.writerVia(consul.URL)
+	c.deploy("web", "192.0.2.1")
+	c.watcher(writer.Address, "--lease-ttl=10s", "--resync-interval=2s").awaitLog(inSync)
+	rollcall := w.cli(writer.Address)
+
+	consul.refuse(http.StatusInternalServerError, func(r request) bool { return strings.HasSuffix(r.path, "/k8s-sync-east") })
+	writer.awaitCluster("east", "stuck", func(c *rollcallv1.Cluster) bool { return c.GetStuck() != "" })
+	eventually(t, func() error { return rollcall("status", "east").is(3, "stuck", "reading node", "check Consul's health") })
+	eventually(t, writer.counts("rollcall_writer_cluster_stuck", 1))
+	writer.awaitLog("check Consul's health")
+
+	consul.intercept(nil)
+	eventually(t, func() error { return rollcall("status", "east").is(0) })
 }
 
 func TestAClusterUnderANewIDIsToldOfItsTwin(t *testing.T) {
