@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -26,6 +27,7 @@ type Catalog struct {
 // Compare adds what Consul has of the Service and what the writer says of it, and
 // corrects the verdict. The cluster is nil if the writer does not know it.
 func (e *Explanation) Compare(cluster *rollcallv1.Cluster, stored []*rollcallv1.Instance) {
+	e.applyDrains(cluster.GetDrains())
 	e.Consul = &Catalog{Instances: []Instance{}, Differences: e.differences(stored)}
 	for _, instance := range stored {
 		e.Consul.Instances = append(e.Consul.Instances, storedInstance(instance))
@@ -44,6 +46,21 @@ func (e *Explanation) Compare(cluster *rollcallv1.Cluster, stored []*rollcallv1.
 		e.Verdict = verdictMissing
 	default:
 		e.Verdict = verdictDiffers
+	}
+}
+
+// applyDrains makes the instances that a drain covers critical, as they should be.
+func (e *Explanation) applyDrains(drains []*rollcallv1.Drain) {
+	for _, drain := range drains {
+		covered := false
+		for i, instance := range e.Instances {
+			if cmp.Or(drain.GetService(), e.Service) == e.Service && !slices.Contains(drain.GetSparedNames(), strings.ToLower(instance.ConsulName)) {
+				e.Instances[i].Health, covered = "critical", true
+			}
+		}
+		if covered {
+			e.Decisions = append(e.Decisions, strings.TrimSuffix(fmt.Sprintf("critical: drained by %s: %s", drain.GetBy(), drain.GetReason()), ": "))
+		}
 	}
 }
 

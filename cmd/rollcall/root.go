@@ -33,6 +33,7 @@ Every flag is also a variable: --log-level is ROLLCALL_LOG_LEVEL. The flag wins.
 	}
 	addGroup(root, "Run:", newWriterCommand(), newWatcherCommand(), newSyncCatalogCommand())
 	addGroup(root, "Inspect:", newStatusCommand(), newInstancesCommand(), newEventsCommand(), newExplainCommand(), newPlanCommand())
+	addGroup(root, "Move traffic:", newDrainCommand(), newUndrainCommand(), newHandoverCommand())
 	addGroup(root, "Administer:", newResyncCommand(), newReapCommand(), withSelf(newPurgeCommand()), newReleaseCommand(), newCertsCommand())
 	root.AddCommand(newVersionCommand())
 	root.SetFlagErrorFunc(withFlagHint)

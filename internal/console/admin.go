@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
@@ -59,32 +60,44 @@ func (c Console) Release(ctx context.Context, request *rollcallv1.ReleaseRequest
 		call: progressOf(rollcallv1.AdminServiceClient.Release, request)})
 }
 
-// job is a reap, purge or release of one cluster.
+// job is a reap, purge, release, drain or undrain of one cluster.
 type job struct {
 	verb, done string
 	clusterID  string
 	dryRun     bool
 	wait       time.Duration
 	call       progressCall
+	// whole, if set, returns the outcome for JSON in place of the progress alone.
+	whole func(*rollcallv1.Progress) proto.Message
 }
 
 // progressCall makes a call, and reports each step until its end.
 type progressCall func(ctx context.Context, conn *remote.Conn, report func(*rollcallv1.Progress)) error
 
-func progressOf[Request, Response any, Step interface {
+// step is a message of a method that reports progress.
+type step[Response any] interface {
 	*Response
 	GetProgress() *rollcallv1.Progress
-}](
-	method func(rollcallv1.AdminServiceClient, context.Context, Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error),
-	request Request,
-) progressCall {
+}
+
+type streamingMethod[Request, Response any] = func(rollcallv1.AdminServiceClient, context.Context, Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error)
+
+func progressOf[Request, Response any, Step step[Response]](method streamingMethod[Request, Response], request Request) progressCall {
+	return callOf(method, request, func(Step) {})
+}
+
+// callOf also shows each message to see.
+func callOf[Request, Response any, Step step[Response]](method streamingMethod[Request, Response], request Request, see func(Step)) progressCall {
 	return func(ctx context.Context, conn *remote.Conn, report func(*rollcallv1.Progress)) error {
 		stream, err := method(rollcallv1.NewAdminServiceClient(conn), ctx, request)
 		for err == nil {
-			var step Step
-			step, err = stream.Recv()
+			var message Step
+			message, err = stream.Recv()
 			if err == nil {
-				report(step.GetProgress())
+				see(message)
+			}
+			if progress := message.GetProgress(); progress != nil {
+				report(progress)
 			}
 		}
 		if errors.Is(err, io.EOF) {
@@ -121,6 +134,8 @@ func (c Console) runJob(ctx context.Context, j job) error {
 func (c Console) printOutcome(j job, outcome *rollcallv1.Progress) error {
 	changes := outcome.GetChanges()
 	switch {
+	case c.json() && j.whole != nil:
+		return output.JSON(c.Out, j.whole(outcome))
 	case c.json():
 		return output.JSON(c.Out, outcome)
 	case !j.dryRun:

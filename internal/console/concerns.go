@@ -23,9 +23,13 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 		note("lag and rejections are unknown: the writer at %s does not have the stream; it has just restarted, or another has the same --advertise-address", cluster.GetWriter())
 	}
 	for _, refused := range cluster.GetRefusedClusters() {
+		if refused.GetUid() == cluster.GetHandover().GetFromUid() {
+			note("watcher %q, of the cluster that had this ID before the handover, still runs and is refused; stop it", refused.GetWatcher())
+			continue
+		}
 		note("watcher %q, of another cluster with UID %q, was refused at %s for using this ID, and nothing of that cluster is in Consul; "+
-			"this row is the cluster with UID %q. Give the other one a --cluster-id of its own",
-			refused.GetWatcher(), refused.GetUid(), timestamp(refused.GetTime()), cluster.GetUid())
+			"this row is the cluster with UID %q. Give the other one a --cluster-id of its own or, if it is to replace this one, run `rollcall handover %s --to-uid UID`",
+			refused.GetWatcher(), refused.GetUid(), timestamp(refused.GetTime()), cluster.GetUid(), id)
 	}
 	for _, twin := range cluster.GetStaleTwins() {
 		note("%s is a stale record of the same cluster, and its instances stay beside these; if the cluster's ID has changed, run `rollcall purge %s`", twin, twin)
@@ -37,6 +41,10 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 	}
 	if hold := cluster.GetHold(); hold != nil {
 		note("%s held until %s; if that is intended, run `rollcall reap %s`", describeHold(hold), timestamp(hold.GetUntil()), id)
+	}
+	if handover := cluster.GetHandover(); handover.GetKeptInstances() > 0 {
+		note("the handover keeps %s of the old cluster, with no health checking, until their Services have a ready endpoint or until %s; `rollcall reap %s` removes them now",
+			plural(handover.GetKeptInstances(), "instance"), timestamp(handover.GetUntil()), id)
 	}
 	if n := stream.GetRejectionCount(); n > 0 {
 		note("%s in force; `rollcall status %s` lists them", plural(n, "rejection"), id)

@@ -59,17 +59,21 @@ func (m *progressMeter) finish() {
 func summarize(changes []*rollcallv1.Change) string {
 	counts := map[string]int{}
 	for _, change := range changes {
-		switch change.GetKind() {
-		case rollcallv1.ChangeKind_CHANGE_KIND_REMOVE:
+		switch kind, reason := change.GetKind(), change.GetReason(); {
+		case kind == rollcallv1.ChangeKind_CHANGE_KIND_REMOVE:
 			counts["removed"]++
-		case rollcallv1.ChangeKind_CHANGE_KIND_RELEASE:
+		case kind == rollcallv1.ChangeKind_CHANGE_KIND_RELEASE:
 			counts["released"]++
+		case reason == rollcallv1.ChangeReason_CHANGE_REASON_DRAIN:
+			counts["set critical"]++
+		case reason == rollcallv1.ChangeReason_CHANGE_REASON_UNDRAIN:
+			counts["back in service"]++
 		default:
 			counts["written"]++
 		}
 	}
 	var parts []string
-	for _, outcome := range []string{"removed", "released", "written"} {
+	for _, outcome := range []string{"removed", "released", "set critical", "back in service", "written"} {
 		if counts[outcome] > 0 {
 			parts = append(parts, plural(counts[outcome], "instance")+" "+outcome)
 		}

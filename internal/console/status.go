@@ -94,7 +94,7 @@ func (c Console) clustersAt(ctx context.Context, writer, clusterID string) (map[
 
 func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
 	table := output.NewTable(c.Out, "CLUSTER", "LEASE", "CONNECTED", "WRITER", "NODES", "SERVICES", "INSTANCES", "LAG", "HELD", "REJECTIONS")
-	var notes []string
+	var notes, drains []string
 	for _, cluster := range clusters {
 		var lag, rejections any = "", ""
 		if stream := cluster.GetStream(); stream != nil {
@@ -102,11 +102,15 @@ func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
 		}
 		table.Row(cluster.GetId(), enumName(cluster.GetState()), yesOrNo(cluster.GetConnected()), cluster.GetWriter(), len(cluster.GetNodes()),
 			cluster.GetServices(), cluster.GetInstances(), lag, cluster.GetHold().GetInstanceCount(), rejections)
+		for _, drain := range describeDrains(cluster.GetDrains()) {
+			drains = append(drains, cluster.GetId()+": "+drain)
+		}
 		for _, concern := range concerns(cluster) {
 			notes = append(notes, cluster.GetId()+": "+concern)
 		}
 	}
 	err := table.Flush()
+	c.printSection("Drained", drains, 0)
 	c.printSection("Needs attention", notes, 0)
 	return err
 }
@@ -115,6 +119,9 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 	table, stream := output.NewTable(c.Out), cluster.GetStream()
 	table.Row("Cluster:", cluster.GetId())
 	table.Row("UID:", cluster.GetUid())
+	if successor := cluster.GetSuccessorUid(); successor != "" {
+		table.Row("Handover to:", successor)
+	}
 	table.Row("Lease:", describeLease(cluster))
 	table.Row("Connected:", yesOrNo(cluster.GetConnected()))
 	table.Row("Watcher:", cluster.GetWatcher())
@@ -140,6 +147,7 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 	for _, rejection := range stream.GetRejections() {
 		rejections = append(rejections, fmt.Sprintf("%s (%s): %s", rejection.GetService(), enumName(rejection.GetReason()), rejection.GetMessage()))
 	}
+	c.printSection("Drained", describeDrains(cluster.GetDrains()), 0)
 	c.printSection("Rejections", rejections, stream.GetRejectionCount())
 	if imports.GetProblemCount() > 1 { // A single one is among the concerns.
 		c.printSection("Problems with imports", problems, imports.GetProblemCount())

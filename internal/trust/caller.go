@@ -26,12 +26,13 @@ const (
 // Action is a class of calls.
 type Action string
 
-// The classes of calls. Administer covers resync, reap and release.
+// The classes of calls. Administer covers resync, reap, release and handover.
 const (
 	Sync       Action = "sync"
 	Import     Action = "import for"
 	Inspect    Action = "inspect"
 	Purge      Action = "purge"
+	Drain      Action = "drain or undrain"
 	Administer Action = "administer"
 )
 

@@ -482,6 +482,400 @@ func (x *ReleaseResponse) GetProgress() *Progress {
 	return nil
 }
 
+// DrainRequest says what to take out of service.
+type DrainRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// "namespace/name". Empty means the whole cluster.
+	Service string `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	// For the checks' output. At most 200 bytes.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Spare the Consul names that would have no passing instance left.
+	KeepLast bool `protobuf:"varint,4,opt,name=keep_last,json=keepLast,proto3" json:"keep_last,omitempty"`
+	// Drain those too, and a Service that has no instance yet.
+	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
+	// Report, and write nothing.
+	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainRequest) Reset() {
+	*x = DrainRequest{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainRequest) ProtoMessage() {}
+
+func (x *DrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
+func (*DrainRequest) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DrainRequest) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *DrainRequest) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *DrainRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DrainRequest) GetKeepLast() bool {
+	if x != nil {
+		return x.KeepLast
+	}
+	return false
+}
+
+func (x *DrainRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *DrainRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// DrainResponse reports progress. The last one has the drain instead.
+type DrainResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Progress      *Progress              `protobuf:"bytes,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	Drain         *Drain                 `protobuf:"bytes,2,opt,name=drain,proto3" json:"drain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainResponse) Reset() {
+	*x = DrainResponse{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainResponse) ProtoMessage() {}
+
+func (x *DrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
+func (*DrainResponse) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DrainResponse) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *DrainResponse) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+// UndrainRequest names a drain, as DrainRequest did.
+type UndrainRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Service   string                 `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	// Report, and write nothing.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndrainRequest) Reset() {
+	*x = UndrainRequest{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndrainRequest) ProtoMessage() {}
+
+func (x *UndrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndrainRequest.ProtoReflect.Descriptor instead.
+func (*UndrainRequest) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *UndrainRequest) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *UndrainRequest) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *UndrainRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// UndrainResponse reports progress. The last one has the other fields instead.
+type UndrainResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Progress *Progress              `protobuf:"bytes,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	// Unset if there was no such drain.
+	Ended *Drain `protobuf:"bytes,2,opt,name=ended,proto3" json:"ended,omitempty"`
+	// The cluster's other drains.
+	Remaining []*Drain `protobuf:"bytes,3,rep,name=remaining,proto3" json:"remaining,omitempty"`
+	// Why the checks have not improved yet. Empty if they have.
+	Waiting       string `protobuf:"bytes,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndrainResponse) Reset() {
+	*x = UndrainResponse{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndrainResponse) ProtoMessage() {}
+
+func (x *UndrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndrainResponse.ProtoReflect.Descriptor instead.
+func (*UndrainResponse) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UndrainResponse) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *UndrainResponse) GetEnded() *Drain {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *UndrainResponse) GetRemaining() []*Drain {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
+}
+
+func (x *UndrainResponse) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+// HandoverRequest names a cluster and its successor.
+type HandoverRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// The UID of the successor's kube-system namespace. Required, unless cancel is set.
+	ToUid string `protobuf:"bytes,2,opt,name=to_uid,json=toUid,proto3" json:"to_uid,omitempty"`
+	// Withdraw a handover that has not happened yet.
+	Cancel        bool `protobuf:"varint,3,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandoverRequest) Reset() {
+	*x = HandoverRequest{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandoverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandoverRequest) ProtoMessage() {}
+
+func (x *HandoverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandoverRequest.ProtoReflect.Descriptor instead.
+func (*HandoverRequest) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *HandoverRequest) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *HandoverRequest) GetToUid() string {
+	if x != nil {
+		return x.ToUid
+	}
+	return ""
+}
+
+func (x *HandoverRequest) GetCancel() bool {
+	if x != nil {
+		return x.Cancel
+	}
+	return false
+}
+
+// HandoverResponse says who has the ID, and who may take it.
+type HandoverResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// Empty after a cancellation, and if the handover has happened already.
+	SuccessorUid  string `protobuf:"bytes,2,opt,name=successor_uid,json=successorUid,proto3" json:"successor_uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandoverResponse) Reset() {
+	*x = HandoverResponse{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandoverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandoverResponse) ProtoMessage() {}
+
+func (x *HandoverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandoverResponse.ProtoReflect.Descriptor instead.
+func (*HandoverResponse) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *HandoverResponse) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *HandoverResponse) GetSuccessorUid() string {
+	if x != nil {
+		return x.SuccessorUid
+	}
+	return ""
+}
+
 var File_rollcall_v1_admin_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_admin_proto_rawDesc = "" +
@@ -515,12 +909,44 @@ const file_rollcall_v1_admin_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"D\n" +
 	"\x0fReleaseResponse\x121\n" +
-	"\bprogress\x18\x01 \x01(\v2\x15.rollcall.v1.ProgressR\bprogress2\x9a\x02\n" +
+	"\bprogress\x18\x01 \x01(\v2\x15.rollcall.v1.ProgressR\bprogress\"\xab\x01\n" +
+	"\fDrainRequest\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tkeep_last\x18\x04 \x01(\bR\bkeepLast\x12\x14\n" +
+	"\x05force\x18\x05 \x01(\bR\x05force\x12\x17\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"l\n" +
+	"\rDrainResponse\x121\n" +
+	"\bprogress\x18\x01 \x01(\v2\x15.rollcall.v1.ProgressR\bprogress\x12(\n" +
+	"\x05drain\x18\x02 \x01(\v2\x12.rollcall.v1.DrainR\x05drain\"b\n" +
+	"\x0eUndrainRequest\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"\xba\x01\n" +
+	"\x0fUndrainResponse\x121\n" +
+	"\bprogress\x18\x01 \x01(\v2\x15.rollcall.v1.ProgressR\bprogress\x12(\n" +
+	"\x05ended\x18\x02 \x01(\v2\x12.rollcall.v1.DrainR\x05ended\x120\n" +
+	"\tremaining\x18\x03 \x03(\v2\x12.rollcall.v1.DrainR\tremaining\x12\x18\n" +
+	"\awaiting\x18\x04 \x01(\tR\awaiting\"_\n" +
+	"\x0fHandoverRequest\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x15\n" +
+	"\x06to_uid\x18\x02 \x01(\tR\x05toUid\x12\x16\n" +
+	"\x06cancel\x18\x03 \x01(\bR\x06cancel\"I\n" +
+	"\x10HandoverResponse\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12#\n" +
+	"\rsuccessor_uid\x18\x02 \x01(\tR\fsuccessorUid2\xed\x03\n" +
 	"\fAdminService\x12A\n" +
 	"\x06Resync\x12\x1a.rollcall.v1.ResyncRequest\x1a\x1b.rollcall.v1.ResyncResponse\x12=\n" +
 	"\x04Reap\x12\x18.rollcall.v1.ReapRequest\x1a\x19.rollcall.v1.ReapResponse0\x01\x12@\n" +
 	"\x05Purge\x12\x19.rollcall.v1.PurgeRequest\x1a\x1a.rollcall.v1.PurgeResponse0\x01\x12F\n" +
-	"\aRelease\x12\x1b.rollcall.v1.ReleaseRequest\x1a\x1c.rollcall.v1.ReleaseResponse0\x01B>Z<github.com/rollcall/rollcall/gen/rollcall/v1;rollcallv1b\x06proto3"
+	"\aRelease\x12\x1b.rollcall.v1.ReleaseRequest\x1a\x1c.rollcall.v1.ReleaseResponse0\x01\x12@\n" +
+	"\x05Drain\x12\x19.rollcall.v1.DrainRequest\x1a\x1a.rollcall.v1.DrainResponse0\x01\x12F\n" +
+	"\aUndrain\x12\x1b.rollcall.v1.UndrainRequest\x1a\x1c.rollcall.v1.UndrainResponse0\x01\x12G\n" +
+	"\bHandover\x12\x1c.rollcall.v1.HandoverRequest\x1a\x1d.rollcall.v1.HandoverResponseB>Z<github.com/rollcall/rollcall/gen/rollcall/v1;rollcallv1b\x06proto3"
 
 var (
 	file_rollcall_v1_admin_proto_rawDescOnce sync.Once
@@ -534,39 +960,57 @@ func file_rollcall_v1_admin_proto_rawDescGZIP() []byte {
 	return file_rollcall_v1_admin_proto_rawDescData
 }
 
-var file_rollcall_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_rollcall_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_rollcall_v1_admin_proto_goTypes = []any{
-	(*Progress)(nil),        // 0: rollcall.v1.Progress
-	(*ResyncRequest)(nil),   // 1: rollcall.v1.ResyncRequest
-	(*ResyncResponse)(nil),  // 2: rollcall.v1.ResyncResponse
-	(*ReapRequest)(nil),     // 3: rollcall.v1.ReapRequest
-	(*ReapResponse)(nil),    // 4: rollcall.v1.ReapResponse
-	(*PurgeRequest)(nil),    // 5: rollcall.v1.PurgeRequest
-	(*PurgeResponse)(nil),   // 6: rollcall.v1.PurgeResponse
-	(*ReleaseRequest)(nil),  // 7: rollcall.v1.ReleaseRequest
-	(*ReleaseResponse)(nil), // 8: rollcall.v1.ReleaseResponse
-	(*Change)(nil),          // 9: rollcall.v1.Change
-	(*Cluster)(nil),         // 10: rollcall.v1.Cluster
+	(*Progress)(nil),         // 0: rollcall.v1.Progress
+	(*ResyncRequest)(nil),    // 1: rollcall.v1.ResyncRequest
+	(*ResyncResponse)(nil),   // 2: rollcall.v1.ResyncResponse
+	(*ReapRequest)(nil),      // 3: rollcall.v1.ReapRequest
+	(*ReapResponse)(nil),     // 4: rollcall.v1.ReapResponse
+	(*PurgeRequest)(nil),     // 5: rollcall.v1.PurgeRequest
+	(*PurgeResponse)(nil),    // 6: rollcall.v1.PurgeResponse
+	(*ReleaseRequest)(nil),   // 7: rollcall.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),  // 8: rollcall.v1.ReleaseResponse
+	(*DrainRequest)(nil),     // 9: rollcall.v1.DrainRequest
+	(*DrainResponse)(nil),    // 10: rollcall.v1.DrainResponse
+	(*UndrainRequest)(nil),   // 11: rollcall.v1.UndrainRequest
+	(*UndrainResponse)(nil),  // 12: rollcall.v1.UndrainResponse
+	(*HandoverRequest)(nil),  // 13: rollcall.v1.HandoverRequest
+	(*HandoverResponse)(nil), // 14: rollcall.v1.HandoverResponse
+	(*Change)(nil),           // 15: rollcall.v1.Change
+	(*Cluster)(nil),          // 16: rollcall.v1.Cluster
+	(*Drain)(nil),            // 17: rollcall.v1.Drain
 }
 var file_rollcall_v1_admin_proto_depIdxs = []int32{
-	9,  // 0: rollcall.v1.Progress.changes:type_name -> rollcall.v1.Change
-	10, // 1: rollcall.v1.ResyncResponse.cluster:type_name -> rollcall.v1.Cluster
+	15, // 0: rollcall.v1.Progress.changes:type_name -> rollcall.v1.Change
+	16, // 1: rollcall.v1.ResyncResponse.cluster:type_name -> rollcall.v1.Cluster
 	0,  // 2: rollcall.v1.ReapResponse.progress:type_name -> rollcall.v1.Progress
 	0,  // 3: rollcall.v1.PurgeResponse.progress:type_name -> rollcall.v1.Progress
 	0,  // 4: rollcall.v1.ReleaseResponse.progress:type_name -> rollcall.v1.Progress
-	1,  // 5: rollcall.v1.AdminService.Resync:input_type -> rollcall.v1.ResyncRequest
-	3,  // 6: rollcall.v1.AdminService.Reap:input_type -> rollcall.v1.ReapRequest
-	5,  // 7: rollcall.v1.AdminService.Purge:input_type -> rollcall.v1.PurgeRequest
-	7,  // 8: rollcall.v1.AdminService.Release:input_type -> rollcall.v1.ReleaseRequest
-	2,  // 9: rollcall.v1.AdminService.Resync:output_type -> rollcall.v1.ResyncResponse
-	4,  // 10: rollcall.v1.AdminService.Reap:output_type -> rollcall.v1.ReapResponse
-	6,  // 11: rollcall.v1.AdminService.Purge:output_type -> rollcall.v1.PurgeResponse
-	8,  // 12: rollcall.v1.AdminService.Release:output_type -> rollcall.v1.ReleaseResponse
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	0,  // 5: rollcall.v1.DrainResponse.progress:type_name -> rollcall.v1.Progress
+	17, // 6: rollcall.v1.DrainResponse.drain:type_name -> rollcall.v1.Drain
+	0,  // 7: rollcall.v1.UndrainResponse.progress:type_name -> rollcall.v1.Progress
+	17, // 8: rollcall.v1.UndrainResponse.ended:type_name -> rollcall.v1.Drain
+	17, // 9: rollcall.v1.UndrainResponse.remaining:type_name -> rollcall.v1.Drain
+	1,  // 10: rollcall.v1.AdminService.Resync:input_type -> rollcall.v1.ResyncRequest
+	3,  // 11: rollcall.v1.AdminService.Reap:input_type -> rollcall.v1.ReapRequest
+	5,  // 12: rollcall.v1.AdminService.Purge:input_type -> rollcall.v1.PurgeRequest
+	7,  // 13: rollcall.v1.AdminService.Release:input_type -> rollcall.v1.ReleaseRequest
+	9,  // 14: rollcall.v1.AdminService.Drain:input_type -> rollcall.v1.DrainRequest
+	11, // 15: rollcall.v1.AdminService.Undrain:input_type -> rollcall.v1.UndrainRequest
+	13, // 16: rollcall.v1.AdminService.Handover:input_type -> rollcall.v1.HandoverRequest
+	2,  // 17: rollcall.v1.AdminService.Resync:output_type -> rollcall.v1.ResyncResponse
+	4,  // 18: rollcall.v1.AdminService.Reap:output_type -> rollcall.v1.ReapResponse
+	6,  // 19: rollcall.v1.AdminService.Purge:output_type -> rollcall.v1.PurgeResponse
+	8,  // 20: rollcall.v1.AdminService.Release:output_type -> rollcall.v1.ReleaseResponse
+	10, // 21: rollcall.v1.AdminService.Drain:output_type -> rollcall.v1.DrainResponse
+	12, // 22: rollcall.v1.AdminService.Undrain:output_type -> rollcall.v1.UndrainResponse
+	14, // 23: rollcall.v1.AdminService.Handover:output_type -> rollcall.v1.HandoverResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_admin_proto_init() }
@@ -581,7 +1025,7 @@ func file_rollcall_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_admin_proto_rawDesc), len(file_rollcall_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

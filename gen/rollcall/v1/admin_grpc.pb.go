@@ -19,10 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_Resync_FullMethodName  = "/rollcall.v1.AdminService/Resync"
-	AdminService_Reap_FullMethodName    = "/rollcall.v1.AdminService/Reap"
-	AdminService_Purge_FullMethodName   = "/rollcall.v1.AdminService/Purge"
-	AdminService_Release_FullMethodName = "/rollcall.v1.AdminService/Release"
+	AdminService_Resync_FullMethodName   = "/rollcall.v1.AdminService/Resync"
+	AdminService_Reap_FullMethodName     = "/rollcall.v1.AdminService/Reap"
+	AdminService_Purge_FullMethodName    = "/rollcall.v1.AdminService/Purge"
+	AdminService_Release_FullMethodName  = "/rollcall.v1.AdminService/Release"
+	AdminService_Drain_FullMethodName    = "/rollcall.v1.AdminService/Drain"
+	AdminService_Undrain_FullMethodName  = "/rollcall.v1.AdminService/Undrain"
+	AdminService_Handover_FullMethodName = "/rollcall.v1.AdminService/Handover"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -30,22 +33,36 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // AdminService changes the catalog on an operator's word. It needs an admin's
-// certificate, except that a cluster may purge itself. Every method gives
-// NOT_FOUND for a cluster without a record.
+// certificate, except that a cluster may purge, drain and undrain itself. Every
+// method gives NOT_FOUND for a cluster without a record.
 type AdminServiceClient interface {
 	// Resync asks the watcher for a snapshot and returns once that is acked. It
 	// needs a connected watcher, and may give a Redirect.
 	Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (*ResyncResponse, error)
-	// Reap ends a hold and removes what adoption left over. It needs a connected
-	// watcher, and may give a Redirect.
+	// Reap ends a hold, and removes what adoption left over and what a handover
+	// keeps. It needs a connected watcher, and may give a Redirect.
 	Reap(ctx context.Context, in *ReapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReapResponse], error)
 	// Purge removes a cluster's instances, nodes and record. It fails with
-	// FAILED_PRECONDITION while the cluster's watcher is connected.
+	// FAILED_PRECONDITION while the cluster's watcher is connected. A cluster may
+	// not purge itself under an admin's drain.
 	Purge(ctx context.Context, in *PurgeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PurgeResponse], error)
 	// Release hands a cluster's instances back to consul-k8s: it removes the
 	// marks, the record, and the checks and per-port services that consul-k8s
 	// would never update. It fails like Purge while the watcher is connected.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReleaseResponse], error)
+	// Drain sets the checks of a cluster or a Service critical, also those of later
+	// instances, until Undrain. It removes nothing and needs no watcher, but may give
+	// a Redirect. It fails with FAILED_PRECONDITION if that would leave a Consul name
+	// with no passing instance. After any other failure the drain may be in force;
+	// to call again is safe, and finishes it.
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainResponse], error)
+	// Undrain ends a drain. The checks improve with the watcher's next snapshot, for
+	// which the call waits up to 30 s. It may give a Redirect. A cluster may not end
+	// an admin's drain.
+	Undrain(ctx context.Context, in *UndrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndrainResponse], error)
+	// Handover names the cluster that may take an ID next. The present one syncs
+	// until that one's Hello, and is refused after it. It may give a Redirect.
+	Handover(ctx context.Context, in *HandoverRequest, opts ...grpc.CallOption) (*HandoverResponse, error)
 }
 
 type adminServiceClient struct {
@@ -123,27 +140,89 @@ func (c *adminServiceClient) Release(ctx context.Context, in *ReleaseRequest, op
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AdminService_ReleaseClient = grpc.ServerStreamingClient[ReleaseResponse]
 
+func (c *adminServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_Drain_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DrainRequest, DrainResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_DrainClient = grpc.ServerStreamingClient[DrainResponse]
+
+func (c *adminServiceClient) Undrain(ctx context.Context, in *UndrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndrainResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_Undrain_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[UndrainRequest, UndrainResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_UndrainClient = grpc.ServerStreamingClient[UndrainResponse]
+
+func (c *adminServiceClient) Handover(ctx context.Context, in *HandoverRequest, opts ...grpc.CallOption) (*HandoverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HandoverResponse)
+	err := c.cc.Invoke(ctx, AdminService_Handover_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
 //
 // AdminService changes the catalog on an operator's word. It needs an admin's
-// certificate, except that a cluster may purge itself. Every method gives
-// NOT_FOUND for a cluster without a record.
+// certificate, except that a cluster may purge, drain and undrain itself. Every
+// method gives NOT_FOUND for a cluster without a record.
 type AdminServiceServer interface {
 	// Resync asks the watcher for a snapshot and returns once that is acked. It
 	// needs a connected watcher, and may give a Redirect.
 	Resync(context.Context, *ResyncRequest) (*ResyncResponse, error)
-	// Reap ends a hold and removes what adoption left over. It needs a connected
-	// watcher, and may give a Redirect.
+	// Reap ends a hold, and removes what adoption left over and what a handover
+	// keeps. It needs a connected watcher, and may give a Redirect.
 	Reap(*ReapRequest, grpc.ServerStreamingServer[ReapResponse]) error
 	// Purge removes a cluster's instances, nodes and record. It fails with
-	// FAILED_PRECONDITION while the cluster's watcher is connected.
+	// FAILED_PRECONDITION while the cluster's watcher is connected. A cluster may
+	// not purge itself under an admin's drain.
 	Purge(*PurgeRequest, grpc.ServerStreamingServer[PurgeResponse]) error
 	// Release hands a cluster's instances back to consul-k8s: it removes the
 	// marks, the record, and the checks and per-port services that consul-k8s
 	// would never update. It fails like Purge while the watcher is connected.
 	Release(*ReleaseRequest, grpc.ServerStreamingServer[ReleaseResponse]) error
+	// Drain sets the checks of a cluster or a Service critical, also those of later
+	// instances, until Undrain. It removes nothing and needs no watcher, but may give
+	// a Redirect. It fails with FAILED_PRECONDITION if that would leave a Consul name
+	// with no passing instance. After any other failure the drain may be in force;
+	// to call again is safe, and finishes it.
+	Drain(*DrainRequest, grpc.ServerStreamingServer[DrainResponse]) error
+	// Undrain ends a drain. The checks improve with the watcher's next snapshot, for
+	// which the call waits up to 30 s. It may give a Redirect. A cluster may not end
+	// an admin's drain.
+	Undrain(*UndrainRequest, grpc.ServerStreamingServer[UndrainResponse]) error
+	// Handover names the cluster that may take an ID next. The present one syncs
+	// until that one's Hello, and is refused after it. It may give a Redirect.
+	Handover(context.Context, *HandoverRequest) (*HandoverResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -165,6 +244,15 @@ func (UnimplementedAdminServiceServer) Purge(*PurgeRequest, grpc.ServerStreaming
 }
 func (UnimplementedAdminServiceServer) Release(*ReleaseRequest, grpc.ServerStreamingServer[ReleaseResponse]) error {
 	return status.Error(codes.Unimplemented, "method Release not implemented")
+}
+func (UnimplementedAdminServiceServer) Drain(*DrainRequest, grpc.ServerStreamingServer[DrainResponse]) error {
+	return status.Error(codes.Unimplemented, "method Drain not implemented")
+}
+func (UnimplementedAdminServiceServer) Undrain(*UndrainRequest, grpc.ServerStreamingServer[UndrainResponse]) error {
+	return status.Error(codes.Unimplemented, "method Undrain not implemented")
+}
+func (UnimplementedAdminServiceServer) Handover(context.Context, *HandoverRequest) (*HandoverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Handover not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -238,6 +326,46 @@ func _AdminService_Release_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AdminService_ReleaseServer = grpc.ServerStreamingServer[ReleaseResponse]
 
+func _AdminService_Drain_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DrainRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).Drain(m, &grpc.GenericServerStream[DrainRequest, DrainResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_DrainServer = grpc.ServerStreamingServer[DrainResponse]
+
+func _AdminService_Undrain_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(UndrainRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).Undrain(m, &grpc.GenericServerStream[UndrainRequest, UndrainResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_UndrainServer = grpc.ServerStreamingServer[UndrainResponse]
+
+func _AdminService_Handover_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HandoverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Handover(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Handover_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Handover(ctx, req.(*HandoverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -248,6 +376,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Resync",
 			Handler:    _AdminService_Resync_Handler,
+		},
+		{
+			MethodName: "Handover",
+			Handler:    _AdminService_Handover_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -264,6 +396,16 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Release",
 			Handler:       _AdminService_Release_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Drain",
+			Handler:       _AdminService_Drain_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Undrain",
+			Handler:       _AdminService_Undrain_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -209,22 +209,29 @@ const (
 	ChangeReason_CHANGE_REASON_PURGE   ChangeReason = 7
 	ChangeReason_CHANGE_REASON_RELEASE ChangeReason = 8
 	// A write that had failed was tried again.
-	ChangeReason_CHANGE_REASON_RETRY ChangeReason = 9
+	ChangeReason_CHANGE_REASON_RETRY   ChangeReason = 9
+	ChangeReason_CHANGE_REASON_DRAIN   ChangeReason = 10
+	ChangeReason_CHANGE_REASON_UNDRAIN ChangeReason = 11
+	// The instance was that of the cluster which had the ID before.
+	ChangeReason_CHANGE_REASON_HANDOVER ChangeReason = 12
 )
 
 // Enum value maps for ChangeReason.
 var (
 	ChangeReason_name = map[int32]string{
-		0: "CHANGE_REASON_UNSPECIFIED",
-		1: "CHANGE_REASON_DELTA",
-		2: "CHANGE_REASON_SNAPSHOT",
-		3: "CHANGE_REASON_REPAIR",
-		4: "CHANGE_REASON_LEASE",
-		5: "CHANGE_REASON_EXPIRY",
-		6: "CHANGE_REASON_REAP",
-		7: "CHANGE_REASON_PURGE",
-		8: "CHANGE_REASON_RELEASE",
-		9: "CHANGE_REASON_RETRY",
+		0:  "CHANGE_REASON_UNSPECIFIED",
+		1:  "CHANGE_REASON_DELTA",
+		2:  "CHANGE_REASON_SNAPSHOT",
+		3:  "CHANGE_REASON_REPAIR",
+		4:  "CHANGE_REASON_LEASE",
+		5:  "CHANGE_REASON_EXPIRY",
+		6:  "CHANGE_REASON_REAP",
+		7:  "CHANGE_REASON_PURGE",
+		8:  "CHANGE_REASON_RELEASE",
+		9:  "CHANGE_REASON_RETRY",
+		10: "CHANGE_REASON_DRAIN",
+		11: "CHANGE_REASON_UNDRAIN",
+		12: "CHANGE_REASON_HANDOVER",
 	}
 	ChangeReason_value = map[string]int32{
 		"CHANGE_REASON_UNSPECIFIED": 0,
@@ -237,6 +244,9 @@ var (
 		"CHANGE_REASON_PURGE":       7,
 		"CHANGE_REASON_RELEASE":     8,
 		"CHANGE_REASON_RETRY":       9,
+		"CHANGE_REASON_DRAIN":       10,
+		"CHANGE_REASON_UNDRAIN":     11,
+		"CHANGE_REASON_HANDOVER":    12,
 	}
 )
 
@@ -444,7 +454,13 @@ type Cluster struct {
 	RefusedClusters []*RefusedCluster `protobuf:"bytes,21,rep,name=refused_clusters,json=refusedClusters,proto3" json:"refused_clusters,omitempty"`
 	// Why the catalog may have been wrong for longer than the lease's TTL, though
 	// the cluster is not stale, with the cure. Empty when all is well.
-	Stuck         string `protobuf:"bytes,22,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	Stuck string `protobuf:"bytes,22,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	// In the order in which they began.
+	Drains []*Drain `protobuf:"bytes,23,rep,name=drains,proto3" json:"drains,omitempty"`
+	// The UID of the cluster that may take this ID next, or empty.
+	SuccessorUid string `protobuf:"bytes,24,opt,name=successor_uid,json=successorUid,proto3" json:"successor_uid,omitempty"`
+	// Set once the ID has been handed over to this cluster.
+	Handover      *Handover `protobuf:"bytes,25,opt,name=handover,proto3" json:"handover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -633,6 +649,171 @@ func (x *Cluster) GetStuck() string {
 	return ""
 }
 
+func (x *Cluster) GetDrains() []*Drain {
+	if x != nil {
+		return x.Drains
+	}
+	return nil
+}
+
+func (x *Cluster) GetSuccessorUid() string {
+	if x != nil {
+		return x.SuccessorUid
+	}
+	return ""
+}
+
+func (x *Cluster) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+// Drain takes a cluster, or one of its Services, out of service.
+type Drain struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "namespace/name". Empty means the whole cluster.
+	Service string `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
+	// The caller's role and name, as in "admin/ops".
+	By     string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
+	Since  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	Reason string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The Consul names, in lower case, that it leaves alone.
+	SparedNames   []string `protobuf:"bytes,5,rep,name=spared_names,json=sparedNames,proto3" json:"spared_names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Drain) Reset() {
+	*x = Drain{}
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drain) ProtoMessage() {}
+
+func (x *Drain) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drain.ProtoReflect.Descriptor instead.
+func (*Drain) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Drain) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *Drain) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Drain) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Drain) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Drain) GetSparedNames() []string {
+	if x != nil {
+		return x.SparedNames
+	}
+	return nil
+}
+
+// Handover tells of the cluster that had an ID before.
+type Handover struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	FromUid string                 `protobuf:"bytes,1,opt,name=from_uid,json=fromUid,proto3" json:"from_uid,omitempty"`
+	// Its instances that stay, because their Services have no ready endpoint in the
+	// new cluster yet. Set only by the writer that has the stream.
+	KeptInstances uint32 `protobuf:"varint,2,opt,name=kept_instances,json=keptInstances,proto3" json:"kept_instances,omitempty"`
+	// When those go at the latest. Unset after a Reap.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Handover) GetFromUid() string {
+	if x != nil {
+		return x.FromUid
+	}
+	return ""
+}
+
+func (x *Handover) GetKeptInstances() uint32 {
+	if x != nil {
+		return x.KeptInstances
+	}
+	return 0
+}
+
+func (x *Handover) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
 // RefusedCluster is a cluster whose Hello had the ID of another.
 type RefusedCluster struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -646,7 +827,7 @@ type RefusedCluster struct {
 
 func (x *RefusedCluster) Reset() {
 	*x = RefusedCluster{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +839,7 @@ func (x *RefusedCluster) String() string {
 func (*RefusedCluster) ProtoMessage() {}
 
 func (x *RefusedCluster) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +852,7 @@ func (x *RefusedCluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedCluster.ProtoReflect.Descriptor instead.
 func (*RefusedCluster) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RefusedCluster) GetUid() string {
@@ -711,7 +892,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +904,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +917,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{5}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Hold) GetSince() *timestamppb.Timestamp {
@@ -796,7 +977,7 @@ type StreamStatus struct {
 
 func (x *StreamStatus) Reset() {
 	*x = StreamStatus{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +989,7 @@ func (x *StreamStatus) String() string {
 func (*StreamStatus) ProtoMessage() {}
 
 func (x *StreamStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +1002,7 @@ func (x *StreamStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStatus.ProtoReflect.Descriptor instead.
 func (*StreamStatus) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{6}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StreamStatus) GetConnectedAt() *timestamppb.Timestamp {
@@ -905,7 +1086,7 @@ type ListInstancesRequest struct {
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1098,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1111,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{7}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListInstancesRequest) GetClusterId() string {
@@ -987,7 +1168,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1180,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1193,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{8}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListInstancesResponse) GetInstances() []*Instance {
@@ -1053,7 +1234,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1246,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1259,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Instance) GetClusterId() string {
@@ -1185,7 +1366,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1378,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1391,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Change) GetKind() ChangeKind {
@@ -1246,7 +1427,7 @@ type WatchChangesRequest struct {
 
 func (x *WatchChangesRequest) Reset() {
 	*x = WatchChangesRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1439,7 @@ func (x *WatchChangesRequest) String() string {
 func (*WatchChangesRequest) ProtoMessage() {}
 
 func (x *WatchChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1452,7 @@ func (x *WatchChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangesRequest.ProtoReflect.Descriptor instead.
 func (*WatchChangesRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchChangesRequest) GetClusterId() string {
@@ -1301,7 +1482,7 @@ type WatchChangesResponse struct {
 
 func (x *WatchChangesResponse) Reset() {
 	*x = WatchChangesResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1494,7 @@ func (x *WatchChangesResponse) String() string {
 func (*WatchChangesResponse) ProtoMessage() {}
 
 func (x *WatchChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1507,7 @@ func (x *WatchChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangesResponse.ProtoReflect.Descriptor instead.
 func (*WatchChangesResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{12}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchChangesResponse) GetTime() *timestamppb.Timestamp {
@@ -1366,7 +1547,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1559,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1572,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{13}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PlanRequest) GetMessage() isPlanRequest_Message {
@@ -1486,7 +1667,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1679,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1692,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{14}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PlanResponse) GetChanges() []*Change {
@@ -1581,7 +1762,7 @@ type ImportChange struct {
 
 func (x *ImportChange) Reset() {
 	*x = ImportChange{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1774,7 @@ func (x *ImportChange) String() string {
 func (*ImportChange) ProtoMessage() {}
 
 func (x *ImportChange) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1787,7 @@ func (x *ImportChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportChange.ProtoReflect.Descriptor instead.
 func (*ImportChange) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ImportChange) GetKind() ChangeKind {
@@ -1663,7 +1844,7 @@ type PlanSummary struct {
 
 func (x *PlanSummary) Reset() {
 	*x = PlanSummary{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1856,7 @@ func (x *PlanSummary) String() string {
 func (*PlanSummary) ProtoMessage() {}
 
 func (x *PlanSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1869,7 @@ func (x *PlanSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanSummary.ProtoReflect.Descriptor instead.
 func (*PlanSummary) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{16}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PlanSummary) GetKept() uint32 {
@@ -1751,7 +1932,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\"H\n" +
 	"\x14ListClustersResponse\x120\n" +
-	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\"\x83\a\n" +
+	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\"\x87\b\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12-\n" +
@@ -1778,10 +1959,23 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\vstale_twins\x18\x14 \x03(\tR\n" +
 	"staleTwins\x12F\n" +
 	"\x10refused_clusters\x18\x15 \x03(\v2\x1b.rollcall.v1.RefusedClusterR\x0frefusedClusters\x12\x14\n" +
-	"\x05stuck\x18\x16 \x01(\tR\x05stuck\x1a;\n" +
+	"\x05stuck\x18\x16 \x01(\tR\x05stuck\x12*\n" +
+	"\x06drains\x18\x17 \x03(\v2\x12.rollcall.v1.DrainR\x06drains\x12#\n" +
+	"\rsuccessor_uid\x18\x18 \x01(\tR\fsuccessorUid\x121\n" +
+	"\bhandover\x18\x19 \x01(\v2\x15.rollcall.v1.HandoverR\bhandover\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
+	"\x05Drain\x12\x18\n" +
+	"\aservice\x18\x01 \x01(\tR\aservice\x12\x0e\n" +
+	"\x02by\x18\x02 \x01(\tR\x02by\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12!\n" +
+	"\fspared_names\x18\x05 \x03(\tR\vsparedNames\"~\n" +
+	"\bHandover\x12\x19\n" +
+	"\bfrom_uid\x18\x01 \x01(\tR\afromUid\x12%\n" +
+	"\x0ekept_instances\x18\x02 \x01(\rR\rkeptInstances\x120\n" +
+	"\x05until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"l\n" +
 	"\x0eRefusedCluster\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\awatcher\x18\x02 \x01(\tR\awatcher\x12.\n" +
@@ -1898,7 +2092,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x12CHANGE_KIND_HEALTH\x10\x03\x12\x16\n" +
 	"\x12CHANGE_KIND_REMOVE\x10\x04\x12\x15\n" +
 	"\x11CHANGE_KIND_ADOPT\x10\x05\x12\x17\n" +
-	"\x13CHANGE_KIND_RELEASE\x10\x06*\x94\x02\n" +
+	"\x13CHANGE_KIND_RELEASE\x10\x06*\xe4\x02\n" +
 	"\fChangeReason\x12\x1d\n" +
 	"\x19CHANGE_REASON_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CHANGE_REASON_DELTA\x10\x01\x12\x1a\n" +
@@ -1909,7 +2103,11 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x12CHANGE_REASON_REAP\x10\x06\x12\x17\n" +
 	"\x13CHANGE_REASON_PURGE\x10\a\x12\x19\n" +
 	"\x15CHANGE_REASON_RELEASE\x10\b\x12\x17\n" +
-	"\x13CHANGE_REASON_RETRY\x10\t2\xd5\x02\n" +
+	"\x13CHANGE_REASON_RETRY\x10\t\x12\x17\n" +
+	"\x13CHANGE_REASON_DRAIN\x10\n" +
+	"\x12\x19\n" +
+	"\x15CHANGE_REASON_UNDRAIN\x10\v\x12\x1a\n" +
+	"\x16CHANGE_REASON_HANDOVER\x10\f2\xd5\x02\n" +
 	"\x0eInspectService\x12S\n" +
 	"\fListClusters\x12 .rollcall.v1.ListClustersRequest\x1a!.rollcall.v1.ListClustersResponse\x12V\n" +
 	"\rListInstances\x12!.rollcall.v1.ListInstancesRequest\x1a\".rollcall.v1.ListInstancesResponse\x12U\n" +
@@ -1929,7 +2127,7 @@ func file_rollcall_v1_inspect_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_inspect_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_rollcall_v1_inspect_proto_goTypes = []any{
 	(LeaseState)(0),               // 0: rollcall.v1.LeaseState
 	(Health)(0),                   // 1: rollcall.v1.Health
@@ -1939,82 +2137,88 @@ var file_rollcall_v1_inspect_proto_goTypes = []any{
 	(*ListClustersRequest)(nil),   // 5: rollcall.v1.ListClustersRequest
 	(*ListClustersResponse)(nil),  // 6: rollcall.v1.ListClustersResponse
 	(*Cluster)(nil),               // 7: rollcall.v1.Cluster
-	(*RefusedCluster)(nil),        // 8: rollcall.v1.RefusedCluster
-	(*Hold)(nil),                  // 9: rollcall.v1.Hold
-	(*StreamStatus)(nil),          // 10: rollcall.v1.StreamStatus
-	(*ListInstancesRequest)(nil),  // 11: rollcall.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil), // 12: rollcall.v1.ListInstancesResponse
-	(*Instance)(nil),              // 13: rollcall.v1.Instance
-	(*Change)(nil),                // 14: rollcall.v1.Change
-	(*WatchChangesRequest)(nil),   // 15: rollcall.v1.WatchChangesRequest
-	(*WatchChangesResponse)(nil),  // 16: rollcall.v1.WatchChangesResponse
-	(*PlanRequest)(nil),           // 17: rollcall.v1.PlanRequest
-	(*PlanResponse)(nil),          // 18: rollcall.v1.PlanResponse
-	(*ImportChange)(nil),          // 19: rollcall.v1.ImportChange
-	(*PlanSummary)(nil),           // 20: rollcall.v1.PlanSummary
-	nil,                           // 21: rollcall.v1.Cluster.SettingsEntry
-	nil,                           // 22: rollcall.v1.Instance.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*LeasePolicy)(nil),           // 24: rollcall.v1.LeasePolicy
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*Rejection)(nil),             // 26: rollcall.v1.Rejection
-	(*ImportStatus)(nil),          // 27: rollcall.v1.ImportStatus
-	(*Hello)(nil),                 // 28: rollcall.v1.Hello
-	(*SnapshotBegin)(nil),         // 29: rollcall.v1.SnapshotBegin
-	(*SnapshotChunk)(nil),         // 30: rollcall.v1.SnapshotChunk
-	(*SnapshotEnd)(nil),           // 31: rollcall.v1.SnapshotEnd
+	(*Drain)(nil),                 // 8: rollcall.v1.Drain
+	(*Handover)(nil),              // 9: rollcall.v1.Handover
+	(*RefusedCluster)(nil),        // 10: rollcall.v1.RefusedCluster
+	(*Hold)(nil),                  // 11: rollcall.v1.Hold
+	(*StreamStatus)(nil),          // 12: rollcall.v1.StreamStatus
+	(*ListInstancesRequest)(nil),  // 13: rollcall.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil), // 14: rollcall.v1.ListInstancesResponse
+	(*Instance)(nil),              // 15: rollcall.v1.Instance
+	(*Change)(nil),                // 16: rollcall.v1.Change
+	(*WatchChangesRequest)(nil),   // 17: rollcall.v1.WatchChangesRequest
+	(*WatchChangesResponse)(nil),  // 18: rollcall.v1.WatchChangesResponse
+	(*PlanRequest)(nil),           // 19: rollcall.v1.PlanRequest
+	(*PlanResponse)(nil),          // 20: rollcall.v1.PlanResponse
+	(*ImportChange)(nil),          // 21: rollcall.v1.ImportChange
+	(*PlanSummary)(nil),           // 22: rollcall.v1.PlanSummary
+	nil,                           // 23: rollcall.v1.Cluster.SettingsEntry
+	nil,                           // 24: rollcall.v1.Instance.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*LeasePolicy)(nil),           // 26: rollcall.v1.LeasePolicy
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*Rejection)(nil),             // 28: rollcall.v1.Rejection
+	(*ImportStatus)(nil),          // 29: rollcall.v1.ImportStatus
+	(*Hello)(nil),                 // 30: rollcall.v1.Hello
+	(*SnapshotBegin)(nil),         // 31: rollcall.v1.SnapshotBegin
+	(*SnapshotChunk)(nil),         // 32: rollcall.v1.SnapshotChunk
+	(*SnapshotEnd)(nil),           // 33: rollcall.v1.SnapshotEnd
 }
 var file_rollcall_v1_inspect_proto_depIdxs = []int32{
 	7,  // 0: rollcall.v1.ListClustersResponse.clusters:type_name -> rollcall.v1.Cluster
 	0,  // 1: rollcall.v1.Cluster.state:type_name -> rollcall.v1.LeaseState
-	23, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
-	24, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
-	23, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
-	23, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 6: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
-	10, // 7: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
-	21, // 8: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
-	8,  // 9: rollcall.v1.Cluster.refused_clusters:type_name -> rollcall.v1.RefusedCluster
-	23, // 10: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
-	23, // 11: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
-	23, // 12: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
-	23, // 13: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
-	23, // 14: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
-	25, // 15: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
-	26, // 16: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
-	27, // 17: rollcall.v1.StreamStatus.imports:type_name -> rollcall.v1.ImportStatus
-	1,  // 18: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
-	13, // 19: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
-	1,  // 20: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
-	22, // 21: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
-	2,  // 22: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
-	3,  // 23: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
-	13, // 24: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
-	23, // 25: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
-	14, // 26: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
-	28, // 27: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
-	29, // 28: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
-	30, // 29: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
-	31, // 30: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
-	14, // 31: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
-	26, // 32: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
-	13, // 33: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
-	20, // 34: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
-	19, // 35: rollcall.v1.PlanResponse.import_changes:type_name -> rollcall.v1.ImportChange
-	2,  // 36: rollcall.v1.ImportChange.kind:type_name -> rollcall.v1.ChangeKind
-	5,  // 37: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
-	11, // 38: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
-	15, // 39: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
-	17, // 40: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
-	6,  // 41: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
-	12, // 42: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
-	16, // 43: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
-	18, // 44: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
-	41, // [41:45] is the sub-list for method output_type
-	37, // [37:41] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
+	26, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
+	25, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
+	25, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 6: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
+	12, // 7: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
+	23, // 8: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
+	10, // 9: rollcall.v1.Cluster.refused_clusters:type_name -> rollcall.v1.RefusedCluster
+	8,  // 10: rollcall.v1.Cluster.drains:type_name -> rollcall.v1.Drain
+	9,  // 11: rollcall.v1.Cluster.handover:type_name -> rollcall.v1.Handover
+	25, // 12: rollcall.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	25, // 13: rollcall.v1.Handover.until:type_name -> google.protobuf.Timestamp
+	25, // 14: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
+	25, // 15: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	25, // 16: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
+	25, // 17: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
+	25, // 18: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
+	27, // 19: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
+	28, // 20: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
+	29, // 21: rollcall.v1.StreamStatus.imports:type_name -> rollcall.v1.ImportStatus
+	1,  // 22: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
+	15, // 23: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
+	1,  // 24: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
+	24, // 25: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
+	2,  // 26: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
+	3,  // 27: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
+	15, // 28: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
+	25, // 29: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
+	16, // 30: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
+	30, // 31: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
+	31, // 32: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
+	32, // 33: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
+	33, // 34: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
+	16, // 35: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
+	28, // 36: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
+	15, // 37: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
+	22, // 38: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
+	21, // 39: rollcall.v1.PlanResponse.import_changes:type_name -> rollcall.v1.ImportChange
+	2,  // 40: rollcall.v1.ImportChange.kind:type_name -> rollcall.v1.ChangeKind
+	5,  // 41: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
+	13, // 42: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
+	17, // 43: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
+	19, // 44: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
+	6,  // 45: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
+	14, // 46: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
+	18, // 47: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
+	20, // 48: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
+	45, // [45:49] is the sub-list for method output_type
+	41, // [41:45] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_inspect_proto_init() }
@@ -2024,7 +2228,7 @@ func file_rollcall_v1_inspect_proto_init() {
 	}
 	file_rollcall_v1_import_proto_init()
 	file_rollcall_v1_sync_proto_init()
-	file_rollcall_v1_inspect_proto_msgTypes[13].OneofWrappers = []any{
+	file_rollcall_v1_inspect_proto_msgTypes[15].OneofWrappers = []any{
 		(*PlanRequest_Hello)(nil),
 		(*PlanRequest_SnapshotBegin)(nil),
 		(*PlanRequest_SnapshotChunk)(nil),
@@ -2036,7 +2240,7 @@ func file_rollcall_v1_inspect_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_inspect_proto_rawDesc), len(file_rollcall_v1_inspect_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -610,7 +610,8 @@ type Hello struct {
 	ClusterId string `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// Tells apart clusters that were given one ID by mistake: the UID of the
 	// kube-system namespace. Required, at most 128 bytes. Another UID under the
-	// same ID is refused until the first cluster has expired or been purged.
+	// same ID is refused until the first cluster has expired, been purged, or been
+	// handed over to that UID.
 	ClusterUid string `protobuf:"bytes,3,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
 	// When this watcher became leader, or started. A term below the last accepted
 	// one is refused until the lease is stale. Unset is the lowest term.

@@ -1,6 +1,9 @@
 package catalog
 
 import (
+	"strings"
+	"time"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
@@ -21,8 +24,24 @@ var (
 	StaleCritical = Health{"critical", staleOutput}
 )
 
-// WasReady reports whether the check passes, or did until the cluster went stale.
-func (h Health) WasReady() bool { return h.Status == Ready.Status || h.Output == staleOutput }
+// drainedOutput starts the output of a check that would pass but for a drain.
+const drainedOutput = "Drained by "
+
+// Drained returns the health of a ready endpoint under a drain.
+func Drained(by string, since time.Time, reason string) Health {
+	output := drainedOutput + by + " at " + since.UTC().Format(time.RFC3339)
+	if reason != "" {
+		output += ": " + reason
+	}
+	return Health{"critical", output}
+}
+
+func (h Health) IsDrained() bool { return strings.HasPrefix(h.Output, drainedOutput) }
+
+// WasReady reports whether the check passes, or would but for a stale lease or a drain.
+func (h Health) WasReady() bool {
+	return h.Status == Ready.Status || h.Output == staleOutput || h.IsDrained()
+}
 
 func (h Health) Proto() rollcallv1.Health {
 	switch h.Status {

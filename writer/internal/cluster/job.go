@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -22,18 +24,29 @@ type Job struct {
 	// With Node set, a purge also removes the unmarked instances of consul-k8s there
 	// that have SyncTag and match Filter, which is in Consul's language.
 	Node, SyncTag, Filter string
+	// ByCluster is set if the cluster itself has ordered the job.
+	ByCluster bool
+	// Amend, if set, changes the record first.
+	Amend Amendment
 }
 
 // Ends reports whether the cluster's nodes and record go too.
-func (j Job) Ends() bool { return j.Goal != plan.GoalMarkStale }
+func (j Job) Ends() bool { return j.Goal != plan.GoalMarkStale && j.Goal != plan.GoalDrain }
 
 func (j Job) Preview(ctx context.Context, env *Env, entry record.Entry) ([]plan.Change, error) {
-	p, err := j.planner(env, store.NewReader(env.Env, entry.Cluster, record.Adoption{}), nil).dry(entry.Record).decide(ctx)
-	return p.Changes(), err
+	p := j.planner(env, store.NewReader(env.Env, entry.Cluster, record.Adoption{}), nil).dry(entry.Record)
+	if err := p.amend(ctx, j.Amend); err != nil {
+		return nil, err
+	}
+	planned, err := p.decide(ctx)
+	return planned.Changes(), err
 }
 
 // Run does the job. Unless it has removed the record, it leaves that locked.
 func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.Progress) error {
+	if err := j.planner(env, s.Reader, s).amend(ctx, j.Amend); err != nil {
+		return err
+	}
 	count, err := j.commit(ctx, env, s, progress)
 	if err != nil {
 		return err
@@ -46,16 +59,20 @@ func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.P
 			}
 		}
 	}
-	if !j.Ends() {
+	switch j.Goal {
+	case plan.GoalMarkStale:
 		rec.StaleMarked = true
 		return s.SetRecord(ctx, rec)
+	case plan.GoalDrain:
+		rec.DrainsMarked = len(rec.Drains) > 0
+		return cmp.Or(s.SetRecord(ctx, rec), stillServing(s))
 	}
 	for _, node := range rec.Nodes {
 		if err := s.Close(ctx, node); err != nil {
 			return err
 		}
 	}
-	if err := s.DeleteRecord(ctx); err != nil {
+	if err := j.endRecord(ctx, s); err != nil {
 		return err
 	}
 	if j.Goal == plan.GoalExpire {
@@ -63,6 +80,18 @@ func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.P
 	}
 	s.Log.Info("cluster is gone", "reason", plan.Reason(j.Goal), "instances", count)
 	return nil
+}
+
+// endRecord lets an admin's drain outlast an expiry. The cluster would otherwise come
+// back in service, and could bring that about itself with a short lease.
+func (j Job) endRecord(ctx context.Context, s *store.Store) error {
+	rec := s.Record()
+	if j.Goal != plan.GoalExpire || !rec.Drains.ByAdmin() {
+		return s.DeleteRecord(ctx)
+	}
+	rec.Expired, rec.StaleMarked, rec.DrainsMarked = true, true, true
+	rec.HeldSince, rec.Held, rec.Blank = time.Time{}, nil, nil
+	return s.SetRecord(ctx, rec)
 }
 
 func (j Job) commit(ctx context.Context, env *Env, s *store.Store, progress store.Progress) (count int, err error) {
@@ -104,45 +133,6 @@ func (j Job) planner(env *Env, reader *store.Reader, target target) *planner {
 		})
 	}
 	return &planner{Input: input, log: reader.Log, target: target, read: read}
-}
-
-// Reap ends the hold and removes the leftovers of adoption, between two of the loop's
-// steps. It may be called from any goroutine. The caller must end ctx if the loop ends.
-func (l *Loop) Reap(ctx context.Context, dryRun bool, progress store.Progress) error {
-	done := make(chan error, 1)
-	for orders := l.Events.orders; ; orders = nil {
-		select {
-		case orders <- func(ctx context.Context) { done <- l.reap(ctx, dryRun, progress) }:
-		case err := <-done:
-			return err
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (l *Loop) reap(ctx context.Context, dryRun bool, progress store.Progress) error {
-	p := l.planner
-	if dryRun {
-		p = p.dry(l.store.Record())
-	}
-	p.Goal = plan.GoalReap
-	reaping, err := p.decide(ctx)
-	p.Goal = plan.GoalSync
-	if err != nil {
-		return err
-	}
-	if dryRun {
-		progress(reaping.Changes(), 0)
-		return nil
-	}
-	failures, err := l.store.Commit(ctx, reaping.Changes(), progress)
-	l.Report.ack(l.audit.unreadSnapshot(), summaryOf(&p.Input))
-	if err != nil || len(failures) == 0 {
-		return err
-	}
-	l.store.Distrust()
-	return failed(failures)
 }
 
 func failed(failures []plan.Failure) error {

@@ -59,16 +59,23 @@ func (p *planner) meet(ctx context.Context, next plan.Plan) error {
 	p.State = next.State
 	switch next.Need {
 	case plan.NeedRead:
-		if err := p.read(ctx, &p.Input); err != nil {
-			return err
-		}
-		p.Trusted = true
+		return p.trust(ctx)
 	case plan.NeedNodes:
 		_, differences, err := p.open(ctx, next.Nodes)
 		p.found(differences)
 		return err
 	}
 	return nil
+}
+
+// trust reads the nodes, unless what is known of them can be trusted.
+func (p *planner) trust(ctx context.Context) error {
+	if p.Trusted {
+		return nil
+	}
+	err := p.read(ctx, &p.Input)
+	p.Trusted = err == nil
+	return err
 }
 
 // open opens nodes in order until one fails. It counts those before, and returns the outside edits that it found.

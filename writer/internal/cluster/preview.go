@@ -44,7 +44,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 		problems[service] = p.Problems(service)
 	}
 	held, heldInstances := p.Held()
-	preview := &Preview{Changes: planned.Changes(), Leftovers: p.Leftovers(), Rejections: rejections(problems), Kept: planned.Kept, Held: heldInstances}
+	preview := &Preview{Changes: planned.Changes(), Leftovers: p.Leftovers(), Rejections: rejections(problems), Kept: planned.Kept, Held: heldInstances + p.Outgoing()}
 
 	first, err := env.Consul.ReadNode(ctx, p.Layout.First, "", consul.Sum{})
 	if err != nil {
@@ -63,6 +63,8 @@ type Summary struct {
 	HeldInstances int
 	// InGrace counts the instances that stay although their address is blank.
 	InGrace int
+	// Outgoing counts the instances that stay from before a handover.
+	Outgoing int
 	// Leftovers are named NODE/ID.
 	Leftovers []string
 }
@@ -81,7 +83,7 @@ func summaryOf(in *plan.Input) *Summary {
 	var summary Summary
 	summary.Services, summary.Instances = in.Stored.Size()
 	summary.Held, summary.HeldInstances = in.Held()
-	summary.InGrace = in.InGrace()
+	summary.InGrace, summary.Outgoing = in.InGrace(), in.Outgoing()
 	if !in.Adopting() {
 		for _, stored := range in.Leftovers() {
 			summary.Leftovers = append(summary.Leftovers, stored.Node+"/"+stored.ID)

@@ -13,6 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/metrics"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
 // Report is what a loop has to tell its watcher and inspection. It is state and
@@ -26,7 +28,9 @@ type Report struct {
 	status   Status
 	received uint64
 	problems map[string][]desired.Problem
-	logged   struct{ trouble, stuck logonce.Causes }
+	// followers hear of what the loop commits.
+	followers map[*store.Progress]struct{}
+	logged    struct{ trouble, stuck logonce.Causes }
 
 	unsent  map[string][]desired.Problem
 	sentAck uint64
@@ -54,7 +58,7 @@ type Status struct {
 func NewReport(env *Env, clusterID string) *Report {
 	return &Report{
 		log: env.Log.With("cluster", clusterID), metrics: env.Metrics, changed: make(chan struct{}),
-		problems: map[string][]desired.Problem{}, unsent: map[string][]desired.Problem{},
+		problems: map[string][]desired.Problem{}, unsent: map[string][]desired.Problem{}, followers: map[*store.Progress]struct{}{},
 	}
 }
 
@@ -127,6 +131,26 @@ func (r *Report) AwaitAck(ctx context.Context, sequence uint64) error {
 	}
 }
 
+// follow passes on what the loop commits from now on, until it is stopped.
+func (r *Report) follow(progress store.Progress) (stop func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.followers[&progress] = struct{}{}
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.followers, &progress)
+	}
+}
+
+func (r *Report) committed(changes []plan.Change, left int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for progress := range r.followers {
+		(*progress)(changes, left)
+	}
+}
+
 func (r *Report) notify() {
 	close(r.changed)
 	r.changed = make(chan struct{})
@@ -194,7 +218,7 @@ func (r *Report) setAsked(asked time.Time) {
 	r.status.Asked = asked
 	r.mu.Unlock()
 	if isNew {
-		r.RequestSnapshot("a hold, an address grace or the return from stale waits for a current snapshot")
+		r.RequestSnapshot("a hold, an address grace, an undrain or the return from stale waits for a current snapshot")
 	}
 }
 

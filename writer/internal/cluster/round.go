@@ -56,7 +56,7 @@ func (l *Loop) commitStage(ctx context.Context, stage plan.Stage, unusable []str
 				possible = append(possible, change)
 			}
 		}
-		refused, err := l.store.Commit(ctx, possible, nil)
+		refused, err := l.store.Commit(ctx, possible, l.Report.committed)
 		if err != nil {
 			return nil, err
 		}

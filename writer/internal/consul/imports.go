@@ -48,7 +48,8 @@ type Member struct {
 	Checks  []struct{ Status string }
 }
 
-// Members returns the instances of a service, whose name must be Listable.
+// Members returns the instances of a service, whose name must be Listable. A drain's
+// guard reads them too.
 func (c *Client) Members(ctx context.Context, name string) (members []Member, _ Visibility, _ error) {
 	answer, err := c.get(ctx, c.importReads, "/v1/health/service/"+name, nil)
 	if err == nil {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/google/uuid"
@@ -92,8 +93,14 @@ func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *roll
 		Blank:     entry.Blank,
 		Adopted:   entry.Adopted,
 		Settings:  hello.GetSettings(),
+		Drains:    entry.Drains,
+		Successor: entry.Successor,
+		Handover:  entry.Handover,
 	}
 	switch {
+	case entry.Index != 0 && entry.UID != rec.UID: // What the new cluster lacks gets a full hold.
+		rec.Successor, rec.Handover = "", record.Handover{From: entry.UID, Since: time.Now()}
+		rec.HeldSince, rec.Held, rec.Blank = time.Time{}, nil, nil
 	case entry.Refusal != "": // This hello renews nothing.
 		rec.Unsynced, rec.Refusal, rec.StaleSince, rec.StaleMarked = entry.Unsynced, entry.Refusal, entry.StaleSince, entry.StaleMarked
 	case !entry.Stale():
@@ -149,11 +156,15 @@ func (f *Fleet) take(ctx context.Context, clusterID, holder string, next func(re
 func mayReplace(entry record.Entry, hello *rollcallv1.Hello) error {
 	term := termOf(hello)
 	switch {
-	case entry.Index == 0:
+	case entry.Index == 0, entry.Successor == hello.GetClusterUid():
+	case entry.Handover.From == hello.GetClusterUid():
+		return status.Errorf(codes.AlreadyExists, "cluster ID %q has been handed over from this cluster, with UID %q, to the one with UID %q (watcher %q). "+
+			"Stop this watcher or, to go back, run rollcall handover %s --to-uid %s",
+			entry.Cluster, hello.GetClusterUid(), entry.UID, entry.Watcher, entry.Cluster, shellWord(hello.GetClusterUid()))
 	case entry.UID != hello.GetClusterUid():
 		return status.Errorf(codes.AlreadyExists, "cluster ID %q belongs to the cluster with UID %q (watcher %q), and this one has UID %q. "+
-			"Give it another --cluster-id or, if the first is gone for good, run rollcall purge %s",
-			entry.Cluster, entry.UID, entry.Watcher, hello.GetClusterUid(), entry.Cluster)
+			"Give it another --cluster-id. Or, if it replaces the first, run rollcall handover %s --to-uid %s; rollcall purge %s would leave a gap",
+			entry.Cluster, entry.UID, entry.Watcher, hello.GetClusterUid(), entry.Cluster, shellWord(hello.GetClusterUid()), entry.Cluster)
 	case entry.Stale():
 	case term.Before(entry.Term):
 		return status.Errorf(codes.Aborted,
@@ -163,6 +174,16 @@ func mayReplace(entry record.Entry, hello *rollcallv1.Hello) error {
 		return status.Errorf(codes.Aborted, "this is attempt %d, and attempt %d already has cluster %q", hello.GetAttempt(), entry.Attempt, entry.Cluster)
 	}
 	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[-._a-zA-Z0-9]+$`)
+
+// shellWord keeps a stranger's text out of a command that an operator may paste.
+func shellWord(uid string) string {
+	if plainWord.MatchString(uid) {
+		return uid
+	}
+	return "UID"
 }
 
 func termOf(hello *rollcallv1.Hello) time.Time {

@@ -21,7 +21,7 @@ func (f *Fleet) End(ctx context.Context, clusterID, uid string, job cluster.Job,
 		return err
 	}
 	return f.runJob(ctx, clusterID, job, progress, func(entry record.Entry) (record.Record, error) {
-		err := f.mayEnd(entry, uid)
+		err := f.mayEnd(entry, uid, job)
 		if err == nil {
 			accepted()
 		}
@@ -36,7 +36,7 @@ func (f *Fleet) PreviewEnd(ctx context.Context, clusterID, uid string, job clust
 		return err
 	}
 	entry.Session = "" // A dry run is most useful before the watcher is stopped.
-	if err := f.mayEnd(entry, uid); err != nil {
+	if err := f.mayEnd(entry, uid, job); err != nil {
 		return err
 	}
 	changes, err := job.Preview(ctx, f.Env, entry)
@@ -52,20 +52,22 @@ func (f *Fleet) PurgeNode(ctx context.Context, clusterID, uid string, job cluste
 	}
 	return f.runJob(ctx, clusterID, job, progress, func(entry record.Entry) (record.Record, error) {
 		if entry.Index != 0 {
-			return entry.Record, f.mayEnd(entry, uid)
+			return entry.Record, f.mayEnd(entry, uid, job)
 		}
 		// The record is there only to be the fence. Should the job be cut short, it expires.
 		return record.Record{UID: uid, Lease: record.LeasePolicy{TTL: rules.DefaultLeaseTTL, OnStale: record.Keep, ExpireAfter: rules.DefaultExpireAfter}}, nil
 	})
 }
 
-func (f *Fleet) mayEnd(entry record.Entry, uid string) error {
+func (f *Fleet) mayEnd(entry record.Entry, uid string, job cluster.Job) error {
 	switch {
 	case entry.Index == 0:
 		return NoRecord(entry.Cluster)
 	case uid != "" && uid != entry.UID:
 		return status.Errorf(codes.AlreadyExists, "cluster ID %q belongs to the cluster with UID %q (watcher %q), not %.140q, so nothing was purged",
 			entry.Cluster, entry.UID, entry.Watcher, uid)
+	case job.ByCluster && entry.Drains.ByAdmin():
+		return status.Errorf(codes.PermissionDenied, "an admin has drained cluster %q, so only an admin may purge it", entry.Cluster)
 	case f.Connected(entry):
 		return status.Errorf(codes.FailedPrecondition,
 			"watcher %q of cluster %q is connected to writer %q and would register everything again; stop it first. If that writer was killed, wait %v",
@@ -85,7 +87,7 @@ func (f *Fleet) runJob(ctx context.Context, clusterID string, job cluster.Job, p
 		return err
 	}
 	err = job.Run(ctx, f.Env, store.New(f.Env.Env, fence, record.Adoption{}), progress)
-	if err == nil && job.Ends() {
+	if err == nil && fence.Deleted() {
 		return nil
 	}
 	ctx, cancel := cleanupContext(ctx)

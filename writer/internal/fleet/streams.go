@@ -58,6 +58,9 @@ func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desi
 	f.add(s)
 	defer f.remove(s)
 	f.Env.Log.Info("cluster connected", "cluster", s.Cluster, "watcher", hello.GetWatcher())
+	if from := fence.Handover.From; from != "" && fence.Handover.Index == 0 {
+		f.Env.Log.Info("the cluster's ID has been handed over", "cluster", s.Cluster, "from_uid", from, "to_uid", fence.UID)
+	}
 	if cause := unsynced(fence.Record); cause != "" {
 		f.Env.Log.Warn("the cluster is stuck, and the catalog may be wrong", "cluster", s.Cluster, "cause", cause)
 	}

@@ -117,6 +117,8 @@ func (f *Fleet) workFor(entry record.Entry, t *timer, now time.Time) func(contex
 	switch state, _ := plan.Lease(entry.Record, renewed, watched, now); {
 	case state == plan.Stale && !entry.StaleMarked:
 		goal = plan.GoalMarkStale
+	case state != plan.Expired && len(entry.Drains) > 0 && !entry.DrainsMarked:
+		goal = plan.GoalDrain // Whoever was carrying it out may not have finished.
 	case state != plan.Expired:
 		return nil
 	}

@@ -81,6 +81,9 @@ func Cluster(ctx context.Context, f *fleet.Fleet, entry record.Entry) *rollcallv
 	}
 	described.Services, described.Instances = Count(known.Services), Count(known.Instances)
 	described.Leftovers, described.LeftoverCount = head(known.Leftovers)
+	if handover := described.GetHandover(); handover != nil {
+		handover.KeptInstances = Count(known.Outgoing)
+	}
 	if hold := described.GetHold(); hold != nil {
 		hold.Services, hold.ServiceCount = head(slices.Sorted(slices.Values(known.Held)))
 		hold.InstanceCount = Count(known.HeldInstances)
@@ -105,6 +108,14 @@ func describeRecord(f *fleet.Fleet, entry record.Entry) *rollcallv1.Cluster {
 		Stuck:           f.Stuck(entry),
 		StaleTwins:      f.StaleTwins(entry),
 		RefusedClusters: f.Refused(entry),
+		Drains:          Drains(entry.Drains...),
+		SuccessorUid:    entry.Successor,
+	}
+	if handover := entry.Handover; handover.From != "" {
+		described.Handover = &rollcallv1.Handover{FromUid: handover.From}
+		if !handover.Since.IsZero() {
+			described.Handover.Until = timestamp(handover.Since.Add(f.ReapHold))
+		}
 	}
 	for wire, action := range fleet.StaleActions {
 		if action == entry.Lease.OnStale {
@@ -113,12 +124,20 @@ func describeRecord(f *fleet.Fleet, entry record.Entry) *rollcallv1.Cluster {
 	}
 	if entry.Stale() {
 		described.State = rollcallv1.LeaseState_LEASE_STATE_STALE
-		if entry.Lease.ExpireAfter > 0 {
+		if entry.Lease.ExpireAfter > 0 && !entry.Expired {
 			described.ExpiresAt = timestamp(entry.StaleSince.Add(entry.Lease.ExpireAfter))
 		}
 	}
 	if entry.Holding() {
 		described.Hold = &rollcallv1.Hold{Since: timestamp(entry.HeldSince), Until: timestamp(entry.HeldSince.Add(f.ReapHold))}
+	}
+	return described
+}
+
+// Drains describes drains.
+func Drains(drains ...record.Drain) (described []*rollcallv1.Drain) {
+	for _, d := range drains {
+		described = append(described, &rollcallv1.Drain{Service: d.Service, By: d.By, Since: timestamp(d.Since), Reason: d.Reason, SparedNames: d.Spared})
 	}
 	return described
 }

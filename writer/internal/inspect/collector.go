@@ -20,6 +20,8 @@ var (
 	clusterTwins     = gauge("cluster_stale_twins", "Stale records of the same cluster under other IDs. Every writer reports every cluster.", "cluster")
 	clusterStuck     = gauge("cluster_stuck", "1 while the catalog may have been wrong for longer than the lease's TTL. Take the maximum over the writers.", "cluster")
 	clusterCopied    = gauge("cluster_id_copied", "1 while this writer refuses another cluster that uses the ID.", "cluster")
+	clusterDrains    = gauge("cluster_drains", "Drains of the cluster or of its Services. Every writer reports every cluster.", "cluster")
+	clusterDrainAge  = gauge("cluster_drain_age_seconds", "Age of the cluster's oldest drain, or 0. Every writer reports every cluster.", "cluster")
 
 	clusterInGrace   = gauge("cluster_instances_in_grace", "Instances that stay although their address is blank, from the writer that has the stream.", "cluster")
 	clusterInstances = gauge("cluster_instances", "The cluster's instances in Consul, from the writer that has its stream.", "cluster")
@@ -33,7 +35,7 @@ type Collector struct{ Fleet *fleet.Fleet }
 
 func (Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		consulUp, openStreams, clusterConnected, clusterStale, clusterTwins, clusterStuck, clusterCopied,
+		consulUp, openStreams, clusterConnected, clusterStale, clusterTwins, clusterStuck, clusterCopied, clusterDrains, clusterDrainAge,
 		clusterInstances, clusterInGrace, clusterHeld, clusterRejected, clusterLag,
 	} {
 		out <- desc
@@ -54,6 +56,8 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		report(clusterTwins, float64(len(c.Fleet.StaleTwins(entry))), entry.Cluster)
 		report(clusterStuck, flag[c.Fleet.Stuck(entry) != ""], entry.Cluster)
 		report(clusterCopied, flag[len(c.Fleet.Refused(entry)) > 0], entry.Cluster)
+		report(clusterDrains, float64(len(entry.Drains)), entry.Cluster)
+		report(clusterDrainAge, entry.Drains.Age().Seconds(), entry.Cluster)
 	}
 	for _, s := range streams {
 		status, held := s.Report.Status(), 0

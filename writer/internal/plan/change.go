@@ -30,11 +30,14 @@ const (
 	byPurge    = rollcallv1.ChangeReason_CHANGE_REASON_PURGE
 	byRelease  = rollcallv1.ChangeReason_CHANGE_REASON_RELEASE
 	byRetry    = rollcallv1.ChangeReason_CHANGE_REASON_RETRY
+	byDrain    = rollcallv1.ChangeReason_CHANGE_REASON_DRAIN
+	byUndrain  = rollcallv1.ChangeReason_CHANGE_REASON_UNDRAIN
+	byHandover = rollcallv1.ChangeReason_CHANGE_REASON_HANDOVER
 )
 
 func because(reason Reason, changes []Change) []Change {
 	for i := range changes {
-		changes[i].Reason = reason
+		changes[i].Reason = cmp.Or(changes[i].drainReason(), reason)
 	}
 	return changes
 }

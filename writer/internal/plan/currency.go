@@ -9,9 +9,10 @@ func (in *Input) outdated() bool {
 	return in.snapshotAt.Before(in.staleAt) || in.snapshotAt.Before(in.Doubted)
 }
 
-// tendMarks has the checks follow the lease. They keep a stale status until they
-// can be set from a current snapshot.
+// tendMarks has the checks follow the lease and the drains. They keep a stale or
+// drained status until they can be set from a current snapshot.
 func (in *Input) tendMarks() {
+	in.tendDrains()
 	if action := staleAction(in.Record); action != in.onStale && (action != "" || !in.outdated()) {
 		in.onStale = action
 		in.markAll(byLease)
@@ -26,7 +27,7 @@ func (in *Input) tendRequest() (deadline time.Time) {
 	}
 	hold, grace := in.holdDeadline(), in.graceDeadline()
 	isDue := func(t time.Time) bool { return !t.IsZero() && !in.Now.Before(t) }
-	if needed := isDue(hold) || in.outdated() && (in.onStale != "" || isDue(grace)); needed && in.Asked().IsZero() {
+	if needed := isDue(hold) || in.Undraining() || in.outdated() && (in.onStale != "" || isDue(grace)); needed && in.Asked().IsZero() {
 		in.askedAt = in.Now
 	}
 	if isDue(hold) {

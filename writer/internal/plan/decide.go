@@ -23,8 +23,9 @@ type Goal Reason
 
 const (
 	GoalSync      = Goal(0)         // follow the watcher, the lease and the hold
-	GoalReap      = Goal(byReap)    // end the hold, and remove the leftovers of adoption
+	GoalReap      = Goal(byReap)    // end the hold, and remove what adoption and a handover have left
 	GoalMarkStale = Goal(byLease)   // declare the cluster stale, and carry out its policy
+	GoalDrain     = Goal(byDrain)   // carry out the record's drains
 	GoalExpire    = Goal(byExpiry)  // remove all instances
 	GoalPurge     = Goal(byPurge)   // the same, on an operator's word
 	GoalRelease   = Goal(byRelease) // hand the instances back to consul-k8s
@@ -80,6 +81,8 @@ func Decide(in Input) (Plan, error) {
 		return in.reap()
 	case GoalMarkStale:
 		return in.markStale(), nil
+	case GoalDrain:
+		return in.markChecks(), nil
 	}
 	return in.end(), nil
 }
@@ -116,11 +119,11 @@ func (in *Input) sync() (Plan, error) {
 		waitDeadline = in.tendRequest()
 	}
 	p := in.changes(in.dueServices(), in.retries)
-	p.Deadline = earliest(leaseDeadline, waitDeadline, in.retries.nextDue())
+	p.Deadline = earliest(leaseDeadline, waitDeadline, in.retries.nextDue(), in.handoverDeadline(p))
 	return p, nil
 }
 
-// prepare settles what a cluster's changes depend on: its nodes, adoption, the graces and the hold.
+// prepare settles what a cluster's changes depend on: its nodes, a handover, adoption, the graces and the hold.
 func (in *Input) prepare() (Plan, error) {
 	if first := in.Stored.Node(in.Layout.First); first != nil && first.HasAgent {
 		return Plan{}, catalog.AgentNodeError(first.Name)
@@ -129,6 +132,7 @@ func (in *Input) prepare() (Plan, error) {
 		return Plan{Need: NeedNodes, Nodes: nodes, State: in.State}, nil
 	}
 	before := in.Record
+	in.tendHandover()
 	in.tendAdoption()
 	in.tendGraces()
 	if in.newSnapshot {
@@ -154,6 +158,12 @@ func (in *Input) reap() (Plan, error) {
 		in.held = nil
 		in.recordWaits()
 		return in.need(NeedRecord), nil
+	case len(in.outgoing) > 0 && !in.Record.Handover.Since.IsZero():
+		for service := range in.outgoing {
+			in.mark(service, byReap)
+		}
+		in.Record.Handover.Since = time.Time{}
+		return in.need(NeedRecord), nil
 	}
 	// A reap only removes. An addition that is still missing keeps what it replaces.
 	p := in.changes(in.Reaped(), nil)
@@ -171,7 +181,13 @@ func (in *Input) markStale() Plan {
 		return in.need(NeedRecord)
 	case staleAction(in.Record) == "":
 		return in.need(NeedNothing)
-	case !in.Trusted:
+	}
+	return in.markChecks()
+}
+
+// markChecks plans what the lease and the drains call for, with no word from a watcher.
+func (in *Input) markChecks() Plan {
+	if !in.Trusted {
 		return in.need(NeedRead)
 	}
 	in.tendMarks()

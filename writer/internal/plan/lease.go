@@ -35,7 +35,7 @@ func Lease(rec record.Record, renewed, watched, now time.Time) (LeaseState, time
 		return Live, lapse
 	case !rec.Stale() && now.Before(grace):
 		return Live, grace
-	case !rec.Stale() || rec.Lease.ExpireAfter == 0:
+	case !rec.Stale() || rec.Lease.ExpireAfter == 0 || rec.Expired && rec.Drains.ByAdmin():
 		return Stale, time.Time{}
 	case now.Before(expiry):
 		return Stale, expiry

@@ -31,6 +31,7 @@ type Plan struct {
 
 	removals  []removals
 	overLimit map[string]int
+	outgoing  map[string]int
 	planner   Planner
 	retries   retries
 	now       time.Time
@@ -40,6 +41,9 @@ type Plan struct {
 type removals struct {
 	want    *desired.Service
 	changes []Change
+	// outgoing is set if they are from before a handover. Unlike departed endpoints,
+	// those may still be serving.
+	outgoing bool
 }
 
 // changes plans the given Services.
@@ -48,7 +52,7 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 	if len(services) == 0 {
 		return p
 	}
-	p.planner = Planner{OnStale: in.onStale, Homes: in.Layout.Homes(in.Stored.Nodes())}
+	p.planner = Planner{OnStale: in.onStale, Homes: in.Layout.Homes(in.Stored.Nodes()), drains: in.shownDrains()}
 	var writes []Change
 	sizings := make([]sizing, 0, len(services))
 	for _, service := range slices.Sorted(maps.Keys(services)) {
@@ -56,6 +60,8 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 		if len(held) > 0 {
 			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service, held)).Writes)...)
 		}
+		outgoing, stored := in.divideOutgoing(service, stored)
+		writes = append(writes, p.planOutgoing(in.want[service], outgoing, services[service])...)
 		want := in.withGrace(service, stored)
 		if !in.Described() {
 			want = &desired.Service{} // as if refused: the instances stay
@@ -67,7 +73,7 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 		one := p.planner.Service(s.want, s.stored)
 		writes = append(writes, because(services[s.service], one.Writes)...)
 		if len(one.Removals) > 0 {
-			p.removals = append(p.removals, removals{s.want, because(services[s.service], one.Removals)})
+			p.removals = append(p.removals, removals{want: s.want, changes: because(services[s.service], one.Removals)})
 		}
 		p.Kept += one.Kept
 	}
@@ -90,14 +96,16 @@ func (p *Plan) alsoRemove(instances []*catalog.Stored, reason Reason) {
 // Removals returns what follows the writes, given those of them that failed. No
 // instance goes before its Service's additions are in Consul.
 func (p Plan) Removals(failures []Failure) Stage {
-	lacksAdditions, outdated := map[string]bool{}, map[string]bool{}
+	lacksAdditions, lacksWrites, outdated := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, change := range p.Writes.Waiting {
+		lacksWrites[change.Subject().Service] = true
 		if change.Kind == Add {
 			lacksAdditions[change.New.Service] = true
 		}
 	}
 	for _, failure := range failures {
 		service := failure.Subject().Service
+		lacksWrites[service] = true
 		lacksAdditions[service] = lacksAdditions[service] || failure.Kind == Add
 		outdated[service] = outdated[service] || p.retries.after(failure, p.now).firstConflict()
 	}
@@ -105,6 +113,7 @@ func (p Plan) Removals(failures []Failure) Stage {
 	for _, r := range p.removals {
 		switch service := r.changes[0].Old.Service; {
 		case outdated[service]: // It is planned again at once.
+		case r.outgoing && lacksWrites[service]: // It is planned again with its retry.
 		case lacksAdditions[service]:
 			changes = append(changes, because(p.Services[service], p.planner.Postpone(r.want, r.changes))...)
 		default:

@@ -17,6 +17,10 @@ type Planner struct {
 	// Homes are the nodes on which instances may stay, by folded name. An instance
 	// elsewhere is replaced.
 	Homes map[string]*catalog.Node
+
+	drains []shownDrain
+	// drained is the health that a drain gives the instance at hand. Only under sets it.
+	drained catalog.Health
 }
 
 // ServicePlan makes one Service right. Its removals must wait for its writes.
@@ -81,7 +85,7 @@ func (p Planner) Postpone(want *desired.Service, removals []Change) []Change {
 	var plan ServicePlan
 	for _, change := range removals {
 		old := change.Old
-		plan.note(setHealth(old, p.status(readinessOf(isReady[hostPort{old.Address, old.Port}]), old.Check.Health)))
+		plan.note(setHealth(old, p.under(old.Service, old.Name).status(readinessOf(isReady[hostPort{old.Address, old.Port}]), old.Check.Health)))
 	}
 	return plan.Writes
 }
@@ -195,15 +199,17 @@ func (p Planner) spare(old *catalog.Stored, endpoint readiness) (Change, bool) {
 	if old.Unmarked {
 		return Change{}, false
 	}
-	return setHealth(old, p.status(endpoint, old.Check.Health))
+	return setHealth(old, p.under(old.Service, old.Name).status(endpoint, old.Check.Health))
 }
 
 func (p Planner) check(wanted *catalog.Wanted, id string, stored catalog.Check) catalog.Check {
+	p = p.under(wanted.Shared.Service, wanted.Name())
 	return wanted.Check(id, stored.ID, p.status(readinessOf(wanted.Endpoint.GetReady()), stored.Health))
 }
 
 func setHealth(old *catalog.Stored, health catalog.Health) (Change, bool) {
-	if old.Check.ID == "" || old.Check.Status == health.Status && old.Check.WasReady() == health.WasReady() {
+	alike := old.Check.Status == health.Status && old.Check.WasReady() == health.WasReady()
+	if old.Check.ID == "" || alike && !health.IsDrained() {
 		return Change{}, false
 	}
 	check := old.Check

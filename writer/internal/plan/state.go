@@ -25,6 +25,10 @@ type State struct {
 	staleAt, askedAt time.Time
 	// onStale is the staleAction that the checks show.
 	onStale record.StaleAction
+	// drains are the record's, as last seen. ended are those that the checks still
+	// show because no snapshot has come since endedAt.
+	drains, ended record.Drains
+	endedAt       time.Time
 
 	// dirty holds the Services that need planning, each with the reason.
 	dirty map[string]Reason
@@ -42,15 +46,17 @@ type State struct {
 
 	// overLimit says by how many instances each Service is cut short.
 	overLimit map[string]int
-	retries   retries
-	vanished  vanishings
+	// outgoing counts, by Service, the instances that stay from before a handover.
+	outgoing map[string]int
+	retries  retries
+	vanished vanishings
 }
 
 // NewState returns the state of a stream that has said only hello, and so stored rec.
 func NewState(adoption Adoption, rec record.Record) State {
 	return State{
 		Adoption: adoption, inheritedHold: waitsOf(rec.Held), inheritedGraces: waitsOf(rec.Blank),
-		emptied: map[string]bool{}, overLimit: map[string]int{}, retries: retries{}, vanished: vanishings{},
+		emptied: map[string]bool{}, overLimit: map[string]int{}, outgoing: map[string]int{}, retries: retries{}, vanished: vanishings{},
 	}
 }
 
@@ -146,6 +152,7 @@ func (s *State) Committed(p Plan, removals Stage, failures []Failure, now time.T
 	for service := range p.Services {
 		delete(s.retries, service)
 		delete(s.overLimit, service)
+		delete(s.outgoing, service)
 		if _, again := s.dirty[service]; !again {
 			delete(s.emptied, service)
 			done = append(done, service)
@@ -153,6 +160,7 @@ func (s *State) Committed(p Plan, removals Stage, failures []Failure, now time.T
 	}
 	maps.Copy(s.retries, left)
 	maps.Copy(s.overLimit, p.overLimit)
+	maps.Copy(s.outgoing, p.outgoing)
 	slices.Sort(done)
 	return done
 }

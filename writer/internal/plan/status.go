@@ -28,6 +28,8 @@ func (p Planner) status(endpoint readiness, stored catalog.Health) catalog.Healt
 	switch {
 	case endpoint == notReady:
 		return catalog.NotReady
+	case p.drained.IsDrained():
+		health = p.drained
 	case p.OnStale == record.Warning:
 		health = catalog.StaleWarning
 	case p.OnStale == record.Critical:

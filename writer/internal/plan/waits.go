@@ -68,5 +68,5 @@ func (in *Input) recordWaits() {
 // sameDecisions compares what Input.prepare may change in a record.
 func sameDecisions(a, b record.Record) bool {
 	same := func(x, y record.Waiting) bool { return x.Since.Equal(y.Since) && slices.Equal(x.Keys, y.Keys) }
-	return a.Adopted == b.Adopted && a.HeldSince.Equal(b.HeldSince) && slices.EqualFunc(a.Held, b.Held, same) && slices.EqualFunc(a.Blank, b.Blank, same)
+	return a.Adopted == b.Adopted && a.Handover.Index == b.Handover.Index && a.HeldSince.Equal(b.HeldSince) && slices.EqualFunc(a.Held, b.Held, same) && slices.EqualFunc(a.Blank, b.Blank, same)
 }

@@ -25,6 +25,7 @@ type Fence struct {
 	Entry
 	client  *consul.Client
 	session func() string
+	deleted bool
 }
 
 // Take replaces the record that was read, whoever has locked it, and locks it
@@ -76,8 +77,12 @@ func (f *Fence) Unlock(ctx context.Context, change func(*Record)) error {
 
 func (f *Fence) Delete(ctx context.Context) error {
 	_, err := f.client.Commit(ctx, consul.NewTxn(f.Guard(), consul.DeleteKey(f.key())))
+	f.deleted = err == nil
 	return err
 }
+
+// Deleted reports whether Delete has succeeded.
+func (f *Fence) Deleted() bool { return f.deleted }
 
 // refresh learns what became of the holder's writes. The stored record is the
 // truth even if a restore has rolled it back, for the catalog went back with it.
@@ -98,7 +103,7 @@ func (f *Fence) refresh(ctx context.Context) error {
 // write deletes the key and makes it anew. That breaks any lock, and moves the
 // index even if the value is the same.
 func (f *Fence) write(ctx context.Context, next Record, session string, along ...consul.Op) error {
-	next.Version = Version
+	next.Version = versionFor(len(next.Drains))
 	value, err := json.Marshal(next)
 	if err != nil {
 		return err

@@ -21,6 +21,9 @@ const (
 	// Version is the format of records and claims. A writer drops the fields that
 	// it does not know, so a field that must not be lost needs a new version.
 	Version = 1
+	// drainedVersion is that of a record while it has a drain. A writer that knows no
+	// drains then leaves the cluster alone, and does not set its checks passing.
+	drainedVersion = 2
 
 	clusterPrefix = "rollcall/clusters/"
 	nodePrefix    = "rollcall/nodes/"
@@ -70,6 +73,34 @@ type Record struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Adopted is zero until adoption is complete.
 	Adopted Adoption `json:"adopted,omitzero"`
+
+	Drains Drains `json:"drains,omitempty"`
+	// DrainsMarked is set once a job has carried out the drains, with no stream since.
+	DrainsMarked bool `json:"drains_marked,omitempty"`
+	// Expired is set if only an admin's drain keeps the record from being removed.
+	Expired bool `json:"expired,omitempty"`
+
+	// Successor is the UID of the cluster that may take the ID next.
+	Successor string   `json:"successor,omitempty"`
+	Handover  Handover `json:"handover,omitzero"`
+}
+
+// Handover says how the ID came to the present cluster.
+type Handover struct {
+	// From is the UID of the cluster that had it before.
+	From string `json:"from"`
+	// Since is the time of the first hello. It is zero after a reap.
+	Since time.Time `json:"since,omitzero"`
+	// Index is at least the ModifyIndex of each of that cluster's instances, and below
+	// that of whatever was written later. It is 0 until they have been read.
+	Index uint64 `json:"index,omitempty"`
+}
+
+func versionFor(drains int) int {
+	if drains > 0 {
+		return drainedVersion
+	}
+	return Version
 }
 
 // Waiting is a group of things that began to wait together, each known by a hash.
@@ -176,12 +207,13 @@ func entryOf(pair *api.KVPair) Entry {
 
 func decode(pair *api.KVPair, out any) error {
 	var header struct {
-		Version int `json:"version"`
+		Version int               `json:"version"`
+		Drains  []json.RawMessage `json:"drains"`
 	}
 	err := json.Unmarshal(pair.Value, &header)
 	switch {
-	case err == nil && header.Version > Version:
-		return fmt.Errorf("%w: key %s has format %d and this writer knows %d; upgrade the writer", ErrUnreadable, pair.Key, header.Version, Version)
+	case err == nil && header.Version > versionFor(len(header.Drains)):
+		return fmt.Errorf("%w: key %s has format %d, in a form that this writer does not know; upgrade the writer", ErrUnreadable, pair.Key, header.Version)
 	case err == nil && header.Version < 1:
 		err = errors.New("it has no version")
 	case err == nil:

@@ -8,8 +8,6 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/trust"
@@ -19,8 +17,6 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
-
-var errStreamEnded = status.Error(codes.Aborted, "the cluster's stream ended meanwhile; try again")
 
 type adminService struct {
 	rollcallv1.UnimplementedAdminServiceServer
@@ -70,9 +66,7 @@ func (h adminService) withStream(ctx context.Context, clusterID string, work fun
 	if err != nil {
 		return err
 	}
-	ctx, release := endWith(ctx, s.Context, errStreamEnded)
-	defer release()
-	return work(ctx, s)
+	return s.Do(ctx, work)
 }
 
 func (h adminService) Purge(request *rollcallv1.PurgeRequest, call rollcallv1.AdminService_PurgeServer) error {
@@ -96,6 +90,7 @@ func (h adminService) end(ctx context.Context, action trust.Action, job cluster.
 	if err != nil {
 		return err
 	}
+	job.ByCluster = callerOf(ctx).Role == trust.Cluster
 	return h.relay(ctx, clusterID, send, func(ctx context.Context, progress store.Progress) error {
 		if request.GetDryRun() {
 			return h.fleet.PreviewEnd(ctx, clusterID, uid, job, progress)
@@ -104,11 +99,17 @@ func (h adminService) end(ctx context.Context, action trust.Action, job cluster.
 	})
 }
 
-// logOrder records who had instances removed or released.
-func (h adminService) logOrder(ctx context.Context, clusterID string) {
-	caller, _ := trust.CallerOf(ctx) // It has been authorized.
+// logOrder records who had a cluster changed.
+func (h adminService) logOrder(ctx context.Context, clusterID string, details ...any) {
 	method, _ := grpc.Method(ctx)
-	h.fleet.Env.Log.Info("carrying out an order", "order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", caller.String())
+	fields := []any{"order", strings.ToLower(path.Base(method)), "cluster", clusterID, "caller", callerOf(ctx).String()}
+	h.fleet.Env.Log.Info("carrying out an order", append(fields, details...)...)
+}
+
+// callerOf returns the caller of a method that has been authorized.
+func callerOf(ctx context.Context) trust.Caller {
+	caller, _ := trust.CallerOf(ctx)
+	return caller
 }
 
 // relay runs long work and sends its progress. The work never waits for the caller.

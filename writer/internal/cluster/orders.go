@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
+)
+
+// The exported methods in this file may be called from any goroutine. The caller
+// must end ctx if the loop ends.
+
+const (
+	// snapshotPatience is how long an operator waits for the snapshot that an undrain needs.
+	snapshotPatience = 30 * time.Second
+	snapshotPoll     = 20 * time.Millisecond
+)
+
+// ErrNoSnapshot says that a drain has ended, and that the checks still show it.
+var ErrNoSnapshot = errors.New("the watcher has sent no current snapshot; the checks improve with its next")
+
+// order has the loop do something between two of its steps, when no Service is dirty.
+func (l *Loop) order(ctx context.Context, do func(context.Context) error) error {
+	done := make(chan error, 1)
+	for orders := l.Events.orders; ; orders = nil {
+		select {
+		case orders <- func(ctx context.Context) { done <- do(ctx) }:
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Reap ends the hold, and removes what adoption and a handover have left.
+func (l *Loop) Reap(ctx context.Context, dryRun bool, progress store.Progress) error {
+	return l.order(ctx, func(ctx context.Context) error { return l.reap(ctx, dryRun, progress) })
+}
+
+func (l *Loop) reap(ctx context.Context, dryRun bool, progress store.Progress) error {
+	p := l.planner
+	if dryRun {
+		p = p.dry(l.store.Record())
+	}
+	p.Goal = plan.GoalReap
+	reaping, err := p.decide(ctx)
+	p.Goal = plan.GoalSync
+	if err != nil {
+		return err
+	}
+	if dryRun {
+		progress(reaping.Changes(), 0)
+		return nil
+	}
+	failures, err := l.store.Commit(ctx, reaping.Changes(), progress)
+	l.Report.ack(l.audit.unreadSnapshot(), summaryOf(&p.Input))
+	if err != nil || len(failures) == 0 {
+		return err
+	}
+	l.store.Distrust()
+	return failed(failures)
+}
+
+// Amendment returns what an operator's order makes of a cluster's record, given its
+// instances. along are operations that must share the record's transaction.
+type Amendment func(ctx context.Context, rec record.Record, own *catalog.Inventory) (next record.Record, along []consul.Op, err error)
+
+// amend stores an amendment, unless that is nil. It asks again if along has failed.
+func (p *planner) amend(ctx context.Context, amendment Amendment) error {
+	if amendment == nil {
+		return nil
+	}
+	p.Record = p.target.Record()
+	if err := p.trust(ctx); err != nil {
+		return err
+	}
+	for {
+		next, along, err := amendment(ctx, p.Record, p.Stored)
+		if err != nil {
+			return err
+		}
+		err = p.target.SetRecord(ctx, next, along...)
+		rollback, rolledBack := errors.AsType[consul.Rollback](err)
+		if !rolledBack || rollback[0].Op == 0 || !errors.Is(err, consul.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// Amend changes the record, and leaves the rest to the loop's next steps.
+func (l *Loop) Amend(ctx context.Context, amendment Amendment) error {
+	return l.order(ctx, func(ctx context.Context) error { return l.planner.amend(ctx, amendment) })
+}
+
+// AmendDrains is Amend that waits until the checks show the new drains.
+func (l *Loop) AmendDrains(ctx context.Context, amendment Amendment, progress store.Progress) error {
+	defer l.Report.follow(func(changes []plan.Change, left int) { progress(onlyByDrain(changes), left) })()
+	err := l.Amend(ctx, amendment)
+	for began := time.Now(); err == nil; backoff.Sleep(ctx, snapshotPoll) {
+		var hopeless bool
+		err = l.order(ctx, func(context.Context) error {
+			hopeless = l.store.Record().Stale() || time.Since(began) > snapshotPatience
+			return l.checkDrains()
+		})
+		if !errors.Is(err, ErrNoSnapshot) || hopeless {
+			break
+		}
+		err = nil
+	}
+	return err
+}
+
+// checkDrains says why the checks do not show just the record's drains.
+func (l *Loop) checkDrains() error {
+	if err := stillServing(l.store); err != nil {
+		return err
+	}
+	if l.planner.Undraining() {
+		return ErrNoSnapshot
+	}
+	return nil
+}
+
+func stillServing(s *store.Store) error {
+	if count := plan.StillServing(s.Inventory, s.Record().Drains); count > 0 {
+		return fmt.Errorf("the drain is in force, but %d of its instances have no critical check yet; rollcall status %s may say why", count, s.Cluster)
+	}
+	return nil
+}
+
+// PreviewDrains is AmendDrains that writes nothing. It takes the last snapshot for current.
+func (l *Loop) PreviewDrains(ctx context.Context, amendment Amendment, progress store.Progress) error {
+	return l.order(ctx, func(ctx context.Context) error {
+		if err := l.planner.trust(ctx); err != nil { // not in the copy, which shares what a read changes
+			return err
+		}
+		p := l.planner.dry(l.store.Record())
+		if err := p.amend(ctx, amendment); err != nil {
+			return err
+		}
+		p.ForgetDrains()
+		planned, err := p.decide(ctx)
+		progress(onlyByDrain(planned.Changes()), 0)
+		return err
+	})
+}
+
+func onlyByDrain(changes []plan.Change) []plan.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(change plan.Change) bool { return !change.ByDrain() })
+}

@@ -1,0 +1,208 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/cluster"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
+	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
+)
+
+const (
+	// maxDrains and maxSparedBytes keep a record well within Consul's limit for a key.
+	maxDrains      = 100
+	maxSparedBytes = 64 << 10
+	// maxNamed is how many Consul names a refusal lists.
+	maxNamed = 30
+	// guardReads is how many names the guard reads at once.
+	guardReads = 4
+)
+
+// DrainOrder asks for a drain, or for its end.
+type DrainOrder struct {
+	Cluster string
+	// Drain has no spared names. For an end, only its Service and Admin count.
+	record.Drain
+	KeepLast, Force, DryRun bool
+}
+
+// Drain takes a cluster or a Service out of service, and returns the drain as it is stored.
+func (f *Fleet) Drain(ctx context.Context, o DrainOrder, progress store.Progress) (record.Drain, error) {
+	var stored atomic.Pointer[record.Drain] // The loop may go on after ctx has ended.
+	_, err := f.amendDrains(ctx, o, progress, func(ctx context.Context, rec record.Record, own *catalog.Inventory) (record.Record, []consul.Op, error) {
+		turn, err := record.DrainTurn(ctx, f.Env.Consul) // before the guard looks at anything
+		if err != nil {
+			return rec, nil, err
+		}
+		drain, err := f.guardedDrain(ctx, o, rec, own)
+		stored.Store(&drain)
+		rec.Drains, rec.DrainsMarked = rec.Drains.With(drain), false
+		return rec, turn, cmp.Or(err, checkSize(rec.Drains))
+	})
+	if err != nil && !errors.Is(err, cluster.ErrNoSnapshot) { // That concerns only the drain which this one replaces.
+		return record.Drain{}, err
+	}
+	return *stored.Load(), nil
+}
+
+// Undrained is the outcome of Undrain.
+type Undrained struct {
+	// Ended is empty if there was no such drain.
+	Ended, Remaining record.Drains
+	// Waiting says why the checks have not improved yet, or is "".
+	Waiting string
+}
+
+// Undrain ends a drain.
+func (f *Fleet) Undrain(ctx context.Context, o DrainOrder, progress store.Progress) (Undrained, error) {
+	var stored atomic.Pointer[Undrained]
+	attended, err := f.amendDrains(ctx, o, progress, func(_ context.Context, rec record.Record, _ *catalog.Inventory) (record.Record, []consul.Op, error) {
+		outcome := &Undrained{Remaining: rec.Drains.Without(o.Service)}
+		drain, found := rec.Drains.Of(o.Service)
+		_, whole := rec.Drains.Of("")
+		switch {
+		case found && drain.Admin && !o.Admin:
+			return rec, nil, status.Errorf(codes.PermissionDenied, "the drain is that of %s, and only an admin may end it", drain.By)
+		case found:
+			outcome.Ended = record.Drains{drain}
+		case whole:
+			return rec, nil, status.Errorf(codes.FailedPrecondition,
+				"cluster %q is drained as a whole, and %s has no drain of its own; undrain the cluster, after draining the Services that must stay out", o.Cluster, o.Service)
+		}
+		stored.Store(outcome)
+		rec.Drains = outcome.Remaining
+		return rec, nil, nil
+	})
+	if err != nil && !errors.Is(err, cluster.ErrNoSnapshot) {
+		return Undrained{}, err
+	}
+	outcome := *stored.Load()
+	if err != nil {
+		outcome.Waiting = err.Error()
+	} else if !attended && len(outcome.Ended) > 0 {
+		outcome.Waiting = "no watcher is connected; the checks stay critical until one sends a snapshot"
+	}
+	return outcome, nil
+}
+
+func (f *Fleet) amendDrains(ctx context.Context, o DrainOrder, progress store.Progress, amendment cluster.Amendment) (attended bool, _ error) {
+	onStream := func(ctx context.Context, s *Stream) error {
+		if o.DryRun {
+			return s.PreviewDrains(ctx, amendment, progress)
+		}
+		return s.AmendDrains(ctx, amendment, progress)
+	}
+	return f.carryOut(ctx, order{clusterID: o.Cluster, amendment: amendment, dryRun: o.DryRun, progress: progress, onStream: onStream})
+}
+
+// guardedDrain returns the drain to store for an order, unless it would leave a name dark.
+func (f *Fleet) guardedDrain(ctx context.Context, o DrainOrder, rec record.Record, own *catalog.Inventory) (record.Drain, error) {
+	drain := o.Drain
+	switch present, found := rec.Drains.Of(o.Service); {
+	case found && present.Admin && !o.Admin:
+		return present, nil
+	case found && present.By == o.By && cmp.Or(o.Reason, present.Reason) == present.Reason:
+		drain.Since, drain.Reason = present.Since, present.Reason // To run it again rewrites no check.
+	case !found && o.Service != "" && len(own.Of(o.Service)) == 0 && !o.Force:
+		return drain, status.Errorf(codes.NotFound,
+			"cluster %q has no instance of the Service %s; check the name or, to drain those that it may get, pass --force", o.Cluster, o.Service)
+	}
+	if o.Force {
+		return drain, nil
+	}
+	after := rec
+	after.Drains = rec.Drains.With(drain)
+	// A name that is dark already is no objection. But it is spared, so that it can recover.
+	taken := plan.NamesTaken(own, rec.Drains, after.Drains)
+	maps.DeleteFunc(taken, func(_ string, passing bool) bool { return !passing && !o.KeepLast })
+	dark, err := f.darkNames(ctx, record.Entry{Cluster: o.Cluster, Record: after}, slices.Sorted(maps.Keys(taken)))
+	if err == nil && len(dark) > 0 && !o.KeepLast {
+		err = status.Errorf(codes.FailedPrecondition, "the drain would leave no passing instance anywhere of %s. "+
+			"Pass --keep-last to spare these, or --force to drain them too. Instances of stale or drained clusters do not count", someOf(dark))
+	}
+	drain.Spared = dark
+	return drain, err
+}
+
+func someOf(names []string) string {
+	list := strings.Join(names[:min(len(names), maxNamed)], ", ")
+	if len(names) > maxNamed {
+		return fmt.Sprintf("%s and %d more, which --keep-last --dry-run lists", list, len(names)-maxNamed)
+	}
+	return list
+}
+
+// darkNames returns those of some names that nothing serves once a cluster's record is as given.
+func (f *Fleet) darkNames(ctx context.Context, after record.Entry, names []string) ([]string, error) {
+	entries, _, err := record.List(ctx, f.Env.Consul, 0, 0)
+	if err != nil {
+		return nil, err
+	}
+	clusters := map[string]record.Entry{}
+	for _, entry := range append(entries, after) {
+		clusters[entry.Cluster] = entry
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(guardReads)
+	dark := make([]string, len(names))
+	for i, name := range names {
+		contain.Go(group, func() error {
+			served, err := f.isServed(ctx, name, clusters)
+			if !served {
+				dark[i] = name
+			}
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(dark, func(name string) bool { return name == "" }), err
+}
+
+// isServed fails if ACLs may hide the answer: to spare the name would be a guess too.
+func (f *Fleet) isServed(ctx context.Context, name string, clusters map[string]record.Entry) (bool, error) {
+	if !consul.Listable(name) {
+		return false, nil
+	}
+	members, visibility, err := f.Env.Consul.Members(ctx, name)
+	if err != nil || plan.Serves(members, clusters) {
+		return err == nil, err
+	}
+	whole := visibility == consul.Whole
+	if visibility == consul.Unstated {
+		whole, err = f.Env.Consul.MayRead(ctx, name)
+	}
+	if err == nil && !whole {
+		err = status.Errorf(codes.FailedPrecondition,
+			"Consul's ACLs may be hiding instances of %q, so it is unknown whether any would pass; give the writer's token %s, or pass --force", name, consul.ImportRights)
+	}
+	return false, err
+}
+
+func checkSize(drains record.Drains) error {
+	spared := 0
+	for _, drain := range drains {
+		spared += len(strings.Join(drain.Spared, `","`))
+	}
+	switch {
+	case len(drains) > maxDrains:
+		return status.Errorf(codes.ResourceExhausted, "a cluster may have %d drains; end some, or drain it as a whole", maxDrains)
+	case spared > maxSparedBytes:
+		return status.Errorf(codes.ResourceExhausted, "the names to spare take over %d KiB; drain the other Services one by one", maxSparedBytes>>10)
+	}
+	return nil
+}
