@@ -88,7 +88,8 @@ func TestEveryChartValueReachesARealFlag(t *testing.T) {
 		ofCluster = `k8s-default-sync=false allow-k8s-namespace=shop,bank deny-k8s-namespace=lab k8s-source-namespace=shop
 			sync-clusterip-services=false sync-lb-services-endpoints=true node-port-sync-type=InternalOnly enable-ingress=true
 			loadbalancer-ips=true add-k8s-namespace-suffix=false consul-service-prefix=eu- consul-k8s-tag=eu-1 consul-node-name=k8s-sync-eu
-			cluster-id=prod-eu ip-family=ipv6 node-capacity=2000000 resync-interval=1h address-grace=0 lease-ttl=1m on-stale=warning expire-after=0 `
+			cluster-id=prod-eu ip-family=ipv6 node-capacity=2000000 resync-interval=1h address-grace=0 lease-ttl=1m on-stale=warning expire-after=0
+			import=true import-cidr=192.0.2.0/24,2001:db8::/32 to-k8s=true k8s-write-namespace=vms k8s-service-prefix=vm- consul-domain=consul.example.com `
 		ofConsul = `consul-address=$(HOST_IP):8501 consul-datacenter=dc2 consul-auth-method=kubernetes consul-tls=true
 			consul-tls-server-name=client.dc2.consul consul-client-key=/etc/rollcall/consul-client/tls.key audit-interval=7s reap-hold=1h `
 	)
@@ -96,7 +97,7 @@ func TestEveryChartValueReachesARealFlag(t *testing.T) {
 	rollcall, err := binary()
 	check(t, err)
 	for component, want := range map[string]string{
-		"writer":  ofConsul + "log-level=debug log-format=json",
+		"writer":  ofConsul + "log-level=debug log-format=json serve-imports=true",
 		"watcher": ofCluster + "adopt=true tls-server-name=rollcall.example.com writer=rollcall-writer.infra.svc:443",
 	} {
 		flags := objects.flags(t, component)
@@ -126,7 +127,7 @@ func TestTheChartHasTheDefaultsOfConsulK8s(t *testing.T) {
 	expectFlags(t, chartWith(t, "watcher: {adopt: true}").flags(t, "watcher"), "consul-node-name=k8s-sync")
 
 	// That chart writes null for what is unset.
-	copied := chartWith(t, "syncCatalog: {enabled: true, toConsul: true, toK8S: false, k8sTag: null, consulPrefix: null, k8sSourceNamespace: null}")
+	copied := chartWith(t, "syncCatalog: {enabled: true, toConsul: true, toK8S: false, k8sPrefix: null, k8sTag: null, consulPrefix: null, k8sSourceNamespace: null}")
 	expectFlags(t, copied.flags(t, "sync-catalog"), defaults+"consul-k8s-tag= k8s-source-namespace= consul-node-name=k8s-sync")
 	for _, kind := range []string{"Deployment", "PodDisruptionBudget"} {
 		check(t, sameSet(kind, []string{"rollcall-sync-catalog"}, slices.Collect(maps.Keys(copied[kind]))))
@@ -139,7 +140,6 @@ func TestTheChartRefusesBadValuesByName(t *testing.T) {
 		`syncCatalog: {k8sDenyNamespace: [lab]}`:                    "k8sDenyNamespace",
 		`syncCatalog: {default: "false"}`:                           "default",
 		`syncCatalog: {k8sAllowNamespaces: []}`:                     "k8sAllowNamespaces is empty",
-		`syncCatalog: {toK8S: true}`:                                "toK8S is not supported",
 		`cluster: {expireAfter: 3d}`:                                "expireAfter",
 		`cluster: {id: a--b}`:                                       "a--b",
 		`cluster: {purgeOnUninstall: true}`:                         "a writer that outlives",

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
+	"testing"
 
 	"github.com/hashicorp/consul/api"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -19,6 +21,11 @@ func (w *world) importingCluster(id string) *cluster { return w.cluster(id + "-"
 func importing(value string) kube.ServiceOption { return kube.Annotation("rollcall/import", value) }
 
 var asFailover = kube.Annotation("rollcall/import-when", "no-local-endpoints")
+
+// importingPolicy is the shipped ACL policy with the rule for imports, which that has as a comment.
+func importingPolicy(t *testing.T) string {
+	return strings.NewReplacer("# node_prefix", "node_prefix", "#   policy", "policy", "# }", "}").Replace(shippedPolicy(t))
+}
 
 // vm registers an instance and its check, on a node of its own that has the address.
 func (w *world) vm(name, address string, port int, status string, tags ...string) {

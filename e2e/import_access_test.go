@@ -87,8 +87,7 @@ func TestAnAnswerThatACLsFilteredRemovesNothing(t *testing.T) {
 			t.Parallel()
 			w := newGuardedWorld(t)
 			c, acl := w.importingCluster("east"), w.consul.Client.ACL()
-			// The shipped policy has the rule for imports as a comment.
-			seeing := strings.NewReplacer("# node_prefix", "node_prefix", "#   policy", "policy", "# }", "}").Replace(shippedPolicy(t))
+			seeing := importingPolicy(t)
 			policy, _, err := acl.PolicyCreate(&api.ACLPolicy{Name: "importing", Rules: seeing}, nil)
 			check(t, err)
 			setRules := func(rules string) {

@@ -142,7 +142,6 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - sync-catalog
-            - --to-k8s=false
             - --listen=:8080
             - --inspect-listen=127.0.0.1:7400
             - --advertise-address=$(POD_NAME)
@@ -199,6 +198,8 @@ spec:
             - name: ROLLCALL_SYNC_CLUSTERIP_SERVICES
               value: "true"
             - name: ROLLCALL_SYNC_LB_SERVICES_ENDPOINTS
+              value: "false"
+            - name: ROLLCALL_TO_K8S
               value: "false"
           ports:
             - {name: http, containerPort: 8080}

@@ -2,9 +2,11 @@
 writer:
   auditInterval: 7s
   reapHold: 1h
+  serveImports: true
   policy:
     clusters:
       - match: prod-*
+        importNames: ["*"]
         maxInstances: 2000000
   service:
     port: 443
@@ -26,6 +28,10 @@ syncCatalog:
   consulPrefix: eu-
   k8sTag: eu-1
   consulNodeName: k8s-sync-eu
+  toK8S: true
+  k8sWriteNamespace: vms
+  k8sPrefix: vm-
+  consulDomain: consul.example.com
 cluster:
   id: prod-eu
   ipFamily: ipv6
@@ -35,6 +41,8 @@ cluster:
   leaseTTL: 1m
   onStale: warning
   expireAfter: 0
+  import: true
+  importCIDRs: [192.0.2.0/24, "2001:db8::/32"]
 consul:
   address: $(HOST_IP):8501
   datacenter: dc2

@@ -18,6 +18,9 @@ writer:
   tlsSecret: ""
   # The clusters to admit, as in docs/security.md. Empty admits all.
   policy: {}
+  # Let clusters read the catalog, for their cluster.import and syncCatalog.toK8S.
+  # With a policy, each reads only its importNames.
+  serveImports: false
   # These two also apply to syncCatalog.enabled.
   auditInterval: 10s
   reapHold: 15m
@@ -76,6 +79,18 @@ syncCatalog:
   # watcher.adopt. Any other watcher gets nodes of its own, k8s-sync-ID.
   consulNodeName: ""
 
+  # false leaves Consul as it is, and only imports. That needs syncCatalog.enabled.
+  toConsul: true
+  # Make an ExternalName Service for each Consul name, as in docs/imports.md. The
+  # consul-k8s chart has this on by default.
+  toK8S: false
+  # Their namespace, which must exist. Empty means the release's, as in consul-k8s.
+  k8sWriteNamespace: ""
+  # The prefix of their names.
+  k8sPrefix: ""
+  # They point at NAME.service.DOMAIN. This is global.domain in the consul-k8s chart.
+  consulDomain: consul
+
 # This cluster, for the watcher or syncCatalog.enabled.
 cluster:
   # A DNS label. Empty means the ID in the watcher's certificate, or else one
@@ -98,6 +113,11 @@ cluster:
   # Let `helm uninstall` remove the cluster from Consul. With syncCatalog.enabled,
   # what consul-k8s left on the node under k8sTag goes too.
   purgeOnUninstall: false
+  # Give Services that have the annotation rollcall/import their endpoints from
+  # Consul, as in docs/imports.md.
+  import: false
+  # The networks whose addresses may be imported, such as 192.0.2.0/24. Empty means all.
+  importCIDRs: []
 
 # Consul, for the writer or syncCatalog.enabled.
 consul:

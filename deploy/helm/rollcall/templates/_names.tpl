@@ -31,6 +31,16 @@ where C is writer, watcher, sync-catalog or purge. The others take the root.
 {{- if has "writer" (include "rollcall.deployed" . | fromJsonArray) }}true{{ end -}}
 {{- end -}}
 
+{{/* Not empty unless toConsul is false. After --reuse-values it may be absent. */}}
+{{- define "rollcall.exports" -}}
+{{- if ne (toString .Values.syncCatalog.toConsul) "false" }}true{{ end -}}
+{{- end -}}
+
+{{/* The namespace of the Services of syncCatalog.toK8S. */}}
+{{- define "rollcall.writeNamespace" -}}
+{{ .Values.syncCatalog.k8sWriteNamespace | default .Release.Namespace }}
+{{- end -}}
+
 {{- define "rollcall.writerHost" -}}
 {{ include "rollcall.prefix" . }}-writer.{{ .Release.Namespace }}.svc
 {{- end -}}

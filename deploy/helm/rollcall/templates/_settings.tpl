@@ -41,6 +41,23 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
   "on-stale" $cluster.onStale
   "expire-after" $cluster.expireAfter
 ) }}
+{{- if $cluster.import }}
+{{- include "rollcall.variables" (dict "import" true "import-cidr" $cluster.importCIDRs) }}
+{{- end }}
+{{- if $sync.toK8S }}
+{{- include "rollcall.variables" (dict
+  "to-k8s" true
+  "k8s-write-namespace" (include "rollcall.writeNamespace" .)
+  "k8s-service-prefix" $sync.k8sPrefix
+  "consul-domain" $sync.consulDomain
+) }}
+{{- else if $sync.enabled }}
+{{- /* Unset, sync-catalog asks for a choice in its log. */}}
+{{- include "rollcall.variables" (dict "to-k8s" false) }}
+{{- end }}
+{{- if not (include "rollcall.exports" .) }}
+{{- include "rollcall.variables" (dict "to-consul" false) }}
+{{- end }}
 {{- end -}}
 
 {{- define "rollcall.consulSettings" -}}
@@ -92,6 +109,9 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
 {{- include "rollcall.tlsSettings" .root }}
 {{- if $values.writer.policy }}
 {{- include "rollcall.variables" (dict "policy-file" "/etc/rollcall/policy/policy.yaml") }}
+{{- end }}
+{{- if $values.writer.serveImports }}
+{{- include "rollcall.variables" (dict "serve-imports" true) }}
 {{- end }}
 {{- else if eq .component "watcher" }}
 {{- $ownWriter := printf "%s:%d" (include "rollcall.writerHost" .root) (int $values.writer.service.port) }}

@@ -19,8 +19,36 @@
 {{- fail "syncCatalog.k8sAllowNamespaces is empty, which is no namespace to consul-k8s and all to rollcall: list the namespaces, or \"*\"" }}
 {{- end }}
 
-{{- if $values.syncCatalog.toK8S }}
-{{- fail "syncCatalog.toK8S is not supported: rollcall syncs only from Kubernetes to Consul" }}
+{{- $imports := or $values.cluster.import $values.syncCatalog.toK8S }}
+{{- if and $imports (not $reader) }}
+{{- fail "cluster.import and syncCatalog.toK8S need a watcher: set watcher.enabled, or set writer.serveImports alone to serve other clusters" }}
+{{- end }}
+
+{{- if and $imports $hasWriter (not $values.watcher.writers) }}
+{{- if not $values.writer.serveImports }}
+{{- fail "cluster.import and syncCatalog.toK8S need writer.serveImports, which lets the writer's clusters read the catalog: set it too" }}
+{{- end }}
+{{- if $values.writer.policy }}
+{{- $importNames := list }}
+{{- range $values.writer.policy.clusters }}
+{{- $importNames = concat $importNames (.importNames | default list) }}
+{{- end }}
+{{- if not $importNames }}
+{{- fail "writer.policy lets no cluster import: add importNames to this cluster's rule, with the Consul names or \"*\"" }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- if not (include "rollcall.exports" .) }}
+{{- if not $values.syncCatalog.enabled }}
+{{- fail "syncCatalog.toConsul=false needs syncCatalog.enabled: a watcher always syncs to Consul, though with syncCatalog.default=false only Services that ask for it" }}
+{{- end }}
+{{- if not $imports }}
+{{- fail "syncCatalog.toConsul=false leaves nothing to do: set syncCatalog.toK8S or cluster.import" }}
+{{- end }}
+{{- if $values.cluster.purgeOnUninstall }}
+{{- fail "syncCatalog.toConsul=false leaves Consul as it is, and cluster.purgeOnUninstall would remove what consul-k8s registers: choose one" }}
+{{- end }}
 {{- end }}
 
 {{- if and $values.cluster.purgeOnUninstall $hasWriter }}

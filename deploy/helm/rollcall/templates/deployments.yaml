@@ -2,7 +2,7 @@
 {{- $args := dict
   "writer" (list "--listen=:7400" "--http-listen=:8080" "--advertise-address=$(POD_IP)")
   "watcher" (concat (list "--http-listen=:8080") $election)
-  "sync-catalog" (concat (list "--to-k8s=false" "--listen=:8080" "--inspect-listen=127.0.0.1:7400" "--advertise-address=$(POD_NAME)") $election)
+  "sync-catalog" (concat (list "--listen=:8080" "--inspect-listen=127.0.0.1:7400" "--advertise-address=$(POD_NAME)") $election)
 }}
 {{- range $component := include "rollcall.deployed" . | fromJsonArray }}
 {{- $this := dict "root" $ "component" $component }}

@@ -9,6 +9,10 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  {{- if $.Values.cluster.import }}
+  # Imported slices. RBAC cannot limit this to those with rollcall's label.
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update, delete]}
+  {{- end }}
   {{- if $.Values.syncCatalog.ingress.enabled }}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
   {{- end }}
@@ -43,4 +47,30 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "rollcall.name" $this }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "rollcall.name" $this }}, namespace: {{ quote $.Release.Namespace }}}
+{{- if $.Values.syncCatalog.toK8S }}
+{{- /* Releases of several namespaces may write to one. */}}
+{{- $name := printf "%s-to-k8s" (include "rollcall.clusterWideName" $this) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ include "rollcall.writeNamespace" $ | quote }}
+  labels:
+    {{- include "rollcall.labels" $this | nindent 4 }}
+rules:
+  # An ExternalName Service for each Consul name.
+  - {apiGroups: [""], resources: [services], verbs: [create, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ include "rollcall.writeNamespace" $ | quote }}
+  labels:
+    {{- include "rollcall.labels" $this | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "rollcall.name" $this }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
 {{- end }}
