@@ -120,6 +120,34 @@ groups:
           summary: Watcher {{ $labels.instance }} lists {{ $value }} writers of another Consul datacenter.
           runbook: operations.md#a-writer-is-refused
 
+      # Only the leader reports problems.
+      - alert: RollcallImportsNeedAttention
+        expr: rollcall_watcher_import_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: What watcher {{ $labels.instance }} imports may differ from Consul.
+          runbook: operations.md#imports-need-attention
+
+      # The next two also speak for clusters whose watchers are not scraped. The writer
+      # repeats a filtered or failed read until it is whole.
+      - alert: RollcallImportReadsFiltered
+        expr: increase(rollcall_writer_import_reads_total{result="filtered"}[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: ACLs hide part of the catalog from writer {{ $labels.instance }}, so clusters keep imports that are gone.
+          runbook: operations.md#reads-for-imports-are-filtered
+
+      # A writer that is cut off has an alert of its own.
+      - alert: RollcallImportReadsFailing
+        expr: increase(rollcall_writer_import_reads_total{result="failed"}[5m]) > 0 and on (job, instance) rollcall_writer_consul_up == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Writer {{ $labels.instance }} keeps failing to read what clusters import.
+          runbook: operations.md#reads-for-imports-fail
+
       - alert: RollcallCertificateExpiring
         expr: rollcall_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 15m

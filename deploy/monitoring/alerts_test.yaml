@@ -96,6 +96,31 @@ tests:
         exp_samples:
           - {labels: '{alertname="RollcallWriterRefused",instance="mixed"}', value: 1}
 
+  - name: trouble with imports fires only if it lasts
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="hidden"}', values: 1x40}
+      - {series: 'rollcall_writer_consul_up{instance="failing"}', values: 1x40}
+      - {series: 'rollcall_writer_consul_up{instance="brief"}', values: 1x40}
+      - {series: 'rollcall_writer_consul_up{instance="cut"}', values: 0x40}
+      - {series: 'rollcall_watcher_import_problems{instance="leader"}', values: 0x9 2x30}
+      - {series: 'rollcall_watcher_import_problems{instance="standby"}', values: 0x40}
+      - {series: 'rollcall_watcher_import_problems{instance="brief"}', values: 0x9 1 1 1 0x27}
+      - {series: 'rollcall_writer_import_reads_total{instance="hidden",result="filtered"}', values: 0+6x40}
+      - {series: 'rollcall_writer_import_reads_total{instance="failing",result="failed"}', values: 0+2x40}
+      - {series: 'rollcall_writer_import_reads_total{instance="cut",result="failed"}', values: 0+2x40}
+      - {series: 'rollcall_writer_import_reads_total{instance="brief",result="whole"}', values: 0+100x40}
+      - {series: 'rollcall_writer_import_reads_total{instance="brief",result="filtered"}', values: 0x9 50 90x29}
+      - {series: 'rollcall_writer_import_reads_total{instance="brief",result="failed"}', values: 0x9 50 90x9 91x19}
+    promql_expr_test:
+      - expr: max by (alertname, instance) (max_over_time(ALERTS{alertstate="firing"}[40m]))
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="RollcallImportsNeedAttention",instance="leader"}', value: 1}
+          - {labels: '{alertname="RollcallImportReadsFiltered",instance="hidden"}', value: 1}
+          - {labels: '{alertname="RollcallImportReadsFailing",instance="failing"}', value: 1}
+          - {labels: '{alertname="RollcallWriterCutOff",instance="cut"}', value: 1}
+
   - name: the last writer vanishes
     interval: 1m
     input_series:
