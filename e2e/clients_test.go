@@ -26,7 +26,7 @@ func TestTheDocumentedGrpcurlCommandsSyncInspectAndPurge(t *testing.T) {
 		section := func(heading string) result {
 			return sh(setups[i] + "WRITER=" + writer.Address + "\n" + documented(t, "clients.md", heading)[0])
 		}
-		section("Read the protocol").exits(t, 0, "rollcall.v1.SyncService", "rollcall.v1.AdminService", "string cluster_id = 2;")
+		section("Read the protocol").exits(t, 0, "rollcall.v1.SyncService", "rollcall.v1.ImportService", "rollcall.v1.AdminService", "string cluster_id = 2;")
 		section("Sync").exits(t, 0, `"nodeName": "k8s-sync-demo"`, `"ack": { "sequence": "2" }`)
 		check(t, w.has("web", "192.0.2.1:8080 passing", "192.0.2.2:8080 critical")())
 		listed := section("Inspect").exits(t, 0, `"id": "demo"`, `"instances": 2`, `"address": "192.0.2.2"`)

@@ -103,7 +103,7 @@ func TestSyncCatalogTakesTheSettingsOfConsulK8sChart(t *testing.T) {
 		"-enable-metrics=true", fmt.Sprint("-metrics-port=", metrics), "-metrics-path=/stats", "-prometheus-retention-time=60s")
 	w.await("web", "198.18.0.1:8080 passing")
 
-	for _, line := range []string{`"flag":"-consul-write-interval"`, `"flag":"-grpc-port"`, "pass -to-k8s=false"} {
+	for _, line := range []string{`"flag":"-consul-write-interval"`, `"flag":"-grpc-port"`, `"flag":"-consul-domain"`, "pass -to-k8s=true"} {
 		if count := d.countLog(line); count != 1 {
 			t.Errorf("%d lines have %s", count, line)
 		}

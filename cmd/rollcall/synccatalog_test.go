@@ -81,7 +81,7 @@ func TestSyncCatalogTakesTheFlagsOfOlderCharts(t *testing.T) {
 
 func TestSyncCatalogRefusesByName(t *testing.T) {
 	for _, arg := range []string{
-		"-to-k8s", "-to-k8s=true", "-to-consul=false", "-addresses=exec=discover -q addrs", "-metrics-path=metrics", "-" + purgeFlag + "=a/b",
+		"-to-consul=false", "-addresses=exec=discover -q addrs", "-metrics-path=metrics", "-" + purgeFlag + "=a/b",
 		"-partition=eu", "-namespace=shop", "-enable-namespaces=true", "-consul-destination-namespace=shop", "-enable-k8s-namespace-mirroring",
 		"-k8s-namespace-mirroring-prefix=k8s-", "-consul-cross-namespace-acl-policy=p", "-consul-login-partition=eu", "-consul-login-namespace=shop",
 	} {
@@ -98,6 +98,18 @@ func TestSyncCatalogRefusesByName(t *testing.T) {
 	t.Setenv("CONSUL_LOGIN_PARTITION", "eu")
 	if err := parseSyncCatalog(t).check(); err == nil || !strings.Contains(err.Error(), "CONSUL_LOGIN_PARTITION") {
 		t.Errorf("the variable gives %v", err)
+	}
+}
+
+func TestSyncCatalogImportsOnlyWhenTold(t *testing.T) {
+	for line, want := range map[string]bool{
+		"": false, "-to-k8s=false -k8s-write-namespace=consul": false,
+		"-to-k8s": true, "-import": true, "-to-consul=false -to-k8s=true": true, "-to-consul=false -import": true,
+	} {
+		f := parseSyncCatalog(t, strings.Fields(line)...)
+		if err := f.check(); err != nil || f.imports() != want {
+			t.Errorf("%q: imports is %v, want %v; error %v", line, f.imports(), want, err)
+		}
 	}
 }
 
