@@ -28,6 +28,11 @@ func TestTheDemoRunsToItsEndAndLeavesNoProcess(t *testing.T) {
 	if strings.Count(output, "in Consul after") != 8 || !containsAll(output, "192.0.2.22:8080", "critical", "West is untouched", "/ui/", "dig @", "kubectl", "grpcurl") {
 		t.Errorf("part of the demo is missing:\n%s", output)
 	}
+	for _, row := range []string{`db +198.51.100.1:5432 +false +Consul`, `db +198.51.100.2:5432 +true +Consul`, `web +203.0.113.11:8080 +true +Consul`} {
+		if n := len(regexp.MustCompile(`east +`+row).FindAllString(output, -1)); n != 1 {
+			t.Errorf("the demo shows the import %q %d times, want once:\n%s", row, n, output)
+		}
+	}
 	pids := regexp.MustCompile(`pid (\d+)`).FindAllStringSubmatch(output, -1)
 	if len(pids) != 7 {
 		t.Errorf("the demo started %d processes, want four servers, a writer and two watchers", len(pids))

@@ -1,5 +1,6 @@
 // Demo syncs two real Kubernetes API servers into a real Consul, all on
-// loopback, and shows the catalog following them. Run it with make demo.
+// loopback, and shows the catalog following them, and a cluster importing from it.
+// Run it with make demo.
 package main
 
 import (

@@ -67,14 +67,14 @@ func (d *demo) startRollcall(ctx context.Context) (err error) {
 	if d.binary, err = stack.Build(ctx); err != nil {
 		return err
 	}
-	if d.writer, err = d.binary.Writer(ctx, filepath.Join(d.dir, "writer.log"), []string{"CONSUL_HTTP_ADDR=" + d.consul.URL}); err != nil {
+	if d.writer, err = d.binary.Writer(ctx, filepath.Join(d.dir, "writer.log"), []string{"CONSUL_HTTP_ADDR=" + d.consul.URL}, "--serve-imports"); err != nil {
 		return err
 	}
 	d.started("rollcall writer", d.writer.Address, d.writer.Process)
 
 	for _, c := range []cluster{d.east, d.west} {
 		watcher, err := d.binary.Watcher(filepath.Join(d.dir, "watcher-"+c.id+".log"),
-			"--writer", d.writer.Address, "--kubeconfig", c.Kubeconfig, "--cluster-id", c.id, "--allow-k8s-namespace", namespace)
+			"--writer", d.writer.Address, "--kubeconfig", c.Kubeconfig, "--cluster-id", c.id, "--allow-k8s-namespace", namespace, "--import")
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func (d *demo) tour(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{d.rollOut, d.failReadiness, d.deleteService} {
+	for _, step := range []func(context.Context) error{d.rollOut, d.failReadiness, d.deleteService, d.importVMs, d.failOver} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (d *demo) failReadiness(ctx context.Context) error {
 
 func (d *demo) deleteService(ctx context.Context) error {
 	heading("Delete cart in east")
-	err := timed("cart is deleted",
+	err := timed("cart is deleted", "Consul",
 		func() error { return d.east.Delete(ctx, namespace, kube.Service("cart")) },
 		func() error { return d.await(ctx, d.east, "cart") })
 	if err != nil {
@@ -105,14 +105,14 @@ func (d *demo) deleteService(ctx context.Context) error {
 }
 
 func (d *demo) setPods(ctx context.Context, event string, pods ...discoveryv1.Endpoint) error {
-	return timed(event,
+	return timed(event, "Consul",
 		func() error { return d.east.Apply(ctx, namespace, kube.Slice("web", pods...)) },
 		func() error { return d.await(ctx, d.east, "web", pods...) })
 }
 
-// timed prints the delay from before a change is sent to Kubernetes until a
-// reader has seen it in Consul.
-func timed(event string, change, await func() error) error {
+// timed prints the delay from before a change is sent until a reader has seen it
+// in a place.
+func timed(event, place string, change, await func() error) error {
 	start := time.Now()
 	if err := change(); err != nil {
 		return err
@@ -120,6 +120,6 @@ func timed(event string, change, await func() error) error {
 	if err := await(); err != nil {
 		return err
 	}
-	fmt.Printf("   %-26s in Consul after %.1f ms\n", event, time.Since(start).Seconds()*1000)
+	fmt.Printf("   %-26s in %s after %.1f ms\n", event, place, time.Since(start).Seconds()*1000)
 	return nil
 }
