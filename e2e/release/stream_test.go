@@ -6,8 +6,17 @@ import (
 	"testing"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
 )
+
+// expectOneSnapshot finds a stream that broke at each delta, which would converge too.
+func expectOneSnapshot(t *testing.T, watcher *stack.Daemon) {
+	t.Helper()
+	if snapshots := scrape(t, watcher)["rollcall_watcher_snapshots_total"].GetMetric()[0].GetCounter().GetValue(); snapshots != 1 {
+		t.Errorf("the watcher sent %v snapshots, want 1 and then deltas", snapshots)
+	}
+}
 
 func TestAWatcherAndCLIWorkWithTheOtherVersionsWriter(t *testing.T) {
 	bothWays(t, func(t *testing.T, client, server *version) {
@@ -30,10 +39,7 @@ func TestAWatcherAndCLIWorkWithTheOtherVersionsWriter(t *testing.T) {
 		s.delete("east", kube.Service("cart"))
 		expect()
 
-		// A stream that broke at each delta would converge too, through snapshots.
-		if snapshots := scrape(t, watcher)["rollcall_watcher_snapshots_total"].GetMetric()[0].GetCounter().GetValue(); snapshots != 1 {
-			t.Errorf("the watcher sent %v snapshots, want 1 and then deltas", snapshots)
-		}
+		expectOneSnapshot(t, watcher)
 
 		s.awaitStatus(client, "east", "live with all its instances", func(c *rollcallv1.Cluster) bool {
 			return isSynced(c) && c.GetState() == rollcallv1.LeaseState_LEASE_STATE_LIVE && int(c.GetInstances()) == len(mix)
