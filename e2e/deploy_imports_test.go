@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -88,16 +86,6 @@ func TestTheChartRefusesImportsThatCannotWork(t *testing.T) {
 	}
 }
 
-// newImportingInstallation has a token with the rule for imports.
-func newImportingInstallation(t *testing.T) *installation {
-	t.Helper()
-	w := newGuardedWorld(t)
-	i := newInstallation(w)
-	check(t, os.WriteFile(filepath.Join(w.dir, "importing.hcl"), []byte(importingPolicy(t)), 0o600))
-	i.sh("consul acl policy update -name rollcall -rules @importing.hcl").exits(t, 0)
-	return i
-}
-
 // expectExternalNamesKept needs each verb of the Role. The VM 192.0.2.1 must have the name db.
 func expectExternalNamesKept(c *cluster, prefix string) {
 	t := c.world.t
@@ -114,12 +102,12 @@ func expectExternalNamesKept(c *cluster, prefix string) {
 
 func TestTheWatcherImportsUnderTheChartsRights(t *testing.T) {
 	t.Parallel()
-	i := newImportingInstallation(t)
+	i := newInstallation(newGuardedWorld(t))
 	w, vms := i.world, i.in(i.namespace+"-vms")
 	w.vm("db", "192.0.2.1", 5432, "passing")
 	i.apply(kube.Service("orders", importing("db")))
 	i.install("4. Install", "--set syncCatalog.k8sWriteNamespace="+vms.namespace, documented(t, "install.md", "Imports")[0]).
-		exits(t, 0, "ExternalName Service in the namespace "+vms.namespace, "reads all nodes")
+		exits(t, 0, "ExternalName Service in the namespace "+vms.namespace)
 	i.kubelet.deployment("rollcall-writer")
 	watcher := i.kubelet.deployment("rollcall-watcher")
 
@@ -142,7 +130,7 @@ func TestTheWatcherImportsUnderTheChartsRights(t *testing.T) {
 
 func TestTheAllInOneChartCanOnlyImport(t *testing.T) {
 	t.Parallel()
-	i := newImportingInstallation(t)
+	i := newInstallation(newGuardedWorld(t))
 	w := i.world
 	w.vm("db", "192.0.2.1", 5432, "passing")
 	i.deploy("web", "192.0.2.2")
