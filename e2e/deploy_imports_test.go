@@ -102,8 +102,9 @@ func expectExternalNamesKept(c *cluster, prefix string) {
 
 func TestTheWatcherImportsUnderTheChartsRights(t *testing.T) {
 	t.Parallel()
-	i := newInstallation(newGuardedWorld(t))
-	w, vms := i.world, i.in(i.namespace+"-vms")
+	w := newGuardedWorld(t)
+	i := newInstallation(w)
+	vms := i.in(i.namespace + "-vms")
 	w.vm("db", "192.0.2.1", 5432, "passing")
 	i.apply(kube.Service("orders", importing("db")))
 	i.install("4. Install", "--set syncCatalog.k8sWriteNamespace="+vms.namespace, documented(t, "install.md", "Imports")[0]).
@@ -130,8 +131,8 @@ func TestTheWatcherImportsUnderTheChartsRights(t *testing.T) {
 
 func TestTheAllInOneChartCanOnlyImport(t *testing.T) {
 	t.Parallel()
-	i := newInstallation(newGuardedWorld(t))
-	w := i.world
+	w := newGuardedWorld(t)
+	i := newInstallation(w)
 	w.vm("db", "192.0.2.1", 5432, "passing")
 	i.deploy("web", "192.0.2.2")
 	// The Services go to the release's namespace, which is not the one that is read.

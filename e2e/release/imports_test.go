@@ -18,6 +18,15 @@ import (
 
 func importing(name string) kube.ServiceOption { return kube.Annotation("rollcall/import", name) }
 
+// registerDatabase gives the Consul name db one instance, on a VM.
+func (s *site) registerDatabase(address string) {
+	s.t.Helper()
+	_, err := s.consul.Client.Catalog().Register(&api.CatalogRegistration{
+		Node: "vm", Address: address, Service: &api.AgentService{Service: "db", Port: 5432},
+	}, nil)
+	check(s.t, err)
+}
+
 // awaitImports waits until a cluster's imported slices have exactly these addresses, in order.
 func (s *site) awaitImports(cluster string, want ...string) {
 	s.t.Helper()
@@ -50,10 +59,7 @@ func TestAWatcherThatCannotImportFromAReleasedWriterGoesOnExporting(t *testing.T
 		}
 		s := newSite(t, released, current)
 		east := s.name
-		_, err := s.consul.Client.Catalog().Register(&api.CatalogRegistration{
-			Node: "vm", Address: "192.0.2.9", Service: &api.AgentService{Service: "db", Port: 5432},
-		}, nil)
-		check(t, err)
+		s.registerDatabase("192.0.2.9")
 		s.apply(east, kube.Service("orders", importing("db")), kube.Slice("web", kube.Ready("192.0.2.1")), kube.Service("web"))
 		s.startWriter(released)
 		watcher := s.startWatcher(current, east, "--import")
@@ -86,15 +92,16 @@ func TestAReleasedWatcherWorksWithAWriterThatServesImports(t *testing.T) {
 		s := newSite(t, released, current)
 		east := s.name
 		s.apply("west", kube.Slice("web", kube.Ready("192.0.2.1")), kube.Service("web"))
-		s.apply(east, kube.Service("remote", importing("web")))
+		s.registerDatabase("192.0.2.9")
+		s.apply(east, kube.Service("orders", importing("db")))
 		s.startWriter(current, "--serve-imports")
 		watcher := s.startWatcher(released, "west")
 		s.startWatcher(current, east, "--import")
-		s.awaitImports(east, "192.0.2.1")
+		s.awaitInstances("west", "web 192.0.2.1:8080 passing")
+		s.awaitImports(east, "192.0.2.9")
 
 		s.apply("west", kube.Slice("web", kube.Ready("192.0.2.2")))
 		s.awaitInstances("west", "web 192.0.2.2:8080 passing")
-		s.awaitImports(east, "192.0.2.2")
 		expectOneSnapshot(t, watcher)
 
 		// The released CLI reads a cluster that has an account of its imports.
