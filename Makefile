@@ -18,7 +18,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${path%/*}:$$PATH; done; cd examples/$(1) &&
 
 .NOTPARALLEL:
-.PHONY: help build test test-unit test-e2e test-release soak soak-sim mutants fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
+.PHONY: help build test test-unit test-e2e test-release test-network soak soak-sim mutants fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
 .PHONY: dist test-dist manifests typescript python verify-deploy verify-examples
 
 help: ## List the targets
@@ -36,16 +36,19 @@ demo: ## Sync two local clusters into a local Consul
 	@exec .tools/demo
 
 # One after the other, because some end-to-end tests assert time bounds.
-test: test-unit test-e2e test-release ## Run all tests with the race detector
+test: test-unit test-e2e test-release ## Run all tests that need no root, with the race detector
 
-test-unit: ## Run all but the end-to-end and release tests
-	go test -race -vet off $$(go list ./... | grep -v -e '/e2e$$' -e '/e2e/release$$')
+test-unit: ## Run all but the end-to-end, release and network tests
+	go test -race -vet off $$(go list ./... | grep -v -e '/e2e$$' -e '/e2e/release$$' -e '/e2e/network$$')
 
 test-e2e: ## Run the end-to-end tests
 	go test -race -vet off -timeout 20m ./e2e
 
 test-release: ## Check that this tree keeps what earlier releases offer, and works beside them
 	go test -race -vet off ./e2e/release
+
+test-network: ## Send requests through kube-proxy and CoreDNS, in a network namespace; needs root
+	go test -race -vet off ./e2e/network -network
 
 soak-sim: ## Simulate SEEDS scenarios, from SEED on
 	go test -count 1 -timeout 0 -run Simulation ./internal/testbed/sim -seed $(SEED) -seeds $(SEEDS)
