@@ -29,13 +29,8 @@ type Options = translate.Options
 func DefaultOptions() Options { return translate.DefaultOptions() }
 
 // ExternalNames say where and how to make an ExternalName Service for each Consul name.
+// An empty Namespace is "default", and an empty Domain "consul".
 type ExternalNames = externalname.Options
-
-// The defaults of ExternalNames.
-const (
-	DefaultWriteNamespace = externalname.DefaultNamespace
-	DefaultConsulDomain   = externalname.DefaultDomain
-)
 
 // DefaultAddressGrace is the default of --address-grace.
 const DefaultAddressGrace = 5 * time.Minute

@@ -57,9 +57,9 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	flags.DurationVar(&f.expireAfter, "expire-after", rules.DefaultExpireAfter, "time spent stale after which the cluster is removed from Consul; 0 is never")
 
 	flags.BoolVar(&f.toKubernetes, "to-k8s", false, "make an ExternalName Service for each Consul name, as consul-k8s does")
-	flags.StringVar(&f.externalNames.Namespace, "k8s-write-namespace", watcher.DefaultWriteNamespace, "`NAMESPACE` of the Services of --to-k8s")
+	flags.StringVar(&f.externalNames.Namespace, "k8s-write-namespace", "", "`NAMESPACE` of the Services of --to-k8s; empty means default")
 	flags.StringVar(&f.externalNames.Prefix, "k8s-service-prefix", "", "`PREFIX` of their names")
-	flags.StringVar(&f.externalNames.Domain, "consul-domain", watcher.DefaultConsulDomain, "Consul's DNS `DOMAIN`; they point at NAME.service.DOMAIN")
+	flags.StringVar(&f.externalNames.Domain, "consul-domain", "", "Consul's DNS `DOMAIN`: they point at NAME.service.DOMAIN; empty means consul")
 
 	flags.BoolVar(&f.elect, "leader-elect", false, "sync only while holding a Kubernetes Lease, and otherwise stand by")
 	flags.StringVar(&f.election.Name, "leader-elect-name", "rollcall", "`NAME` of that Lease")

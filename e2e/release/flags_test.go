@@ -28,13 +28,6 @@ func flagSurface(t *testing.T, v *version) surface {
 	return strings.Split(output, "\n")
 }
 
-// placeholders are the defaults of flags that a release accepted and ignored. They
-// now have defaults that matter only with -to-k8s=true, which that release refused.
-var placeholders = surface{
-	`rollcall sync-catalog --consul-domain defaults to ""`,
-	`rollcall sync-catalog --k8s-write-namespace defaults to ""`,
-}
-
 func TestCommandsFlagsAndVariablesAreKept(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released, current *version) {
 		flags := flagSurface(t, released)
@@ -51,6 +44,6 @@ func TestCommandsFlagsAndVariablesAreKept(t *testing.T) {
 			`rollcall writer --reap-hold defaults to "15m0s"`,
 			"rollcall writer --reap-hold is set by $ROLLCALL_REAP_HOLD",
 		}, flags)
-		expectKept(t, flags.missingFrom(placeholders), flagSurface(t, current))
+		expectKept(t, flags, flagSurface(t, current))
 	})
 }

@@ -27,8 +27,8 @@ const (
 
 // The defaults of Options, which are those of consul-k8s.
 const (
-	DefaultNamespace = metav1.NamespaceDefault
-	DefaultDomain    = "consul"
+	defaultNamespace = metav1.NamespaceDefault
+	defaultDomain    = "consul"
 )
 
 // Options say where and how Services are made. Empty ones take their defaults.
@@ -44,8 +44,8 @@ type Options struct {
 // flags are wrong.
 func Clean(o Options) (Options, error) {
 	clean := func(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
-	o.Namespace, o.Prefix = cmp.Or(clean(o.Namespace), DefaultNamespace), clean(o.Prefix)
-	o.Domain = cmp.Or(strings.Trim(clean(o.Domain), "."), DefaultDomain)
+	o.Namespace, o.Prefix = cmp.Or(clean(o.Namespace), defaultNamespace), clean(o.Prefix)
+	o.Domain = cmp.Or(strings.Trim(clean(o.Domain), "."), defaultDomain)
 	var errs []error
 	if validation.IsDNS1123Label(o.Namespace) != nil {
 		errs = append(errs, fmt.Errorf("--k8s-write-namespace is %.80q; it must be one namespace's name", o.Namespace))
