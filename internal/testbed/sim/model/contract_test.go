@@ -29,7 +29,7 @@ func TestContract(t *testing.T) {
 			"limits": limits, "rollback": rollback, "fence": fence, "instance-cas": instanceCAS, "silent-failure": silentFailure,
 			"names": names, "check-needs-name": checkNeedsName, "named-ports": namedPorts, "lookups": lookups,
 			"blocking": blocking, "restore": restore, "identical-key": identicalKey, "misspelled-instance": misspelledInstance,
-			"datacenters": datacenters,
+			"datacenters": datacenters, "members": members, "critical-checks": criticalChecks,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				s.commit(t, nodeOp("cas", model.Node{Name: name, Address: "127.0.0.1"}))

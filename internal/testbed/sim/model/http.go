@@ -16,6 +16,7 @@ import (
 type answer struct {
 	status int // 0 is 200
 	index  uint64
+	header map[string]string
 	body   any
 }
 
@@ -33,6 +34,9 @@ func (c *Consul) newRoutes() *http.ServeMux {
 		"GET /v1/catalog/datacenters":          readDatacenters,
 		"GET /v1/catalog/services":             c.readServiceTags,
 		"GET /v1/catalog/service/{name}":       c.readInstances,
+		"GET /v1/health/service/{name}":        c.readMembers,
+		"GET /v1/health/state/critical":        c.readCriticalChecks,
+		"POST /v1/internal/acl/authorize":      c.authorize,
 		"PUT /v1/session/create":               c.createSession,
 		"PUT /v1/session/renew/{id}":           c.renewSession,
 		"PUT /v1/session/destroy/{id}":         c.destroySession,
@@ -91,6 +95,9 @@ func (a answer) write(w http.ResponseWriter) {
 		w.Header().Set("X-Consul-Index", strconv.FormatUint(a.index, 10))
 		w.Header().Set("X-Consul-LastContact", "0")
 		w.Header().Set("X-Consul-KnownLeader", "true")
+	}
+	for name, value := range a.header {
+		w.Header().Set(name, value)
 	}
 	w.WriteHeader(cmp.Or(a.status, http.StatusOK))
 	// Neither can fail: the body is plain data, and w is a buffer.

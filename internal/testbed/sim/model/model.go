@@ -23,6 +23,8 @@ type Options struct {
 	Version Version
 	// MaxBytes bounds a transaction's body. 0 is Consul's 512 KiB.
 	MaxBytes int
+	// ACL turns ACLs on, with default deny and a token that has every right until Hide.
+	ACL bool
 	// Refuse may fail an operation that came over HTTP, as an ACL would.
 	Refuse func(Op) error
 	// Observe sees every Raft entry, in order.
@@ -49,6 +51,7 @@ type Consul struct {
 
 	mu       sync.Mutex
 	state    *State
+	hidden   Hidden
 	index    uint64
 	changed  chan struct{} // closed and replaced at every entry
 	expiries map[string]*time.Timer

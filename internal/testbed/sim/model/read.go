@@ -88,7 +88,9 @@ func (c *Consul) readServiceTags(r *http.Request) answer {
 	if narrowed {
 		index = max(index, c.state.tables.nodes)
 	}
-	return answer{index: index, body: tags}
+	all := len(tags)
+	maps.DeleteFunc(tags, func(name string, _ []string) bool { return hides(c.hidden.Services, name) })
+	return answer{index: index, header: c.aclHeader(len(tags) < all), body: tags}
 }
 
 func (c *Consul) readInstances(r *http.Request) answer {

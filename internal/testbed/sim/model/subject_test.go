@@ -54,9 +54,10 @@ func modelSubject(t fataler, version model.Version) *subject {
 	}}
 }
 
-// realSubject starts a server, and expects the rules of its release.
-func realSubject(t *testing.T) *subject {
-	d := consul.ForTest(t, consul.Options{})
+func realSubject(t *testing.T) *subject { return subjectOf(t, consul.ForTest(t, consul.Options{})) }
+
+// subjectOf expects a server to follow the rules of its release.
+func subjectOf(t *testing.T, d *consul.Datacenter) *subject {
 	var self struct{ Config struct{ Version string } }
 	_, err := d.Client.Raw().Query("/v1/agent/self", &self, nil)
 	must(t, err)

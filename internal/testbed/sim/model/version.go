@@ -45,6 +45,8 @@ type rules struct {
 	restoreResetsNodeIndexes bool
 	// publishesEvents adds a step to a commit, which can fail.
 	publishesEvents bool
+	// reportsACLs adds headers for the default policy, and for an answer that was filtered.
+	reportsACLs bool
 	// acceptsNamedPorts drops an instance's named ports. Otherwise they are an unknown field.
 	acceptsNamedPorts bool
 	// checksStoredNames refuses an operation whose service name differs from the
@@ -59,9 +61,9 @@ var rulesByVersion = map[Version]rules{
 		release: "1.7.3", maxOps: 64, hidesServiceErrors: true, misreportsKeptIndex: true, restoreResetsNodeIndexes: true,
 		namelessService: "Must provide service name with ID",
 	},
-	V1_16: {release: "1.16.4", maxOps: 128, publishesEvents: true, namelessService: serviceNameRequired},
+	V1_16: {release: "1.16.4", maxOps: 128, publishesEvents: true, reportsACLs: true, namelessService: serviceNameRequired},
 	V2: {
-		release: "2.x", maxOps: 128, publishesEvents: true, acceptsNamedPorts: true, checksStoredNames: true,
+		release: "2.x", maxOps: 128, publishesEvents: true, reportsACLs: true, acceptsNamedPorts: true, checksStoredNames: true,
 		namelessService: serviceNameRequired,
 	},
 }

@@ -1,0 +1,69 @@
+package model
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+)
+
+// Member is an instance with its node, and the checks of both.
+type Member struct {
+	Node    Node
+	Service Service
+	Checks  []Check
+}
+
+// Members returns the instances of a name in any case, ordered by node and ID.
+func (s *State) Members(name string) []Member {
+	checks := map[Key][]Check{}
+	for _, check := range s.Checks {
+		about := KeyOf(check.Node, check.ServiceID)
+		if check.ServiceID == "" || strings.EqualFold(s.Services[about].Name, name) {
+			checks[about] = append(checks[about], check)
+		}
+	}
+	members := []Member{}
+	for key, service := range s.Services {
+		if strings.EqualFold(service.Name, name) {
+			its := slices.Concat(checks[Key{Node: key.Node}], checks[key])
+			slices.SortFunc(its, compareChecks)
+			members = append(members, Member{s.Nodes[key.Node], service, its})
+		}
+	}
+	slices.SortFunc(members, func(a, b Member) int {
+		return cmp.Or(cmp.Compare(a.Node.Name, b.Node.Name), cmp.Compare(a.Service.ID, b.Service.ID))
+	})
+	return members
+}
+
+func compareChecks(a, b Check) int {
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID))
+}
+
+// readMembers has the index of whole tables, where Consul has one for each name.
+func (c *Consul) readMembers(r *http.Request) answer {
+	all := c.state.Members(r.PathValue("name"))
+	shown := slices.DeleteFunc(all, func(m Member) bool {
+		return hides(c.hidden.Nodes, m.Node.Name) || hides(c.hidden.Services, m.Service.Name)
+	})
+	tables := c.state.tables
+	return answer{index: max(tables.nodes, tables.services, tables.checks), header: c.aclHeader(len(shown) < len(all)), body: shown}
+}
+
+func (c *Consul) readCriticalChecks(*http.Request) answer {
+	checks, filtered := []Check{}, false
+	for _, check := range c.state.Checks {
+		switch {
+		case check.Status != api.HealthCritical:
+		case hides(c.hidden.Nodes, check.Node) || hides(c.hidden.Services, check.ServiceName):
+			filtered = true
+		default:
+			checks = append(checks, check)
+		}
+	}
+	slices.SortFunc(checks, compareChecks)
+	return answer{index: c.state.tables.checks, header: c.aclHeader(filtered), body: checks}
+}
