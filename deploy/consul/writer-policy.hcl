@@ -13,8 +13,8 @@ node_prefix "k8s-sync" {
   policy = "write"
 }
 
-# Instances on other nodes, which imports must see. Without this rule Consul hides
-# them, and nothing that was imported is removed any more. Exports do not need it.
+# Instances on other nodes, which imports and a drain's guard must see. Without this
+# rule nothing that was imported is removed any more. Exports do not need it.
 node_prefix "" {
   policy = "read"
 }

@@ -22,6 +22,8 @@ func (w *world) status(c *command) {
 		f.count("rejections", cluster.GetStream().GetRejectionCount())
 		f.flag("stuck", cluster.GetStuck() != "")
 		f.flag("id-copied", len(cluster.GetRefusedClusters()) > 0)
+		f.count("drains", uint32(len(cluster.GetDrains())))
+		f.count("outgoing", cluster.GetHandover().GetKeptInstances())
 		lines = append(lines, join(enumText(cluster.GetState(), "LEASE_STATE_"), f.String()))
 	}
 	w.answerOperator(err, lines)

@@ -13,6 +13,7 @@ import (
 
 const (
 	recordKey   = "rollcall/clusters/" + clusterID
+	turnKey     = "rollcall/drain-turn"
 	claimPrefix = "rollcall/nodes/"
 )
 
@@ -61,6 +62,15 @@ func recordFields(pair model.Pair) fields {
 		Unsynced        time.Time `json:"unsynced_since"`
 		Refusal         string
 		Adopted         *struct{}
+		Version         int
+		Drains          []struct{}
+		DrainsMarked    bool `json:"drains_marked"`
+		Expired         bool
+		Successor       string
+		Handover        struct {
+			Since time.Time
+			Index uint64
+		}
 	}
 	if err := json.Unmarshal(pair.Value, &record); err != nil {
 		return fields{"+unreadable"}
@@ -80,6 +90,13 @@ func recordFields(pair model.Pair) fields {
 	f.flag("unsynced", !record.Unsynced.IsZero())
 	f.flag("refused", record.Refusal != "")
 	f.flag("adopted", record.Adopted != nil)
+	f.flag("version-2", record.Version == 2)
+	f.count("drains", uint32(len(record.Drains)))
+	f.flag("drains-marked", record.DrainsMarked)
+	f.flag("expired", record.Expired)
+	f.value("successor", record.Successor)
+	f.flag("handed-over", !record.Handover.Since.IsZero())
+	f.flag("outgoing-known", record.Handover.Index != 0)
 	return f
 }
 

@@ -46,6 +46,10 @@ var commands = map[string]func(*world, *command){
 	"reap":    (*world).reap,
 	"purge":   (*world).purge,
 	"release": (*world).release,
+
+	"drain":    (*world).drain,
+	"undrain":  (*world).undrain,
+	"handover": (*world).handover,
 }
 
 // Run plays the transcript in a file, and fails at the first command whose

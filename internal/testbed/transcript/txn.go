@@ -85,6 +85,8 @@ func (t txn) keyText(op model.KVOp) string {
 		return "delete " + name
 	case op.Value == nil:
 		return ""
+	case op.Key == turnKey:
+		return "take the turn to drain"
 	case op.Key != recordKey:
 		return join(name, claimFields(op.Value).String())
 	case t.status != http.StatusOK:
@@ -149,8 +151,15 @@ func (t txn) checkText(op model.CheckOp) string {
 	case withInstance:
 		return ""
 	default:
-		return join("check", name, op.Check.Status)
+		return join("check", name, op.Check.Status, drainedText(op.Check.Output))
 	}
+}
+
+func drainedText(output string) string {
+	if strings.HasPrefix(output, "Drained by ") {
+		return "+drained"
+	}
+	return ""
 }
 
 // unguarded points out a write that has no compare-and-set.
