@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -66,8 +67,11 @@ func Open(log *slog.Logger, options Options) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
+	sibling := pool.sibling()
+	connection.aside = connection.through(authenticator{tokens: tokens, next: sibling})
 	connection.close = func() {
 		tokens.close(context.Background())
+		sibling.transport.CloseIdleConnections()
 		pool.transport.CloseIdleConnections()
 	}
 	return connection, nil
@@ -95,11 +99,13 @@ type Connection struct {
 	// nominal is the address in error messages. The transport decides where a request goes.
 	nominal address
 	router  *router
+	// aside is nil if the transport has no pool.
+	aside *Connection
 	close   func()
 }
 
 func newConnection(nominal address, datacenter string, transport http.RoundTripper) (*Connection, error) {
-	router := &router{next: transport}
+	router := &router{datacenter: new(atomic.Pointer[string]), next: transport}
 	httpClient := &http.Client{
 		Transport: router,
 		// Following a redirect would turn a write into a read that succeeds.
@@ -114,6 +120,19 @@ func newConnection(nominal address, datacenter string, transport http.RoundTripp
 	connection := &Connection{Client: client, http: httpClient, nominal: nominal, router: router, close: func() {}}
 	connection.KeepTo(datacenter)
 	return connection, nil
+}
+
+// through returns a connection for Send, to the same datacenter by another transport.
+func (c *Connection) through(transport http.RoundTripper) *Connection {
+	other := &Connection{nominal: c.nominal, router: &router{datacenter: c.router.datacenter, next: transport}}
+	other.http = &http.Client{Transport: other.router, CheckRedirect: c.http.CheckRedirect}
+	return other
+}
+
+// SendAside is Send on network connections of its own. However slow such requests are,
+// no other waits for them, and their failures move no other to the next address.
+func (c *Connection) SendAside(ctx context.Context, method, path string, query url.Values, body []byte) (Answer, error) {
+	return cmp.Or(c.aside, c).Send(ctx, method, path, query, body)
 }
 
 // Close logs out if there was a login, and drops the idle connections. It takes

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -95,6 +96,21 @@ func TestRealConsul(t *testing.T) {
 		burst(t, client, 80)
 		if accepted, _ := proxy.Connections(); accepted != 32 {
 			t.Errorf("made %d connections, want 32", accepted)
+		}
+	})
+	t.Run("requests aside have connections of their own, with the same token", func(t *testing.T) {
+		proxy := proxy(t)
+		options := secured
+		options.Addresses = []string{proxy.Address}
+		conn := must(connect.Open(slog.New(slog.DiscardHandler), options))
+		defer conn.Close()
+		for _, send := range []func(context.Context, string, string, url.Values, []byte) (connect.Answer, error){conn.Send, conn.SendAside, conn.Send, conn.SendAside} {
+			if _, err := send(t.Context(), http.MethodPut, "/v1/kv/key", nil, nil); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if accepted, _ := proxy.Connections(); accepted != 2 {
+			t.Errorf("made %d connections, want 2", accepted)
 		}
 	})
 	t.Run("one timeout drops every connection to an address that went dark", func(t *testing.T) {

@@ -20,7 +20,7 @@ func (c *Connection) KeepTo(datacenter string) {
 
 // router adds the datacenter to requests.
 type router struct {
-	datacenter atomic.Pointer[string]
+	datacenter *atomic.Pointer[string]
 	next       http.RoundTripper
 }
 

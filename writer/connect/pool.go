@@ -16,7 +16,7 @@ import (
 )
 
 // maxConnections stays far below the 200 per client at which Consul answers 429.
-const maxConnections = 38
+const maxConnections = 32
 
 // pool sends requests to one of Consul's addresses, and stays with it until it fails.
 type pool struct {
@@ -41,6 +41,13 @@ func newPool(log *slog.Logger, options Options) (*pool, error) {
 	if first := addresses[0]; hasFiles && first.scheme == "http" && first.socket == "" {
 		log.Warn("TLS files for Consul are set, but its address is plain HTTP; start it with https://, or pass --consul-tls", "address", first.host)
 	}
+	return poolOf(log, options, addresses, initialTLS), nil
+}
+
+// sibling returns a pool for the same addresses, which fails over by itself.
+func (p *pool) sibling() *pool { return poolOf(p.log, p.options, p.addresses, p.lastTLS.Load()) }
+
+func poolOf(log *slog.Logger, options Options, addresses []address, initialTLS *tls.Config) *pool {
 	p := &pool{options: options, addresses: addresses, log: log}
 	p.lastTLS.Store(initialTLS)
 	p.transport = &http.Transport{
@@ -55,7 +62,7 @@ func newPool(log *slog.Logger, options Options) (*pool, error) {
 		// Compressing a large node's instances costs Consul more than sending them.
 		DisableCompression: true,
 	}
-	return p, nil
+	return p
 }
 
 // RoundTrip tries further addresses only while nothing has been sent. A write whose

@@ -49,15 +49,15 @@ func New(conn *connect.Connection, onLimit func(error)) *Client {
 		c.lastLimited.Store(new(time.Now()))
 		onLimit(err)
 	}
-	c.writes = lane{semaphore.NewWeighted(12), requestTimeout, limited}
-	c.nodeReads = lane{semaphore.NewWeighted(8), nodeReadTimeout, limited}
-	c.lookups = lane{semaphore.NewWeighted(7), requestTimeout, limited}
-	c.watches = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, limited}
-	c.sessions = lane{semaphore.NewWeighted(2), MinSessionTTL / 2, limited}
-	// A limit that only imports meet is no reason to hold back writes.
-	c.importReads = lane{semaphore.NewWeighted(4), requestTimeout, onLimit}
-	c.importWatch = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, onLimit}
-	c.importProbe = lane{semaphore.NewWeighted(1), requestTimeout, onLimit}
+	c.writes = lane{semaphore.NewWeighted(12), requestTimeout, limited, conn.Send}
+	c.nodeReads = lane{semaphore.NewWeighted(8), nodeReadTimeout, limited, conn.Send}
+	c.lookups = lane{semaphore.NewWeighted(7), requestTimeout, limited, conn.Send}
+	c.watches = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, limited, conn.Send}
+	c.sessions = lane{semaphore.NewWeighted(2), MinSessionTTL / 2, limited, conn.Send}
+	// Imports have connections of their own, and a limit that only they meet holds back no write.
+	c.importReads = lane{semaphore.NewWeighted(4), requestTimeout, onLimit, conn.SendAside}
+	c.importWatch = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, onLimit, conn.SendAside}
+	c.importProbe = lane{semaphore.NewWeighted(1), requestTimeout / 2, onLimit, conn.SendAside}
 	c.lastLimited.Store(new(time.Time))
 	c.PauseWrites(0)
 	c.sessionTTL.Store(int64(MinSessionTTL))
@@ -71,7 +71,7 @@ func (c *Client) get(ctx context.Context, l lane, path string, params url.Values
 	query := url.Values{"consistent": {""}}
 	maps.Copy(query, params)
 	err = l.do(ctx, func(ctx context.Context) error {
-		answer, err = c.conn.Send(ctx, http.MethodGet, path, query, nil)
+		answer, err = l.send(ctx, http.MethodGet, path, query, nil)
 		return err
 	})
 	return answer, err

@@ -102,7 +102,7 @@ func (c *Client) MayRead(ctx context.Context, service string) (bool, error) {
 	}
 	var rights [2]right
 	err = c.importReads.do(ctx, func(ctx context.Context) error {
-		answer, err := c.conn.Send(ctx, http.MethodPost, "/v1/internal/acl/authorize", nil, question)
+		answer, err := c.importReads.send(ctx, http.MethodPost, "/v1/internal/acl/authorize", nil, question)
 		if err != nil {
 			return err
 		}
