@@ -95,7 +95,7 @@ func (c *cluster) config(p *watcherReplica, process *process) watcher.Config {
 	if c.Elect {
 		config.Election = &watcher.Election{Namespace: "rollcall", Name: "watcher"}
 	}
-	return config
+	return p.withImports(config, process, observer)
 }
 
 func (p *watcherReplica) dialer(process *process) func(context.Context, string) (net.Conn, error) {

@@ -23,6 +23,7 @@ type Scenario struct {
 	Consul   model.Version
 	Writers  int
 	Clusters []Deployment
+	Imports  Imports
 	Steps    []Step
 }
 
@@ -52,6 +53,7 @@ func (s Step) String() string { return fmt.Sprintf("%s, then %v", s.Action, s.Wa
 func Generate(seed int) Scenario {
 	s := scenarios.Example(seed)
 	s.Seed, s.Consul = seed, model.Versions[uint(seed)%uint(len(model.Versions))]
+	s.addImports()
 	return s
 }
 

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollcall/rollcall/internal/testbed/sim/oracle"
 )
@@ -40,6 +41,9 @@ type service struct {
 	kind                      corev1.ServiceType
 	alias, tag, version       string
 	slices                    [2]map[int]pod // by the last byte of the address
+
+	uid     string
+	imports importSpec
 }
 
 type pod struct {
@@ -135,6 +139,7 @@ func (s *service) announce() {
 	want := s.want()
 	s.cluster.world.note("%v calls for %v", s.key(), want)
 	s.cluster.world.oracle.Calls(s.key(), want, s.alive())
+	s.announceImports(want)
 }
 
 func (c *cluster) announce() {
@@ -145,6 +150,7 @@ func (c *cluster) announce() {
 
 // publish writes the Service object.
 func (s *service) publish() {
+	s.renewUID()
 	s.announce()
 	if !s.exists {
 		s.cluster.api.Services.Delete(s.key().Name)
@@ -156,7 +162,8 @@ func (s *service) publish() {
 		"consul.hashicorp.com/service-meta-version": s.version,
 		"rollcall/per-port":                         strconv.FormatBool(s.perPort),
 	}}}
-	object.Spec.Type = s.kind
+	object.UID, object.Spec.Type = types.UID(s.uid), s.kind
+	s.imports.annotate(object)
 	if s.alias != "" {
 		object.Annotations["consul.hashicorp.com/service-name"] = s.alias
 	}

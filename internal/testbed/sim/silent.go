@@ -97,6 +97,7 @@ func (s service) clone() service {
 func (c *cluster) restore(b backup, catchUp bool, rng *random) {
 	time.Sleep(time.Second) // No restore is so quick that a write before it and one after share a timestamp.
 	c.restored = true
+	c.world.imports.oracle.Edits(c.id)
 	c.doubtful.Store(true)
 	c.blankHosts = b.blankHosts
 	for i, s := range c.services {

@@ -39,7 +39,7 @@ type request struct {
 
 func (r request) isTxn() bool { return r.URL.Path == "/v1/txn" }
 
-func (r request) isRead() bool { return r.Method == http.MethodGet }
+func (r request) isRead() bool { return r.Method != http.MethodPut }
 
 // description tells apart the requests that one writer sends at the same moment.
 // It sums up the body, so that the order of the operations changes no delay.

@@ -109,9 +109,10 @@ func (w *world) settle() {
 		if time.Since(healed) < rest || time.Since(w.oracle.LastWrite()) < rest {
 			return append(w.differences(), "the writers do not come to rest")
 		}
-		return append(w.differences(), w.unattended()...)
+		return slices.Concat(w.differences(), w.unattended(), w.importUnrest())
 	})
 	w.oracle.Settled()
+	w.imports.oracle.Settled()
 	for _, c := range w.clusters {
 		c.doubtful.Store(false)
 	}

@@ -16,6 +16,7 @@ type world struct {
 	*trace
 	seed     int
 	oracle   *oracle.Oracle
+	imports  *importing
 	consul   *model.Consul
 	network  network
 	writers  []*writerReplica
@@ -37,7 +38,7 @@ type world struct {
 func Run(scenario Scenario) Outcome {
 	w := newWorld(scenario)
 	defer w.close()
-	all := merged(changes, faults, trials, actions{settleAction: func(w *world, _ *random) { w.settle() }})
+	all := merged(changes, faults, trials, importActions, actions{settleAction: func(w *world, _ *random) { w.settle() }})
 	for _, step := range scenario.Steps {
 		if w.failed() {
 			break
@@ -57,8 +58,10 @@ func newWorld(scenario Scenario) *world {
 	w.network = network{randomFor: w.randomFor, listeners: map[string]*listener{}}
 	w.unhealed, w.endFaults = context.WithCancel(context.Background())
 	w.oracle = oracle.New(oracle.Config{ReapHold: reapHold, AddressOf: addressOf, Report: w.violated})
-	w.consul = model.Start(model.Options{Version: scenario.Consul, Refuse: w.refuse, Observe: func(entry model.Entry) {
+	w.imports = w.newImporting(scenario.Imports)
+	w.consul = model.Start(model.Options{Version: scenario.Consul, ACL: scenario.Imports.ACL, Refuse: w.refuse, Observe: func(entry model.Entry) {
 		w.note("raft %d: %v", entry.Index, entryText(entry))
+		w.imports.oracle.Observe(entry)
 		w.oracle.Observe(entry)
 	}})
 	w.note("Consul is %v; the clusters are %+v", scenario.Consul, scenario.Clusters)
@@ -78,6 +81,7 @@ func newWorld(scenario Scenario) *world {
 	for _, c := range w.clusters {
 		w.running.Go(func() { c.monitor(monitoring) })
 	}
+	w.startImports(monitoring)
 	return w
 }
 

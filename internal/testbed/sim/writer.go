@@ -27,7 +27,8 @@ func (w *world) newWriterReplica(address string) *writerReplica {
 		consul, err := connect.Through(consulTransport{s, p})
 		must(err)
 		log := w.logger(p.name)
-		core := writer.New(writer.Config{Consul: consul, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Admit: w.admit, Logger: log})
+		core := writer.New(writer.Config{Consul: consul, Address: address, AuditInterval: auditInterval, ReapHold: reapHold, Admit: w.admit,
+			ServeImports: w.imports.On, Logger: log})
 		listener, _ := server.InMemory()
 		listener.Listener = w.network.listen(address, p)
 		return func(ctx context.Context) error {

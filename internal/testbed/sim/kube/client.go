@@ -30,13 +30,14 @@ func (s *Server) Client(path Path) kubernetes.Interface {
 // ObservedClient also calls onList for each whole list that it gets, with the time
 // at which the server read it.
 func (s *Server) ObservedClient(path Path, onList func(resource string, taken time.Time)) kubernetes.Interface {
-	return client{link: link{s, path, onList}}
+	return client{link: link{server: s, path: path, onList: onList}}
 }
 
 type link struct {
 	server *Server
 	path   Path
 	onList func(resource string, taken time.Time)
+	carry  Carrier // nil for a client that only reads
 }
 
 type client struct {
@@ -53,20 +54,26 @@ type core struct {
 	link
 }
 
-// unused pushes an interface one level down, so that a reader's methods win.
+// unused pushes an interface down, so that the methods of a reader and a writer win.
 type (
-	unusedServices struct{ typedcorev1.ServiceInterface }
-	unusedNodes    struct{ typedcorev1.NodeInterface }
-	unusedSlices   struct {
+	unusedServices     struct{ unusedServiceCalls }
+	unusedServiceCalls struct{ typedcorev1.ServiceInterface }
+	unusedNodes        struct{ typedcorev1.NodeInterface }
+	unusedSlices       struct{ unusedSliceCalls }
+	unusedSliceCalls   struct {
 		typeddiscoveryv1.EndpointSliceInterface
 	}
 )
 
-func (c core) Services(string) typedcorev1.ServiceInterface {
+func (c core) Services(namespace string) typedcorev1.ServiceInterface {
 	return struct {
 		unusedServices
 		reader[*corev1.ServiceList]
-	}{reader: reader[*corev1.ServiceList]{c.link, c.server.Services.kind, &corev1.ServiceList{}}}
+		serviceWriter
+	}{
+		reader:        reader[*corev1.ServiceList]{c.link, c.server.Services.kind, &corev1.ServiceList{}},
+		serviceWriter: serviceWriter{writer[*corev1.Service]{c.carry, c.server.Services.kind, namespace}},
+	}
 }
 
 func (c core) Nodes() typedcorev1.NodeInterface {
@@ -85,11 +92,15 @@ type discovery struct {
 	link
 }
 
-func (d discovery) EndpointSlices(string) typeddiscoveryv1.EndpointSliceInterface {
+func (d discovery) EndpointSlices(namespace string) typeddiscoveryv1.EndpointSliceInterface {
 	return struct {
 		unusedSlices
 		reader[*discoveryv1.EndpointSliceList]
-	}{reader: reader[*discoveryv1.EndpointSliceList]{d.link, d.server.Slices.kind, &discoveryv1.EndpointSliceList{}}}
+		sliceWriter
+	}{
+		reader:      reader[*discoveryv1.EndpointSliceList]{d.link, d.server.Slices.kind, &discoveryv1.EndpointSliceList{}},
+		sliceWriter: sliceWriter{writer[*discoveryv1.EndpointSlice]{d.carry, d.server.Slices.kind, namespace}},
+	}
 }
 
 type namespaces struct {

@@ -32,6 +32,8 @@ type Server struct {
 	store   Backup
 	watches map[*openWatch]bool
 	lease   *coordinationv1.Lease
+	// created counts the objects that clients have made, for their UIDs.
+	created int
 }
 
 // Backup is what etcd holds, apart from the Lease. All kinds share one series of versions.
@@ -100,21 +102,30 @@ type Table[T object] struct{ kind }
 func (t Table[T]) Put(o T) {
 	t.server.mu.Lock()
 	defer t.server.mu.Unlock()
-	key, event := objectKey{t.resource, o.GetNamespace() + "/" + o.GetName()}, watch.Added
-	if t.server.store.objects[key] != nil {
+	t.put(o)
+}
+
+// put needs the lock.
+func (k kind) put(o object) {
+	key, event := objectKey{k.resource, o.GetNamespace() + "/" + o.GetName()}, watch.Added
+	if k.server.store.objects[key] != nil {
 		event = watch.Modified
 	}
-	o.SetResourceVersion(strconv.Itoa(t.server.store.version + 1))
+	o.SetResourceVersion(strconv.Itoa(k.server.store.version + 1))
 	o.SetManagedFields([]metav1.ManagedFieldsEntry{{Time: new(metav1.NewTime(time.Now().Truncate(time.Second)))}})
-	t.server.store.objects[key] = o
-	t.append(event, o)
+	k.server.store.objects[key] = o
+	k.append(event, o)
 }
 
 // Delete removes the object "namespace/name", if there is one.
 func (k kind) Delete(name string) {
 	k.server.mu.Lock()
 	defer k.server.mu.Unlock()
-	key := objectKey{k.resource, name}
+	k.delete(objectKey{k.resource, name})
+}
+
+// delete needs the lock.
+func (k kind) delete(key objectKey) {
 	if o := k.server.store.objects[key]; o != nil {
 		delete(k.server.store.objects, key)
 		last := o.DeepCopyObject().(object)

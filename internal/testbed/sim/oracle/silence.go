@@ -16,6 +16,10 @@ func (o *Oracle) Stagnant(cluster string, since time.Time) bool {
 	if o.cluster(cluster).writtenAt.After(since) || !o.differs(cluster) {
 		return false
 	}
+	return o.renewing(cluster)
+}
+
+func (o *Oracle) renewing(cluster string) bool {
 	record := RecordOf(o.now.State, cluster)
 	s := o.author(record)
 	return s != nil && time.Since(s.renewals[len(s.renewals)-1]) < record.Lease.TTL
@@ -44,4 +48,11 @@ func NeedsAttention(cluster *rollcallv1.Cluster) bool {
 	return cluster.GetState() == rollcallv1.LeaseState_LEASE_STATE_STALE || !cluster.GetConnected() || stream == nil ||
 		cluster.GetError() != "" || cluster.GetStuck() != "" || stream.GetTrouble() != "" ||
 		cluster.GetHold() != nil || slices.ContainsFunc(stream.GetRejections(), explains)
+}
+
+// Renewing reports whether a cluster's lease is being renewed.
+func (o *Oracle) Renewing(cluster string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.renewing(cluster)
 }
