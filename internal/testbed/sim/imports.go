@@ -89,7 +89,7 @@ func (p *watcherReplica) withImports(config watcher.Config, process *process, ob
 }
 
 // announceImports must come before the API server hears of a change.
-func (s *service) announceImports(want oracle.Want) {
+func (s *service) announceImports() {
 	if !s.cluster.world.imports.On {
 		return
 	}
@@ -98,7 +98,13 @@ func (s *service) announceImports(want oracle.Want) {
 		ask = oracle.Ask{UID: s.uid, HTTP: spec.http, Admin: spec.admin, Tag: spec.tag, Invalid: spec.invalid, Standby: spec.failover && len(s.alive()) > 0}
 	}
 	s.cluster.world.note("%v asks for %+v", s.key(), ask)
-	s.cluster.world.imports.oracle.Asks(s.key(), ask, want)
+	local := []string{loadBalancer}
+	for _, slice := range s.slices {
+		for n := range slice {
+			local = append(local, podAddress(n), hostAddress(n))
+		}
+	}
+	s.cluster.world.imports.oracle.Asks(s.key(), ask, local)
 }
 
 // renewUID gives a Service a new UID each time that it is made. Only imports read it.
@@ -133,7 +139,7 @@ func (spec importSpec) annotate(object *corev1.Service) {
 func (c *cluster) publishImportOnly() {
 	const name = importOnlyName
 	key := oracle.Service{Cluster: c.id, Name: namespace + "/" + name}
-	c.world.imports.oracle.Asks(key, oracle.Ask{UID: name, HTTP: vmNames[0], ImportOnly: true}, oracle.Want{})
+	c.world.imports.oracle.Asks(key, oracle.Ask{UID: name, HTTP: vmNames[0], ImportOnly: true}, nil)
 	object := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name), Annotations: map[string]string{}}}
 	object.Spec.Type, object.Spec.Ports = corev1.ServiceTypeLoadBalancer, []corev1.ServicePort{{Name: ports[0].name, Port: ports[0].service}}
 	object.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: loadBalancer}}

@@ -139,7 +139,7 @@ func (s *service) announce() {
 	want := s.want()
 	s.cluster.world.note("%v calls for %v", s.key(), want)
 	s.cluster.world.oracle.Calls(s.key(), want, s.alive())
-	s.announceImports(want)
+	s.announceImports()
 }
 
 func (c *cluster) announce() {

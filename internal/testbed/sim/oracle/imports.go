@@ -70,16 +70,16 @@ func (o *Imports) violated(promise Promise, format string, args ...any) {
 	o.report(promise, fmt.Sprintf(format, args...))
 }
 
-// Asks says what a Service is about to ask for, and at which addresses it may be exported.
-func (o *Imports) Asks(service Service, ask Ask, want Want) {
+// Asks says what a Service is about to ask for, and which addresses lead to its own pods.
+func (o *Imports) Asks(service Service, ask Ask, local []string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.asks[service] == nil {
 		o.imported[service], o.local[service] = map[string]bool{}, map[string]bool{}
 	}
 	o.asks[service] = o.asks[service].with(ask)
-	for instance := range want.Instances {
-		o.local[service][instance.Address] = true
+	for _, address := range local {
+		o.local[service][address] = true
 	}
 }
 
