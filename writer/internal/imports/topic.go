@@ -2,11 +2,9 @@ package imports
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/backoff"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
 // listOfNames is the topic of the list of names. No valid name is empty.
@@ -20,9 +18,6 @@ const (
 	// restPerList is long because Consul scans every instance for the list of names.
 	restPerList = time.Second
 )
-
-// readTimeout includes the wait for a connection, and for a rate limit to pass.
-const readTimeout = 30 * time.Second
 
 var rereadBackoff = backoff.Schedule{First: 250 * time.Millisecond, Last: 10 * time.Second}
 
@@ -77,9 +72,10 @@ func restFor(rows int) time.Duration { return restPerRead + time.Duration(rows)*
 // state is in doubt: mending a token changes nothing that a probe could see.
 func (h *Hub) follow(ctx context.Context, t *topic) {
 	var last *state
+	r := reader{consul: h.consul, name: t.name}
 	for doubts := 0; ; {
 		began := time.Now()
-		next := h.read(ctx, t.name, last)
+		next := r.read(ctx, last)
 		if ctx.Err() != nil {
 			return
 		}
@@ -102,34 +98,6 @@ func (h *Hub) follow(ctx context.Context, t *topic) {
 		case <-retry:
 		}
 	}
-}
-
-// read returns a topic's next state. If the read fails, that is the last one, doubted.
-func (h *Hub) read(ctx context.Context, name string, last *state) *state {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	next, visibility, err := h.ask(ctx, name)
-	whole := visibility != consul.Filtered
-	// ACLs can make an answer lose something, but never gain.
-	if err == nil && visibility == consul.Unstated && (last == nil || last.doubt != nil || !next.covers(last)) {
-		whole, err = h.consul.MayRead(ctx, name)
-	}
-	switch {
-	case err != nil:
-		return last.withDoubt(unreadable, fmt.Sprintf("the writer cannot read Consul: %v", err))
-	case !whole:
-		return next.withDoubt(filtered, "Consul's ACLs may be hiding a part, so nothing is removed; the writer's token needs "+consul.ImportRights)
-	}
-	return next
-}
-
-func (h *Hub) ask(ctx context.Context, name string) (*state, consul.Visibility, error) {
-	if name == listOfNames {
-		tags, visibility, err := h.consul.Names(ctx)
-		return stateOfNames(tags), visibility, err
-	}
-	members, visibility, err := h.consul.Members(ctx, name)
-	return stateOfMembers(members), visibility, err
 }
 
 // publish wakes the subscribers for whom a read is news.
