@@ -76,7 +76,7 @@ func New(config Config) (*Watcher, error) {
 	w.importer = importer.New(importer.Config{
 		Kubernetes: config.Kubernetes, Mirror: w.mirror, Reporter: w.reporter, Options: config.Options, ExternalNames: config.ExternalNames,
 		Client:   &subscribe.Client{Writers: config.Writers, DialOptions: config.DialOptions, Logger: config.Logger},
-		MayWrite: func() bool { return w.candidate == nil || w.candidate.Holds() },
+		MayWrite: func(ctx context.Context) bool { return w.candidate == nil || w.candidate.Holds(ctx) },
 		Logger:   config.Logger, Registerer: config.Registerer,
 	})
 	return w, nil

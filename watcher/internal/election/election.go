@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
@@ -33,6 +34,7 @@ const (
 
 // Candidate competes for one Lease.
 type Candidate struct {
+	name  string // of the Lease
 	lock  *lock
 	offer *offer
 	log   *slog.Logger
@@ -44,7 +46,7 @@ type Candidate struct {
 // to it, since two candidates with one identity would both lead.
 func New(client kubernetes.Interface, namespace, lease, watcher string, log *slog.Logger) *Candidate {
 	offer := &offer{LeaseInterface: client.CoordinationV1().Leases(namespace)}
-	return &Candidate{log: log, offer: offer, lock: &lock{log: log, Interface: &resourcelock.LeaseLock{
+	return &Candidate{name: lease, log: log, offer: offer, lock: &lock{log: log, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: lease},
 		Client:     offer,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: watcher + "_" + string(uuid.NewUUID())},
@@ -58,9 +60,16 @@ func (c *Candidate) Err() error {
 	return c.lock.err
 }
 
-// Holds reports whether the Lease was renewed so lately that nobody can have taken
-// it for expired. A leader that was paused learns of its loss only later.
-func (c *Candidate) Holds() bool {
+// Holds reports whether nobody can have taken the Lease. A leader that was paused, or
+// whose offer was taken, learns of its loss only later. So the Lease must have been
+// renewed lately, and while it is on offer it is read again.
+func (c *Candidate) Holds(ctx context.Context) bool {
+	if c.offer.stands.Load() {
+		lease, err := c.offer.LeaseInterface.Get(ctx, c.name, metav1.GetOptions{})
+		if err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") != c.lock.Identity() {
+			return false
+		}
+	}
 	c.lock.mu.Lock()
 	defer c.lock.mu.Unlock()
 	return time.Since(c.lock.writtenAt) < renewDeadline

@@ -30,8 +30,9 @@ type race struct {
 type runner struct {
 	cutOff, behind, leading atomic.Bool
 	// apiDelay is the duration that each request for the Lease takes.
-	apiDelay atomic.Int64
-	stop     context.CancelFunc
+	apiDelay  atomic.Int64
+	stop      context.CancelFunc
+	candidate *Candidate
 }
 
 // enter starts a candidate, and gives it time to win or to stand by.
@@ -58,10 +59,10 @@ func (r *race) enter(name string) *runner {
 		}
 		return ctx.Err()
 	})
-	candidate := New(client, "default", "rollcall", name, slog.New(slog.DiscardHandler))
+	w.candidate = New(client, "default", "rollcall", name, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := candidate.Run(ctx, path, lead); err != nil {
+		if err := w.candidate.Run(ctx, path, lead); err != nil {
 			r.t.Error(err)
 		}
 	})
@@ -122,6 +123,25 @@ func TestAnOfferStandsUntilAStandbyWouldDoBetter(t *testing.T) {
 		r.expectTerms(time.Hour, "a")
 		r.enter("b")
 		r.expectTerms(3*time.Second, "a", "b")
+	})
+}
+
+func TestALeaderHoldsItsOfferedLeaseUntilTheMomentThatItIsTaken(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := &race{t: t}
+		a := r.enter("a")
+		a.cutOff.Store(true)
+		r.expectTerms(time.Minute, "a")
+		if !a.candidate.Holds(t.Context()) {
+			t.Error("an offer that nobody takes keeps the leader from writing")
+		}
+		b := r.enter("b")
+		for !b.leading.Load() {
+			time.Sleep(time.Millisecond)
+		}
+		if a.candidate.Holds(t.Context()) || !b.candidate.Holds(t.Context()) {
+			t.Error("the Lease is not held by the successor alone")
+		}
 	})
 }
 

@@ -83,6 +83,8 @@ type offer struct {
 	made atomic.Bool
 	// seen is whether the Lease was on offer when it was last read.
 	seen atomic.Bool
+	// stands is whether the stored Lease may have this candidate's offer.
+	stands atomic.Bool
 }
 
 func (o *offer) Leases(string) coordinationclient.LeaseInterface { return o }
@@ -100,8 +102,14 @@ func isOffered(lease *coordinationv1.Lease) bool {
 
 func (o *offer) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	delete(lease.Annotations, offerAnnotation)
-	if o.made.Load() {
+	offered := o.made.Load()
+	if offered {
+		o.stands.Store(true)
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, offerAnnotation, ptr.Deref(lease.Spec.HolderIdentity, ""))
 	}
-	return o.LeaseInterface.Update(ctx, lease, options)
+	written, err := o.LeaseInterface.Update(ctx, lease, options)
+	if err == nil {
+		o.stands.Store(offered)
+	}
+	return written, err
 }

@@ -44,7 +44,7 @@ type Config struct {
 	// ExternalNames is nil if none are to be made.
 	ExternalNames *externalname.Options
 	// MayWrite is asked before each write, and after the reads that it was planned from.
-	MayWrite func() bool
+	MayWrite func(context.Context) bool
 
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer

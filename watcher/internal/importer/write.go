@@ -103,11 +103,11 @@ func (t *term) try(ctx context.Context, w write, earlier attempts, retry backoff
 }
 
 func (t *term) send(ctx context.Context, w write) error {
-	if ctx.Err() != nil || !t.MayWrite() {
-		return errMayNotWrite
-	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	if ctx.Err() != nil || !t.MayWrite(ctx) {
+		return errMayNotWrite
+	}
 	err := w.send(ctx)
 	t.countWrite(w.resource, err)
 	return apierror.Explain(w.verb, w.resource, err)
