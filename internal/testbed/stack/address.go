@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 // Ports come from below the ephemeral range, so no outgoing connection takes
@@ -60,5 +61,12 @@ func bindable(port int) error {
 	if err != nil {
 		return err
 	}
-	return listener.Close()
+	defer listener.Close()
+	// A child that is between fork and exec has a copy of the socket, which would go on
+	// listening after the close.
+	raw, err := listener.(*net.TCPListener).SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) })
 }

@@ -3,9 +3,12 @@ package stack_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,4 +56,25 @@ func start(t *testing.T, command stack.Command) *stack.Process {
 func alive(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return err == nil && !strings.Contains(string(stat), ") Z ")
+}
+
+func TestAPortIsFreeWhileChildrenAreStarting(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	defer stop()
+	for range 4 {
+		starting.Go(func() {
+			for ctx.Err() == nil {
+				_ = exec.Command("true").Run()
+			}
+		})
+	}
+	for range 500 {
+		listener, err := net.Listen("tcp", stack.Address())
+		if err != nil {
+			t.Fatal(err)
+		}
+		listener.Close()
+	}
 }
