@@ -38,7 +38,7 @@ type cluster struct {
 	doubtful atomic.Bool
 	limit    timedFault[int] // of instances, for the streams that begin meanwhile
 
-	stream        atomic.Pointer[tap] // the last to be welcomed
+	stream        atomic.Pointer[tap] // the last to take the record
 	snapshotFault timedFault[snapshotFault]
 }
 

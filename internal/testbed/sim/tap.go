@@ -112,7 +112,8 @@ func (t *tap) Send(response *rollcallv1.SyncResponse) error {
 	if response.GetHeartbeat() == nil {
 		t.world.note("%s sends for %s %v", t.process.name, t.cluster.id, response)
 	}
-	if response.GetWelcome() != nil {
+	// Of two hellos that race, the one that was replaced may be welcomed last.
+	if response.GetWelcome() != nil && t.observer.HasRecord() {
 		t.cluster.stream.Store(t)
 	}
 	t.observer.Sent(response)

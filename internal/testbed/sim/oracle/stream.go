@@ -73,6 +73,14 @@ func (o *Oracle) Open(writer string) *Stream {
 	return &Stream{oracle: o, writer: writer, opened: time.Now(), versions: map[string][]version{}, rejected: map[string]bool{}}
 }
 
+// HasRecord reports whether the cluster's record names this stream.
+func (s *Stream) HasRecord() bool {
+	o := s.oracle
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.author(RecordOf(o.now.State, s.hello.GetClusterId())) == s
+}
+
 // Limit says how many instances the writer allows the stream's cluster.
 func (s *Stream) Limit(instances int) {
 	s.oracle.mu.Lock()
