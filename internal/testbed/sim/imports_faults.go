@@ -19,7 +19,8 @@ import (
 const hideAction = "hide a part of the catalog"
 
 var importFaults = actions{
-	hideAction: func(w *world, rng *random) { w.hide(w.periodOf(time.Second+rng.faultDuration()), rng) },
+	hideAction:                     func(w *world, rng *random) { w.hide(w.periodOf(time.Second+rng.faultDuration()), rng) },
+	"mend the token during a read": (*world).mendDuringRead,
 	"fail the reads of imports": onRequests(func(r request, rng *random) delivery {
 		return when(r.isForImports() && !rng.oneIn(4), delivery{lost: true, status: pick(rng, 0, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError)})
 	}),
@@ -27,7 +28,7 @@ var importFaults = actions{
 		return when(r.isForImports(), pick(rng, delivery{requestDelay: rng.upTo(3 * time.Second)}, delivery{responseDelay: rng.upTo(3 * time.Second)}))
 	}),
 	"refuse writes to the API server": onWrites(func(_ kube.Request, rng *random) writeFate { return writeFate{lost: !rng.oneIn(3)} }),
-	"refuse creations":                onWrites(func(r kube.Request, _ *random) writeFate { return writeFate{lost: r.Verb == "create"} }),
+	"refuse creations":                onWrites(refuseCreations),
 	"apply writes after an error": onWrites(func(_ kube.Request, rng *random) writeFate {
 		return writeFate{unanswered: rng.oneIn(2), delay: pick(rng, 0, rng.upTo(time.Second), rng.faultDuration())}
 	}),
@@ -64,6 +65,19 @@ func (w *world) hideUntil(s period, hidden model.Hidden) {
 	})
 }
 
+// mendDuringRead has filtered answers arrive after the token is whole again.
+func (w *world) mendDuringRead(rng *random) {
+	hidden := w.periodOf(2 * sweepBound)
+	w.hide(hidden, rng)
+	for _, s := range w.writers {
+		s.requestFault.set(hidden, func(r request, _ *random) delivery {
+			return when(r.isForImports() && r.Method == http.MethodGet, delivery{responseDelay: 2 * sweepBound})
+		})
+	}
+	w.edit(newVM(vmNames[0], rng)...)
+	time.Sleep(2 * sweepBound)
+}
+
 func (i *importing) hidWithin(d time.Duration) bool {
 	until := i.hiddenUntil.Load()
 	return until != nil && time.Since(*until) <= d
@@ -77,6 +91,8 @@ type writeFate struct {
 }
 
 type writeFault func(kube.Request, *random) writeFate
+
+func refuseCreations(r kube.Request, _ *random) writeFate { return writeFate{lost: r.Verb == "create"} }
 
 func onWrites(decide writeFault) action {
 	return onCluster(func(c *cluster, rng *random) {

@@ -49,21 +49,26 @@ var sliceEdits = []func(*discoveryv1.EndpointSlice){
 
 // importEdits also take objects away from the watcher, which must then leave them alone.
 var importEdits = merged(importDamage, actions{
-	"claim an imported slice": onImportedSlice(func(c *cluster, slice *discoveryv1.EndpointSlice, _ *random) {
-		slice.Labels[oracle.LabelCluster] = "foreign"
-		c.api.Slices.Put(slice)
-	}),
+	"claim an imported slice": onImportedSlice((*cluster).claim),
 	"claim an ExternalName Service": onMirrored(func(c *cluster, s *corev1.Service) {
 		s.Spec.ExternalName = "claimed.example"
 		c.api.Services.Put(s)
 	}),
 })
 
+func (c *cluster) claim(slice *discoveryv1.EndpointSlice, _ *random) {
+	slice.Labels[oracle.LabelCluster] = "foreign"
+	c.api.Slices.Put(slice)
+}
+
+func (c *cluster) importedSlices() []*discoveryv1.EndpointSlice {
+	return slices.DeleteFunc(c.api.Contents().Slices, func(slice *discoveryv1.EndpointSlice) bool { return !oracle.OwnsSlice(c.id, slice) })
+}
+
 // onImportedSlice edits a copy of one of a cluster's imported slices.
 func onImportedSlice(edit func(*cluster, *discoveryv1.EndpointSlice, *random)) action {
 	return onCluster(func(c *cluster, rng *random) {
-		own := slices.DeleteFunc(c.api.Contents().Slices, func(slice *discoveryv1.EndpointSlice) bool { return !oracle.OwnsSlice(c.id, slice) })
-		if len(own) > 0 {
+		if own := c.importedSlices(); len(own) > 0 {
 			slice := pick(rng, own...).DeepCopy()
 			c.world.note("an outsider edits %s", slice.Name)
 			c.world.imports.oracle.Edits(c.id)

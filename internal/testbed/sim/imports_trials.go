@@ -36,6 +36,8 @@ var importTrials = actions{
 		}
 		c.world.settle()
 	}),
+	"replace before removing":           fromRest((*cluster).replaceUnderRefusal),
+	"leave what was claimed":            fromRest((*cluster).claimBeforeLateDelete),
 	"fail over without a writer":        fromRest((*cluster).failOverAlone),
 	"hold the loss of many names":       fromRest((*cluster).loseJobs),
 	"say what is wrong with imports":    fromRest((*cluster).breakImportsForGood),
@@ -77,6 +79,38 @@ func (c *cluster) failOverAlone(*random) {
 		s.publishSlice(0)
 		w.within(promptly, oracle.Converges, c.importDifferences)
 	}
+}
+
+// soleVM has a Service import a name that has one instance, and returns that instance.
+func (c *cluster) soleVM() instance {
+	s, sole := c.services[0], instance{node: vmNode(0), Service: model.Service{ID: "sole", Name: "sole", Address: "198.19.100.2", Port: 80}}
+	s.exists, s.imports = true, importSpec{http: sole.Name}
+	s.publish()
+	c.world.edit(sole.op("set")...)
+	c.world.settle()
+	return sole
+}
+
+// replaceUnderRefusal moves an instance to the other family, which needs a new slice.
+func (c *cluster) replaceUnderRefusal(*random) {
+	w, sole := c.world, c.soleVM()
+	w.imports.writeFaults[c.id].set(w.untilHealed(), refuseCreations)
+	sole.Address = "2001:db8::100"
+	w.edit(sole.op("set")...)
+	time.Sleep(2 * sweepBound)
+}
+
+// claimBeforeLateDelete gives slices another owner while the deletion of one is on its way.
+func (c *cluster) claimBeforeLateDelete(*random) {
+	w, sole := c.world, c.soleVM()
+	w.imports.writeFaults[c.id].set(w.untilHealed(), func(kube.Request, *random) writeFate { return writeFate{delay: 2 * sweepBound} })
+	w.edit(sole.op("delete")...)
+	time.Sleep(sweepBound)
+	w.imports.oracle.Edits(c.id)
+	for _, slice := range c.importedSlices() {
+		c.claim(slice.DeepCopy(), nil)
+	}
+	time.Sleep(2 * sweepBound)
 }
 
 // loseJobs expects a mass deletion of Services to wait for the hold, and no longer.

@@ -24,13 +24,15 @@ type simulator func(search) (*breach, error)
 type search struct {
 	first, last, runs int
 	// promise is the only one that counts. If it is empty, all do.
-	promise oracle.Promise
+	promise     oracle.Promise
+	importsOnly bool
 }
 
 func (s search) flags() []string {
 	return []string{
 		"-test.run=^TestSimulation$", "-test.failfast", fmt.Sprint("-test.count=", s.runs),
 		fmt.Sprint("-seed=", s.first), fmt.Sprint("-seeds=", s.last-s.first+1), "-promise=" + string(s.promise),
+		fmt.Sprint("-imports-only=", s.importsOnly),
 	}
 }
 
@@ -59,14 +61,14 @@ func readBreach(output string, exit error) (*breach, error) {
 // build breaks it twice, and the original keeps every promise on that seed.
 func catch(promise oracle.Promise, mutated, original simulator) (*breach, error) {
 	for first := 1; first <= lastMutantSeed; {
-		found, err := mutated(search{first, lastMutantSeed, 1, promise})
+		found, err := mutated(search{first: first, last: lastMutantSeed, runs: 1, promise: promise})
 		if err != nil {
 			return nil, err
 		}
 		if found == nil {
 			break
 		}
-		control, err := original(search{found.seed, found.seed, controlRuns, ""})
+		control, err := original(search{first: found.seed, last: found.seed, runs: controlRuns})
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +76,7 @@ func catch(promise oracle.Promise, mutated, original simulator) (*breach, error)
 			return nil, fmt.Errorf("without the mutation, %s", control.verdict)
 		}
 		// A failure that is too rare to repeat may also be too rare for the control to show.
-		again, err := mutated(search{found.seed, found.seed, controlRuns, promise})
+		again, err := mutated(search{first: found.seed, last: found.seed, runs: controlRuns, promise: promise})
 		if err != nil || again != nil {
 			return again, err
 		}

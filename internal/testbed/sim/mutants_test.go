@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ func TestMutants(t *testing.T) {
 	if *runMutants {
 		original = buildSimulator(t)
 	}
-	for _, m := range mutants {
+	for _, m := range slices.Concat(mutants, importMutants) {
 		t.Run(m.name, func(t *testing.T) {
 			edit, err := m.apply()
 			if err != nil {
@@ -38,7 +39,11 @@ func TestMutants(t *testing.T) {
 			if !*runMutants {
 				return
 			}
-			caught, err := catch(m.breaks, buildSimulator(t, "-overlay", edit.overlay(t)), original)
+			mutated := buildSimulator(t, "-overlay", edit.overlay(t))
+			if slices.Contains(importMutants, m) {
+				mutated = amongImports(mutated)
+			}
+			caught, err := catch(m.breaks, mutated, original)
 			if err != nil {
 				t.Fatal(err)
 			}

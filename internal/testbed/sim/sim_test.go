@@ -23,6 +23,8 @@ var (
 	shrink    = flag.Bool("shrink", false, "leave out the steps that a failure does not need")
 	promise   = flag.String("promise", "", "fail only if this promise is the first to break")
 	traces    = flag.String("traces", "", "write the trace of each failure to this directory, and not to the log")
+
+	importsOnly = flag.Bool("imports-only", false, "skip the seeds that import nothing")
 )
 
 // seedsPerProcess is the most seeds that one process plays.
@@ -79,6 +81,9 @@ func forwardedFlags() (args []string) {
 
 func testSeed(t *testing.T, seed int) {
 	scenario := Generate(seed)
+	if *importsOnly && !scenario.Imports.On {
+		return
+	}
 	outcome := play(t, scenario)
 	if outcome.Broken == "" || *promise != "" && *promise != string(outcome.Broken) {
 		return

@@ -46,6 +46,8 @@ type outlook struct {
 	cases int
 	// wanted and ready count the cases in which an endpoint is so.
 	wanted, ready map[endpoint]int
+	// served counts those in which the first port has any endpoint.
+	served int
 }
 
 func (w importWrite) outlookOf(asks []Ask, cluster string, from time.Time) outlook {
@@ -53,7 +55,11 @@ func (w importWrite) outlookOf(asks []Ask, cluster string, from time.Time) outlo
 	for _, c := range w.catalogs.since(from) {
 		for _, ask := range asks {
 			l.cases++
-			for at, ready := range ask.endpoints(c, cluster) {
+			wanted := ask.endpoints(c, cluster)
+			if servesHTTP(wanted) {
+				l.served++
+			}
+			for at, ready := range wanted {
 				l.wanted[at]++
 				if ready {
 					l.ready[at]++
@@ -62,6 +68,10 @@ func (w importWrite) outlookOf(asks []Ask, cluster string, from time.Time) outlo
 		}
 	}
 	return l
+}
+
+func servesHTTP(endpoints map[endpoint]bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(endpoints)), func(at endpoint) bool { return at.portName == "http" })
 }
 
 // constant reports whether all cases agree.
@@ -112,6 +122,9 @@ func (w importWrite) checkLosses(service Service, asks []Ask, l outlook, before,
 		case stays && before.serving[at] && !after.serving[at] && !mayStandBy:
 			w.violated(NoGap, "%v put %v on standby, with no ready pod of its own", service, at)
 		}
+	}
+	if servesHTTP(before.ready) && !servesHTTP(after.ready) && l.served == l.cases && !w.edited[w.cluster] {
+		w.violated(NoGap, "%v lost its last endpoint before it had a replacement", service)
 	}
 }
 

@@ -1,0 +1,123 @@
+package sim
+
+import "github.com/rollcall/rollcall/internal/testbed/sim/oracle"
+
+// importMutants are searched for only among the seeds that import.
+var importMutants = []mutant{
+	{
+		"imported slices are exported", "watcher/internal/translate/imported.go",
+		"t.Slices = slices.DeleteFunc(slices.Clone(t.Slices), IsImported)", "", oracle.NoLoop,
+	},
+	{
+		"a Service with only imports is exported", "watcher/internal/translate/selection.go",
+		"case Imports(t.Service) &&", "case false &&", oracle.NoLoop,
+	},
+	{
+		"own instances are imported", "writer/internal/imports/view.go",
+		"return slices.Contains(v.Own, instance.GetClusterId())", "return false", oracle.NoLoop,
+	},
+	{
+		"synced names are mirrored", "watcher/internal/importer/externalnames.go",
+		"WithoutTag: i.Options.Tag", "", oracle.NoLoop,
+	},
+	{
+		"unknown is empty", "watcher/internal/imports/wants.go",
+		"if answer != nil && answer.Doubt == nil {", "if answer == nil || answer.Doubt == nil {", oracle.NoGap,
+	},
+	{
+		"a doubted answer removes endpoints", "watcher/internal/imports/wants.go",
+		"if answer != nil && answer.Doubt == nil {", "if answer != nil {", oracle.NoGap,
+	},
+	{
+		"a doubted list removes Services", "watcher/internal/externalname/plan.go",
+		" && p.in.Answer.Doubt == nil", "", oracle.NoGap,
+	},
+	{
+		"a failed read is empty", "writer/internal/imports/read.go",
+		"return last.withDoubt(unreadable,", "return &state{}; return last.withDoubt(unreadable,", oracle.NoGap,
+	},
+	{
+		"the header of a filtered answer is ignored", "writer/internal/consul/imports.go",
+		"return Filtered", "return Whole", oracle.NoGap,
+	},
+	{
+		"the token's rights are not checked", "writer/internal/consul/imports.go",
+		"return rights[0].Allow && rights[1].Allow, nil", "return true, nil", oracle.NoGap,
+	},
+	{
+		"the token's rights count only after a read", "writer/internal/imports/read.go",
+		"case !allowed:", "case false && !allowed:", oracle.NoGap,
+	},
+	{
+		"the token's rights are trusted for good", "writer/internal/imports/read.go",
+		"trustRightsFor = time.Minute", "trustRightsFor = time.Hour", oracle.NeverSilent,
+	},
+	{
+		"an invalid annotation imports nothing", "watcher/internal/imports/plan.go",
+		"if err != nil {", "if false {", oracle.NoGap,
+	},
+	{
+		"a slice is deleted though its replacement failed", "watcher/internal/importer/slices.go",
+		"if failed && w.verb == verbDelete {", "if false {", oracle.NoGap,
+	},
+	{
+		"imported endpoints count as local", "watcher/internal/imports/plan.go",
+		"return !translate.IsImported(slice) && ", "return ", oracle.NoGap,
+	},
+	{
+		"unchanged slices are written", "watcher/internal/imports/plan.go",
+		"if !unchanged(write) {", "if true {", oracle.NoChurn,
+	},
+	{
+		"another cluster's slices are own", "watcher/internal/imports/slice.go",
+		" && cmp.Or(slice.Labels[labelCluster], p.ClusterID) == p.ClusterID", "", oracle.OnlyItsOwn,
+	},
+	{
+		"a Service without the label is own", "watcher/internal/externalname/naming.go",
+		`(s.Labels[labelPeer] == "true" || s.Labels[labelMapped] == "true") &&`, "true &&", oracle.OnlyItsOwn,
+	},
+	{
+		"a deletion has no preconditions", "watcher/internal/importer/write.go",
+		"{UID: new(stored.GetUID()), ResourceVersion: new(stored.GetResourceVersion())}", "{}", oracle.OnlyItsOwn,
+	},
+	{
+		"an offered Lease is not read again", "watcher/internal/election/election.go",
+		"if c.offer.stands.Load() {", "if false {", oracle.OneAuthor,
+	},
+	{
+		"the loss of many names is not held", "watcher/internal/externalname/state.go",
+		"if rules.IsMassRemoval(", "if false && rules.IsMassRemoval(", oracle.Hold,
+	},
+	{
+		"no sweep", "writer/internal/imports/watch.go",
+		"signal(w.changed)", "", oracle.NeverSilent,
+	},
+	{
+		"critical checks are not followed", "writer/internal/imports/watch.go",
+		"w.hub.pokeWhere(affectedBy(last, critical))", "", oracle.Converges,
+	},
+	{
+		"an address that Kubernetes refuses is imported", "watcher/internal/imports/wants.go",
+		"address.IsLoopback() || ", "", oracle.Converges,
+	},
+	{
+		"a writer that cannot probe keeps its streams", "writer/internal/imports/hub.go",
+		"time.Since(w.probedAt) > maxBlindness", "false", oracle.NeverSilent,
+	},
+	{
+		"an old answer is no problem", "watcher/internal/importer/status.go",
+		"if behind == 0 {", "if behind >= 0 {", oracle.NeverSilent,
+	},
+	{
+		"a failing write is no problem", "watcher/internal/importer/status.go",
+		"if len(stuck) == 0 {", "if true {", oracle.NeverSilent,
+	},
+}
+
+// amongImports narrows a simulator's searches to the seeds that import.
+func amongImports(simulate simulator) simulator {
+	return func(s search) (*breach, error) {
+		s.importsOnly = true
+		return simulate(s)
+	}
+}
