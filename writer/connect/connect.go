@@ -101,7 +101,7 @@ type Connection struct {
 	router  *router
 	// aside is nil if the transport has no pool.
 	aside *Connection
-	close   func()
+	close func()
 }
 
 func newConnection(nominal address, datacenter string, transport http.RoundTripper) (*Connection, error) {

@@ -21,7 +21,7 @@ type lane struct {
 	timeout time.Duration
 	// limited hears of each attempt that meets a rate limit.
 	limited func(error)
-	send func(ctx context.Context, method, path string, query url.Values, body []byte) (connect.Answer, error)
+	send    func(ctx context.Context, method, path string, query url.Values, body []byte) (connect.Answer, error)
 }
 
 // do runs a request, and repeats it for as long as Consul limits the rate. So to

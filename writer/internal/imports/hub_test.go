@@ -1,0 +1,155 @@
+package imports
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/internal/testbed/sim/model"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+const readsOfNames = "/v1/health/service/"
+
+func newHub(dc *fixture.Consul) *Hub {
+	return NewHub(consul.New(dc.Connection, func(error) {}), slog.New(slog.DiscardHandler), nil)
+}
+
+func subscribe(t *testing.T, hub *Hub, names ...string) *Subscriber {
+	s := hub.Subscribe(View{})
+	t.Cleanup(s.Close)
+	fixture.Must(t, s.Change(nil, names))
+	return s
+}
+
+// after waits, and returns a subscriber's updates as "db +ID -ID", with "!" for an
+// instance that is not ready, and then the reason of any doubt.
+func after(t *testing.T, wait time.Duration, s *Subscriber) (lines []string) {
+	time.Sleep(wait)
+	fixture.Must(t, s.Updates(func(response *rollcallv1.ImportResponse) error {
+		update := response.GetInstances()
+		line := update.GetName()
+		for _, instance := range update.GetInstances() {
+			line += map[bool]string{true: " +", false: " !"}[instance.GetReady()] + instance.GetKey().GetId()
+		}
+		for _, key := range update.GetRemoved() {
+			line += " -" + key.GetId()
+		}
+		if doubt := update.GetDoubt(); doubt != nil {
+			line += " " + strings.TrimPrefix(doubt.GetReason().String(), "DOUBT_REASON_")
+		}
+		lines = append(lines, line)
+		return nil
+	}))
+	return lines
+}
+
+func countReads(dc *fixture.Consul) *atomic.Int32 {
+	var reads atomic.Int32
+	dc.Break(readsOfNames, func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+		reads.Add(1)
+		return consul.RoundTrip(request)
+	})
+	return &reads
+}
+
+func names(count int) (all []string) {
+	for i := range count {
+		all = append(all, fmt.Sprintf("app%05d", i))
+	}
+	return all
+}
+
+func TestANameIsReadOnceAndNotWhileNothingChanges(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		dc.Register("vm", model.Service{ID: "a", Name: "db"})
+		hub, reads := newHub(dc), countReads(dc)
+		first := subscribe(t, hub, "db")
+		fixture.Equal(t, "the first", after(t, time.Minute, first), []string{"db +a"})
+		fixture.Equal(t, "the second", after(t, 2*probeEvery, subscribe(t, hub, "db")), []string{"db +a"})
+		fixture.Equal(t, "reads", reads.Load(), 1)
+	})
+}
+
+func TestAnAnswerIsNeverOlderThanItsSubscription(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		hub := newHub(dc)
+		fixture.Equal(t, "the first", after(t, probeEvery/2, subscribe(t, hub, "db")), []string{"db"})
+		dc.Register("vm", model.Service{ID: "a", Name: "db"})
+		late := subscribe(t, hub, "db")
+		fixture.Equal(t, "before the next probe", after(t, 0, late), nil)
+		fixture.Equal(t, "after it", after(t, probeEvery, late), []string{"db +a"})
+	})
+}
+
+func TestHealthOvertakesASweep(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		all := names(1000)
+		last := all[len(all)-1]
+		dc.Register("vm", model.Service{ID: "a", Name: last})
+		s := subscribe(t, newHub(dc), all...)
+		fixture.Equal(t, "first answers", len(after(t, 2*probeEvery, s)), len(all))
+
+		reads := countReads(dc)
+		dc.Register("vm", model.Service{ID: "b", Name: "unrelated"})
+		time.Sleep(2 * probeEvery)
+		if swept := int(reads.Load()); swept == 0 || swept > int(2*probeEvery/restPerRead) {
+			t.Errorf("the sweep has made %d reads", swept)
+		}
+		for status, check := range []model.Check{{ID: "of-node", Status: "critical"}, {ID: "of-node", Status: "passing"}, {ID: "own", ServiceID: "a", Status: "critical"}} {
+			check.Node = "vm"
+			fixture.Must(t, dc.Edit(model.Op{Check: &model.CheckOp{Verb: "set", Check: check}}))
+			fixture.Equal(t, check.ID, after(t, 20*time.Millisecond, s), []string{last + []string{" !a", " +a", " !a"}[status]})
+		}
+	})
+}
+
+func TestASlowSubscriberGetsOneDifference(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		hub := newHub(dc)
+		quick, slow := subscribe(t, hub, "db"), subscribe(t, hub, "db")
+		after(t, probeEvery/2, quick)
+		after(t, 0, slow)
+		for _, id := range []string{"a", "b", "c"} {
+			dc.Register("vm", model.Service{ID: id, Name: "db"})
+			fixture.Equal(t, "the quick one", after(t, probeEvery, quick), []string{"db +" + id})
+		}
+		fixture.Equal(t, "the slow one", after(t, 0, slow), []string{"db +a +b +c"})
+	})
+}
+
+func TestAFailedReadRemovesNothing(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		dc.Register("vm", model.Service{ID: "a", Name: "db"})
+		hub := newHub(dc)
+		s := subscribe(t, hub, "db", "a/b")
+		fixture.Equal(t, "at first", after(t, probeEvery/2, s), []string{"a/b REFUSED", "db +a"})
+		dc.Break(readsOfNames, fixture.Answer(http.StatusInternalServerError, "no leader"))
+		dc.Register("vm", model.Service{ID: "b", Name: "db"})
+		fixture.Equal(t, "while it fails", after(t, time.Minute, s), []string{"db UNREADABLE"})
+		fixture.Must(t, hub.Err())
+		dc.Mend()
+		fixture.Equal(t, "afterwards", after(t, rereadBackoff.Last, s), []string{"db +b"})
+
+		dc.Break("/", fixture.Down)
+		time.Sleep(maxBlindness + probeEvery)
+		fixture.Says(t, hub.Err(), "connection refused")
+	})
+}
+
+func TestTooManyNamesAreRefused(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		s := newHub(dc).Subscribe(View{Allows: func(string) bool { return false }})
+		defer s.Close()
+		fixture.Must(t, s.Change(nil, names(rules.MaxImportNames)))
+		fixture.Is(t, s.Change(nil, []string{"db"}), rules.ErrTooManyImports)
+		fixture.Must(t, s.Change(names(1), []string{"db"}))
+	})
+}
