@@ -38,7 +38,7 @@ type cluster struct {
 	doubtful atomic.Bool
 	limit    timedFault[int] // of instances, for the streams that begin meanwhile
 
-	stream        atomic.Pointer[tap] // the last to be welcomed
+	stream        atomic.Pointer[tap] // the last to take the record
 	snapshotFault timedFault[snapshotFault]
 }
 
@@ -95,7 +95,7 @@ func (c *cluster) config(p *watcherReplica, process *process) watcher.Config {
 	if c.Elect {
 		config.Election = &watcher.Election{Namespace: "rollcall", Name: "watcher"}
 	}
-	return config
+	return p.withImports(config, process, observer)
 }
 
 func (p *watcherReplica) dialer(process *process) func(context.Context, string) (net.Conn, error) {
