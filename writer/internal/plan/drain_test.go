@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+var wholeDrain = record.Drains{{By: "admin/ops", Since: epoch}}
+
+func TestStatusUnderADrainAndAfterIt(t *testing.T) {
+	drained, earlier := catalog.Drained("admin/ops", epoch, ""), catalog.Drained("cluster/east", epoch, "")
+	for _, test := range []struct {
+		endpoint             readiness
+		stored, under, after catalog.Health
+	}{
+		{ready, catalog.Ready, drained, catalog.Ready},
+		{ready, catalog.NotReady, drained, catalog.Ready},
+		{ready, earlier, drained, catalog.Ready},
+		{notReady, drained, catalog.NotReady, catalog.NotReady},
+		{unknown, catalog.Ready, drained, catalog.Ready},
+		{unknown, catalog.StaleWarning, drained, catalog.StaleWarning},
+		{unknown, catalog.NotReady, catalog.NotReady, catalog.NotReady},
+		{unknown, earlier, drained, earlier},
+	} {
+		what := fmt.Sprintf("readiness %d, stored %v", test.endpoint, test.stored)
+		for _, onStale := range []record.StaleAction{"", record.Warning, record.Critical} {
+			fixture.Equal(t, what+", drained, on stale "+string(onStale), Planner{OnStale: onStale, drained: drained}.status(test.endpoint, test.stored), test.under)
+		}
+		fixture.Equal(t, what, Planner{}.status(test.endpoint, test.stored), test.after)
+	}
+	fixture.Equal(t, "stale after a drain", Planner{OnStale: record.Warning}.status(unknown, drained), drained)
+}
+
+func TestAnEndedDrainShowsUntilALaterSnapshotThatIsCurrent(t *testing.T) {
+	in := liveInput(t)
+	health := func(taken time.Time) string {
+		in.Receive(desired.Update{Snapshot: 1, Taken: taken, Services: services{"a/new": exported("a/new", "new", pod("192.0.2.3", true))}})
+		return settle(t, in).Writes.Fresh[0].New.Check.Status
+	}
+	in.Record.Drains = wholeDrain
+	fixture.Equal(t, "drained", health(epoch), "critical")
+	in.Record.Drains, in.Now = nil, epoch.Add(time.Second)
+	fixture.Equal(t, "with a snapshot from before the end", health(epoch), "critical")
+	fixture.Equal(t, "asked", in.Asked(), in.Now)
+	in.Doubted = epoch.Add(3 * time.Second)
+	fixture.Equal(t, "with one from before a doubt", health(epoch.Add(2*time.Second)), "critical")
+	fixture.Equal(t, "with a current one", health(epoch.Add(4*time.Second)), "passing")
+}
+
+func TestOnlyAPassingInstanceOfALiveUndrainedClusterServes(t *testing.T) {
+	drain := func(d record.Drain) record.Entry {
+		return record.Entry{Record: record.Record{Drains: record.Drains{d}}}
+	}
+	for name, test := range map[string]struct {
+		owner     record.Entry
+		nodeCheck string
+		want      bool
+	}{
+		"live":                     {record.Entry{}, "passing", true},
+		"on a failing node":        {record.Entry{}, "critical", false},
+		"stale":                    {record.Entry{Record: record.Record{StaleSince: epoch}}, "passing", false},
+		"unreadable":               {record.Entry{Err: record.ErrUnreadable}, "passing", false},
+		"about to be drained":      {drain(record.Drain{}), "passing", false},
+		"spared":                   {drain(record.Drain{Spared: []string{"web"}}), "passing", true},
+		"beside a drained Service": {drain(record.Drain{Service: "a/db"}), "passing", true},
+	} {
+		member := consul.Member{
+			Service: consul.Service{Name: "Web", Meta: map[string]string{catalog.MetaCluster: "west", catalog.MetaService: "a/web"}},
+			Checks:  []struct{ Status string }{{"passing"}, {test.nodeCheck}},
+		}
+		fixture.Equal(t, name, Serves([]consul.Member{member}, map[string]record.Entry{"west": test.owner}), test.want)
+	}
+}

@@ -1,0 +1,66 @@
+package plan
+
+import (
+	"testing"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+type services = map[string]*desired.Service
+
+func exported(service, consulName string, endpoints ...*rollcallv1.Endpoint) *desired.Service {
+	return wantedAs(&catalog.Shared{Cluster: ours, Service: service, Name: consulName, Weight: 1}, endpoints...)
+}
+
+// rebuilt is a cluster that has just taken over an ID.
+type rebuilt struct {
+	*Input
+	t    *testing.T
+	node *fakeNode
+}
+
+// handOver puts the old cluster's Services in Consul, and takes in the new one's snapshot.
+func handOver(t *testing.T, old, snapshot services) rebuilt {
+	r := rebuilt{liveInput(t), t, newNode(t)}
+	r.node.sync(ours, old)
+	r.Stored, _ = r.node.read(ours)
+	r.Record.Handover = record.Handover{From: "old", Since: epoch}
+	r.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: snapshot})
+	return r
+}
+
+// expect commits the next plan, which must have the given changes.
+func (r rebuilt) expect(changes ...string) {
+	r.t.Helper()
+	p := settle(r.t, r.Input)
+	expectChanges(r.t, p.Changes(), changes...)
+	r.node.apply(p.Writes.Fresh, p.Removals(nil).Fresh)
+	r.Stored, _ = r.node.read(ours)
+	r.Committed(p, Stage{}, nil, r.Now)
+}
+
+func TestOutgoingInstancesStayUntilTheirTimeIsUpOnACurrentView(t *testing.T) {
+	unready := services{"a/web": exported("a/web", "web", pod("198.18.0.1", false))}
+	r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, unready)
+	r.expect("ADD 198.18.0.1 critical")
+	fixture.Equal(t, "outgoing", r.Outgoing(), 1)
+
+	r.Now = epoch.Add(r.ReapHold)
+	r.Renewed, r.Doubted = r.Now, r.Now.Add(-time.Second)
+	r.expect()
+	r.Receive(desired.Update{Snapshot: 2, Taken: r.Now, Services: unready})
+	r.expect("REMOVE 192.0.2.1 passing")
+	fixture.Equal(t, "outgoing", r.Outgoing(), 0)
+}
+
+func TestADrainCoversOutgoingInstances(t *testing.T) {
+	r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, services{"a/web": exported("a/web", "web")})
+	r.expect()
+	r.Record.Drains = record.Drains{{By: "admin/ops"}}
+	r.expect("HEALTH 192.0.2.1 critical")
+}
