@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
-	"github.com/rollcall/rollcall/writer/internal/desired"
 )
 
 // After a handover the old cluster's instances are outgoing. Those of a Service that the
@@ -66,8 +65,9 @@ func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgo
 }
 
 // planOutgoing has one Service's outgoing instances removed after its writes, if it has
-// a ready endpoint. Otherwise they stay, and it returns the writes to their checks.
-func (p *Plan) planOutgoing(want *desired.Service, outgoing []*catalog.Stored, reason Reason) []Change {
+// a ready endpoint within the limit. Otherwise they stay, and it returns the writes to their checks.
+func (p *Plan) planOutgoing(s sizing) []Change {
+	want, outgoing, reason := s.want, s.outgoing, p.Services[s.service]
 	if len(outgoing) == 0 {
 		return nil
 	}

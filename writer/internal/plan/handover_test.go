@@ -64,3 +64,15 @@ func TestADrainCoversOutgoingInstances(t *testing.T) {
 	r.Record.Drains = record.Drains{{By: "admin/ops"}}
 	r.expect("HEALTH 192.0.2.1 critical")
 }
+
+func TestOutgoingInstancesTakeNoRoomAndOutlastARejection(t *testing.T) {
+	r := handOver(t,
+		services{"a/web": exported("a/web", "web", pod("192.0.2.1", true)), "a/db": exported("a/db", "db", pod("192.0.2.2", true))},
+		services{"a/web": exported("a/web", "web", pod("198.18.0.1", true)), "a/db": exported("a/db", "db", pod("198.18.0.2", true), pod("198.18.0.3", true))})
+	r.MaxInstances = 2
+	r.expect("ADD 198.18.0.1 passing", "REMOVE 192.0.2.1 passing")
+	fixture.Equal(t, "Services planned again", len(settle(t, r.Input).Services), 0)
+
+	r.Receive(deltaOf("a/db", exported("a/db", "db", pod("198.18.0.2", true))))
+	r.expect("ADD 198.18.0.2 passing", "REMOVE 192.0.2.2 passing")
+}

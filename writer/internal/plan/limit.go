@@ -10,17 +10,19 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/desired"
 )
 
-// sizing is what one Service has and wants, apart from what is held.
+// sizing is what one Service has and wants, apart from what is held or outgoing.
 type sizing struct {
 	service string
 	want    *desired.Service
 	stored  []*catalog.Stored
 	// growth is how many more instances it wants than it has, and may be negative.
 	growth int
+	// outgoing are its instances from before a handover.
+	outgoing []*catalog.Stored
 }
 
-func sizingOf(service string, want *desired.Service, stored []*catalog.Stored) sizing {
-	s := sizing{service: service, want: want, stored: stored, growth: -len(stored)}
+func sizingOf(service string, want *desired.Service, stored, outgoing []*catalog.Stored) sizing {
+	s := sizing{service: service, want: want, stored: stored, growth: -len(stored), outgoing: outgoing}
 	if want != nil && want.Shared == nil {
 		s.growth = 0
 	} else if want != nil {
@@ -39,10 +41,10 @@ func (in *Input) size() int {
 }
 
 // room returns how many more instances the cluster may have. Held ones do not count,
-// or a lost prefix would keep the new names out.
+// or a lost prefix would keep the new names out. Nor do outgoing ones, which wait for new ones.
 func (in *Input) room() int {
 	_, held := in.Held()
-	return in.MaxInstances - in.size() + held
+	return in.MaxInstances - in.size() + held + in.Outgoing()
 }
 
 // applyLimit lets Services grow while there is room, the least growth first. It cuts
@@ -52,6 +54,7 @@ func (in *Input) applyLimit(sizings []sizing) (over map[string]int) {
 	total, shrinkage := 0, 0
 	for i, s := range sizings {
 		shrinkage += max(-s.growth, 0)
+		shrinkage += len(s.outgoing) - in.outgoing[s.service] // room has those of the last plan
 		if s.growth > 0 {
 			growing, total = append(growing, &sizings[i]), total+s.growth
 		}

@@ -61,15 +61,15 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service, held)).Writes)...)
 		}
 		outgoing, stored := in.divideOutgoing(service, stored)
-		writes = append(writes, p.planOutgoing(in.want[service], outgoing, services[service])...)
 		want := in.withGrace(service, stored)
 		if !in.Described() {
 			want = &desired.Service{} // as if refused: the instances stay
 		}
-		sizings = append(sizings, sizingOf(service, want, stored))
+		sizings = append(sizings, sizingOf(service, want, stored, outgoing))
 	}
 	p.overLimit = in.applyLimit(sizings)
 	for _, s := range sizings {
+		writes = append(writes, p.planOutgoing(s)...)
 		one := p.planner.Service(s.want, s.stored)
 		writes = append(writes, because(services[s.service], one.Writes)...)
 		if len(one.Removals) > 0 {
