@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -75,4 +76,24 @@ func TestOutgoingInstancesTakeNoRoomAndOutlastARejection(t *testing.T) {
 
 	r.Receive(deltaOf("a/db", exported("a/db", "db", pod("198.18.0.2", true))))
 	r.expect("ADD 198.18.0.2 passing", "REMOVE 192.0.2.2 passing")
+}
+
+// manyServices are enough for a hold. Each has a ready pod, unless network is empty.
+func manyServices(prefix, network string) services {
+	all := services{}
+	for i := range 11 {
+		service := fmt.Sprint("a/s", i)
+		all[service] = exported(service, fmt.Sprint(prefix, "s", i))
+		if network != "" {
+			all[service] = wantedAs(all[service].Shared, pod(fmt.Sprint(network, i+1), true))
+		}
+	}
+	return all
+}
+
+func TestOneReapRemovesOutgoingInstancesThatAreHeld(t *testing.T) {
+	r := handOver(t, manyServices("", "192.0.2."), manyServices("", ""))
+	r.expect()
+	r.Goal = GoalReap
+	fixture.Equal(t, "removals", len(settle(t, r.Input).Changes()), 11)
 }
