@@ -43,6 +43,11 @@ func (in *Input) handoverDeadline(p Plan) time.Time {
 	return deadline
 }
 
+// fromOldCluster reports whether an instance dates from before a handover, and may still stay.
+func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
+	return in.overlapping() && !stored.Unmarked && stored.ModifyIndex <= in.Record.Handover.Index
+}
+
 // divideOutgoing splits a Service's instances into those that are outgoing and the rest.
 // One that the new cluster wants too is simply its own.
 func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgoing, rest []*catalog.Stored) {
@@ -55,7 +60,7 @@ func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgo
 		wanted[instance.Key] = true
 	}
 	for _, old := range stored {
-		if !old.Unmarked && old.ModifyIndex <= in.Record.Handover.Index && !wanted[old.Key] {
+		if in.fromOldCluster(old) && !wanted[old.Key] {
 			outgoing = append(outgoing, old)
 		} else {
 			rest = append(rest, old)

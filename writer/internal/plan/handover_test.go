@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -96,4 +97,12 @@ func TestOneReapRemovesOutgoingInstancesThatAreHeld(t *testing.T) {
 	r.expect()
 	r.Goal = GoalReap
 	fixture.Equal(t, "removals", len(settle(t, r.Input).Changes()), 11)
+}
+
+func TestANewClusterThatLacksThePrefixLeavesTheHeldNamesPassing(t *testing.T) {
+	r := handOver(t, manyServices("eu-", "192.0.2."), manyServices("", "198.18.0."))
+	changes := settle(t, r.Input).Changes()
+	fixture.Equal(t, "changes but additions", len(slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == Add })), 0)
+	_, held := r.Held()
+	fixture.Equal(t, "held", held, 11)
 }

@@ -157,6 +157,9 @@ func (in *Input) heldReadiness(service string, instances []*catalog.Stored) func
 		if blank := blanks[old]; blank != nil && held.renamed && !listed {
 			endpointReady, listed = blank.Endpoint.GetReady(), true
 		}
+		if !listed && in.fromOldCluster(old) { // The new cluster cannot know of the old one's pods.
+			return unknown
+		}
 		if held.gone || (described || listed) && !endpointReady {
 			return notReady
 		}
