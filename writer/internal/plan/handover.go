@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/desired"
 )
 
 // After a handover the old cluster's instances are outgoing. Those of a Service that the
@@ -49,24 +50,45 @@ func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
 }
 
 // divideOutgoing splits a Service's instances into those that are outgoing and the rest.
-// One that the new cluster wants too is simply its own.
+// One that the new cluster wants too is simply its own. But a NodePort's key is a node's
+// name, which may now be another machine's: that one waits for a ready endpoint too.
 func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgoing, rest []*catalog.Stored) {
 	want := in.want[service]
 	if want == nil || want.Shared == nil || !in.overlapping() {
 		return nil, stored
 	}
-	wanted := make(map[catalog.Key]bool, len(want.Wanted))
+	anyReady, wanted := hasReady(want), map[catalog.Key]*catalog.Wanted{}
 	for _, instance := range want.Wanted {
-		wanted[instance.Key] = true
+		wanted[instance.Key] = instance
 	}
 	for _, old := range stored {
-		if in.fromOldCluster(old) && !wanted[old.Key] {
+		same := wanted[old.Key]
+		isOwn := same != nil && (anyReady || hostPortOf(same) == hostPort{old.Address, old.Port})
+		if in.fromOldCluster(old) && !isOwn {
 			outgoing = append(outgoing, old)
 		} else {
 			rest = append(rest, old)
 		}
 	}
 	return outgoing, rest
+}
+
+func hasReady(want *desired.Service) bool {
+	return slices.ContainsFunc(want.Wanted, func(instance *catalog.Wanted) bool { return instance.Endpoint.GetReady() })
+}
+
+// besideOutgoing returns what is wanted of a Service, less what would overwrite an outgoing instance.
+func besideOutgoing(want *desired.Service, outgoing []*catalog.Stored) *desired.Service {
+	if want == nil || len(outgoing) == 0 {
+		return want
+	}
+	taken := map[catalog.Key]bool{}
+	for _, old := range outgoing {
+		taken[old.Key] = true
+	}
+	rest := *want
+	rest.Wanted = slices.DeleteFunc(slices.Clone(want.Wanted), func(instance *catalog.Wanted) bool { return taken[instance.Key] })
+	return &rest
 }
 
 // planOutgoing has one Service's outgoing instances removed after its writes, if it has
@@ -79,7 +101,7 @@ func (p *Plan) planOutgoing(s sizing) []Change {
 	if p.outgoing == nil {
 		p.outgoing = map[string]int{}
 	}
-	if !slices.ContainsFunc(want.Wanted, func(instance *catalog.Wanted) bool { return instance.Endpoint.GetReady() }) {
+	if !hasReady(want) {
 		p.outgoing[want.Shared.Service] = len(outgoing)
 		return because(reason, p.planner.Spare(outgoing, func(*catalog.Stored) readiness { return unknown }).Writes)
 	}

@@ -106,3 +106,18 @@ func TestANewClusterThatLacksThePrefixLeavesTheHeldNamesPassing(t *testing.T) {
 	_, held := r.Held()
 	fixture.Equal(t, "held", held, 11)
 }
+
+func TestAnUnreadyNodeDoesNotReplaceTheOldClustersNodeOfTheSameName(t *testing.T) {
+	on := func(address string, ready bool) *desired.Service {
+		return exported("a/web", "web", &rollcallv1.Endpoint{Kind: kindNodePort, NodeName: "worker-1", Address: address, Port: 30080, Ready: ready})
+	}
+	r := handOver(t, services{"a/web": on("192.0.2.1", true)}, services{"a/web": on("198.18.0.1", false)})
+	r.expect()
+	r.Receive(deltaOf("a/web", on("198.18.0.1", true)))
+	r.expect("UPDATE 198.18.0.1 passing")
+	fixture.Equal(t, "outgoing", r.Outgoing(), 0)
+
+	// At the same address it is the same endpoint, of which the new cluster knows best.
+	r = handOver(t, services{"a/web": on("192.0.2.1", true)}, services{"a/web": on("192.0.2.1", false)})
+	r.expect("HEALTH 192.0.2.1 critical")
+}

@@ -61,7 +61,7 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service, held)).Writes)...)
 		}
 		outgoing, stored := in.divideOutgoing(service, stored)
-		want := in.withGrace(service, stored)
+		want := besideOutgoing(in.withGrace(service, stored), outgoing)
 		if !in.Described() {
 			want = &desired.Service{} // as if refused: the instances stay
 		}
