@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,9 +11,10 @@ import (
 
 // After a handover the old cluster's instances are outgoing. Those of a Service that the
 // new cluster has too stay until that has a ready endpoint, for at most ReapHold.
+// If their Consul name has moved to other Services, its heirs, they wait for one of those.
 
 // tendHandover notes, before the new cluster's first write, which instances are outgoing.
-// It has them planned again when their time is up.
+// It has them planned again when their time is up, or their wait for an heir.
 func (in *Input) tendHandover() {
 	if handover := &in.Record.Handover; handover.From != "" && handover.Index == 0 {
 		handover.Index = 1
@@ -24,6 +26,11 @@ func (in *Input) tendHandover() {
 	}
 	if len(in.outgoing) > 0 && !in.overlapping() {
 		for service := range in.outgoing {
+			in.mark(service, byHandover)
+		}
+	}
+	for service, heirs := range in.heirs {
+		if !in.awaits(heirs) {
 			in.mark(service, byHandover)
 		}
 	}
@@ -53,8 +60,8 @@ func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
 // One that the new cluster wants too is simply its own. But a NodePort's key is a node's
 // name, which may now be another machine's: that one waits for a ready endpoint too.
 func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgoing, rest []*catalog.Stored) {
-	want := in.want[service]
-	if want == nil || want.Shared == nil || !in.overlapping() {
+	want := cmp.Or(in.want[service], &desired.Service{})
+	if refused := in.want[service] != nil && want.Shared == nil; refused || !in.Described() || !in.overlapping() {
 		return nil, stored
 	}
 	anyReady, wanted := hasReady(want), map[catalog.Key]*catalog.Wanted{}
@@ -91,19 +98,60 @@ func besideOutgoing(want *desired.Service, outgoing []*catalog.Stored) *desired.
 	return &rest
 }
 
-// planOutgoing has one Service's outgoing instances removed after its writes, if it has
-// a ready endpoint within the limit. Otherwise they stay, and it returns the writes to their checks.
-func (p *Plan) planOutgoing(s sizing) []Change {
-	want, outgoing, reason := s.want, s.outgoing, p.Services[s.service]
+// heirsOf returns the Services that have a Consul name of one Service's outgoing instances,
+// unless that has one itself.
+func (in *Input) heirsOf(p *Plan, s sizing) (heirs []string) {
+	names := map[string]bool{}
+	for _, old := range s.outgoing {
+		names[catalog.Fold(old.Name)] = true
+	}
+	if s.want != nil && names[catalog.Fold(s.want.Shared.Name)] {
+		return nil
+	}
+	if p.byName == nil {
+		p.byName = map[string][]string{}
+		for service, want := range in.want {
+			if want != nil && want.Shared != nil {
+				name := catalog.Fold(want.Shared.Name)
+				p.byName[name] = append(p.byName[name], service)
+			}
+		}
+	}
+	for name := range names {
+		heirs = append(heirs, p.byName[name]...)
+	}
+	return heirs
+}
+
+// awaits reports whether any of some Services is left, while none has a ready endpoint
+// in Consul. It asks what is stored, since one Service's removals do not wait for another's writes.
+func (in *Input) awaits(heirs []string) (waiting bool) {
+	for _, heir := range heirs {
+		isReady := readyAddresses(in.want[heir])
+		if slices.ContainsFunc(in.Stored.Of(heir), func(s *catalog.Stored) bool { return isReady[hostPort{s.Address, s.Port}] && s.Check.WasReady() }) {
+			return false
+		}
+		waiting = waiting || in.want[heir] != nil
+	}
+	return waiting
+}
+
+// planOutgoing has one Service's outgoing instances removed after its writes, unless they
+// wait for a ready endpoint within the limit. Then it returns the writes to their checks.
+func (in *Input) planOutgoing(p *Plan, s sizing) []Change {
+	want, outgoing := s.want, s.outgoing
 	if len(outgoing) == 0 {
 		return nil
 	}
 	if p.outgoing == nil {
-		p.outgoing = map[string]int{}
+		p.outgoing, p.heirs = map[string]int{}, map[string][]string{}
 	}
-	if !hasReady(want) {
-		p.outgoing[want.Shared.Service] = len(outgoing)
-		return because(reason, p.planner.Spare(outgoing, func(*catalog.Stored) readiness { return unknown }).Writes)
+	if heirs := in.heirsOf(p, s); in.awaits(heirs) {
+		p.heirs[s.service] = heirs
+	}
+	if p.heirs[s.service] != nil || want != nil && !hasReady(want) {
+		p.outgoing[s.service] = len(outgoing)
+		return because(p.Services[s.service], p.planner.Spare(outgoing, func(*catalog.Stored) readiness { return unknown }).Writes)
 	}
 	changes := make([]Change, len(outgoing))
 	for i, old := range outgoing {

@@ -9,6 +9,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
@@ -120,4 +121,29 @@ func TestAnUnreadyNodeDoesNotReplaceTheOldClustersNodeOfTheSameName(t *testing.T
 	// At the same address it is the same endpoint, of which the new cluster knows best.
 	r = handOver(t, services{"a/web": on("192.0.2.1", true)}, services{"a/web": on("192.0.2.1", false)})
 	r.expect("HEALTH 192.0.2.1 critical")
+}
+
+func TestAConsulNameThatMovesToAnotherServiceIsNeverDark(t *testing.T) {
+	start := func() rebuilt {
+		r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, services{"b/web": exported("b/web", "web", pod("198.18.0.1", false))})
+		r.expect("ADD 198.18.0.1 critical")
+		r.expect()
+		return r
+	}
+	r := start()
+	r.Receive(deltaOf("b/web", exported("b/web", "web", pod("198.18.0.1", true))))
+	failWrites(r.Input, settle(t, r.Input), consul.ErrDenied)
+	r.expect()
+	r.Now = r.retries.nextDue()
+	r.Renewed = r.Now
+	retry := settle(t, r.Input)
+	r.node.apply(retry.Writes.Retried)
+	r.Stored, _ = r.node.read(ours)
+	r.Committed(retry, Stage{}, nil, r.Now)
+	fixture.Equal(t, "unsettled", r.Unsettled(), true)
+	r.expect("REMOVE 192.0.2.1 passing")
+
+	r = start()
+	r.Receive(deltaOf("b/web", nil))
+	r.expect("REMOVE 192.0.2.1 passing", "REMOVE 198.18.0.1 critical")
 }

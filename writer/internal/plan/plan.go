@@ -32,9 +32,12 @@ type Plan struct {
 	removals  []removals
 	overLimit map[string]int
 	outgoing  map[string]int
+	heirs     map[string][]string
 	planner   Planner
 	retries   retries
 	now       time.Time
+	// byName holds the wanted Services by folded Consul name, once a handover has needed that.
+	byName map[string][]string
 }
 
 // removals are those of one Service, with what it wants in their place.
@@ -69,7 +72,7 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 	}
 	p.overLimit = in.applyLimit(sizings)
 	for _, s := range sizings {
-		writes = append(writes, p.planOutgoing(s)...)
+		writes = append(writes, in.planOutgoing(&p, s)...)
 		one := p.planner.Service(s.want, s.stored)
 		writes = append(writes, because(services[s.service], one.Writes)...)
 		if len(one.Removals) > 0 {

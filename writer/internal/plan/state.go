@@ -48,6 +48,8 @@ type State struct {
 	overLimit map[string]int
 	// outgoing counts, by Service, the instances that stay from before a handover.
 	outgoing map[string]int
+	// heirs holds, by Service, the other Services for which its outgoing instances wait.
+	heirs    map[string][]string
 	retries  retries
 	vanished vanishings
 }
@@ -56,7 +58,8 @@ type State struct {
 func NewState(adoption Adoption, rec record.Record) State {
 	return State{
 		Adoption: adoption, inheritedHold: waitsOf(rec.Held), inheritedGraces: waitsOf(rec.Blank),
-		emptied: map[string]bool{}, overLimit: map[string]int{}, outgoing: map[string]int{}, retries: retries{}, vanished: vanishings{},
+		emptied: map[string]bool{}, overLimit: map[string]int{}, outgoing: map[string]int{}, heirs: map[string][]string{},
+		retries: retries{}, vanished: vanishings{},
 	}
 }
 
@@ -67,7 +70,9 @@ func (s *State) Described() bool { return s.want != nil }
 func (s *State) Dirty() bool { return len(s.dirty) > 0 }
 
 // Unsettled reports whether a committed plan may have left something for the next to decide.
-func (s *State) Unsettled() bool { return s.Adopting() || len(s.retries)+len(s.overLimit) > 0 }
+func (s *State) Unsettled() bool {
+	return s.Adopting() || len(s.retries)+len(s.overLimit)+len(s.heirs) > 0
+}
 
 // Receive takes in snapshots and deltas. A delta is explicit, so it begins no hold.
 func (in *Input) Receive(update desired.Update) {
@@ -153,6 +158,7 @@ func (s *State) Committed(p Plan, removals Stage, failures []Failure, now time.T
 		delete(s.retries, service)
 		delete(s.overLimit, service)
 		delete(s.outgoing, service)
+		delete(s.heirs, service)
 		if _, again := s.dirty[service]; !again {
 			delete(s.emptied, service)
 			done = append(done, service)
@@ -161,6 +167,7 @@ func (s *State) Committed(p Plan, removals Stage, failures []Failure, now time.T
 	maps.Copy(s.retries, left)
 	maps.Copy(s.overLimit, p.overLimit)
 	maps.Copy(s.outgoing, p.outgoing)
+	maps.Copy(s.heirs, p.heirs)
 	slices.Sort(done)
 	return done
 }
