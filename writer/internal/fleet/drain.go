@@ -129,7 +129,7 @@ func (f *Fleet) guardedDrain(ctx context.Context, o DrainOrder, rec record.Recor
 	after.Drains = rec.Drains.With(drain)
 	// A name that is dark already is no objection. But it is spared, so that it can recover.
 	taken := plan.NamesTaken(own, rec.Drains, after.Drains)
-	maps.DeleteFunc(taken, func(_ string, passing bool) bool { return !passing && !o.KeepLast })
+	maps.DeleteFunc(taken, func(_ string, inService bool) bool { return !inService && !o.KeepLast })
 	dark, err := f.darkNames(ctx, record.Entry{Cluster: o.Cluster, Record: after}, slices.Sorted(maps.Keys(taken)))
 	if err == nil && len(dark) > 0 && !o.KeepLast {
 		err = status.Errorf(codes.FailedPrecondition, "the drain would leave no passing instance anywhere of %s. "+

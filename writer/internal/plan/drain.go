@@ -79,17 +79,18 @@ func (c Change) drainReason() Reason {
 func (c Change) ByDrain() bool { return c.Reason == byDrain || c.Reason == byUndrain }
 
 // NamesTaken returns the folded Consul names that lose an instance when a cluster's
-// drains go from before to after, and for each whether any such instance passes.
-func NamesTaken(own *catalog.Inventory, before, after record.Drains) (passing map[string]bool) {
-	passing = map[string]bool{}
+// drains go from before to after, and for each whether any such instance is in service.
+// One with a warning is, since most consumers go on using it.
+func NamesTaken(own *catalog.Inventory, before, after record.Drains) (inService map[string]bool) {
+	inService = map[string]bool{}
 	for service := range own.Services() {
 		for _, stored := range own.Of(service) {
 			if name := catalog.Fold(stored.Name); after.Cover(service, name) && !before.Cover(service, name) {
-				passing[name] = passing[name] || stored.Check.ID == "" || stored.Check.Status == catalog.Ready.Status
+				inService[name] = inService[name] || stored.Check.Status != catalog.NotReady.Status
 			}
 		}
 	}
-	return passing
+	return inService
 }
 
 // Serves reports whether any instance of a Consul name can be relied on to pass. One

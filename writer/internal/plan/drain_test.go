@@ -78,3 +78,12 @@ func TestOnlyAPassingInstanceOfALiveUndrainedClusterServes(t *testing.T) {
 		fixture.Equal(t, name, Serves([]consul.Member{member}, map[string]record.Entry{"west": test.owner}), test.want)
 	}
 }
+
+func TestTheGuardCountsAWarningAsInService(t *testing.T) {
+	for health, want := range map[catalog.Health]bool{catalog.Ready: true, catalog.StaleWarning: true, catalog.StaleCritical: false} {
+		own := liveInput(t).Stored
+		own.Of("a/web")[0].Check.Health = health
+		fixture.Equal(t, health.Status, NamesTaken(own, nil, record.Drains{{Service: "a/web"}}), map[string]bool{"web": want})
+		fixture.Equal(t, "drained already", NamesTaken(own, wholeDrain, record.Drains{{Service: "a/web"}}), map[string]bool{})
+	}
+}
