@@ -108,7 +108,7 @@ func (in *Input) sync() (Plan, error) {
 	in.tendMarks()
 	var waitDeadline time.Time
 	switch {
-	case !in.Described() && state == Live && !in.Dirty():
+	case !in.Described() && state == Live && !in.Dirty() && len(in.Record.Drains) == 0:
 		return Plan{State: in.State, Deadline: leaseDeadline}, nil
 	case !in.Trusted:
 		return in.need(NeedRead), nil

@@ -87,3 +87,14 @@ func TestTheGuardCountsAWarningAsInService(t *testing.T) {
 		fixture.Equal(t, "drained already", NamesTaken(own, wholeDrain, record.Drains{{Service: "a/web"}}), map[string]bool{})
 	}
 }
+
+// The writer that stored the drain may have died before it had set the checks.
+func TestANewStreamCarriesOutADrainBeforeItsFirstSnapshot(t *testing.T) {
+	in := liveInput(t)
+	stored := in.Stored
+	in.Record.Drains, in.Stored, in.Trusted = wholeDrain, catalog.NewInventory(), false
+	fixture.Equal(t, "need", decide(t, in).Need, NeedRead)
+	in.Stored, in.Trusted = stored, true
+	in.Reread()
+	expectChanges(t, decide(t, in).Changes(), "HEALTH 192.0.2.1 critical", "HEALTH 192.0.2.2 critical")
+}
