@@ -24,8 +24,12 @@ const (
 	snapshotPoll     = 20 * time.Millisecond
 )
 
-// ErrNoSnapshot says that a drain has ended, and that the checks still show it.
-var ErrNoSnapshot = errors.New("the watcher has sent no current snapshot; the checks improve with its next")
+// StillDrained says why checks show a drain that has ended.
+type StillDrained string
+
+func (why StillDrained) Error() string { return string(why) }
+
+const errNoSnapshot = StillDrained("the watcher has sent no current snapshot; the checks improve with its next")
 
 // order has the loop do something between two of its steps, when no Service is dirty.
 func (l *Loop) order(ctx context.Context, do func(context.Context) error) error {
@@ -101,17 +105,18 @@ func (l *Loop) Amend(ctx context.Context, amendment Amendment) error {
 	return l.order(ctx, func(ctx context.Context) error { return l.planner.amend(ctx, amendment) })
 }
 
-// AmendDrains is Amend that waits until the checks show the new drains.
-func (l *Loop) AmendDrains(ctx context.Context, amendment Amendment, progress store.Progress) error {
+// AmendDrains is Amend that waits until the checks show the new drains. The order is
+// about one Service, or for "" about all.
+func (l *Loop) AmendDrains(ctx context.Context, service string, amendment Amendment, progress store.Progress) error {
 	defer l.Report.follow(func(changes []plan.Change, left int) { progress(onlyByDrain(changes), left) })()
 	err := l.Amend(ctx, amendment)
 	for began := time.Now(); err == nil; backoff.Sleep(ctx, snapshotPoll) {
 		var hopeless bool
 		err = l.order(ctx, func(context.Context) error {
 			hopeless = l.store.Record().Stale() || time.Since(began) > snapshotPatience
-			return l.checkDrains()
+			return l.checkDrains(service)
 		})
-		if !errors.Is(err, ErrNoSnapshot) || hopeless {
+		if !errors.Is(err, errNoSnapshot) || hopeless {
 			break
 		}
 		err = nil
@@ -120,12 +125,15 @@ func (l *Loop) AmendDrains(ctx context.Context, amendment Amendment, progress st
 }
 
 // checkDrains says why the checks do not show just the record's drains.
-func (l *Loop) checkDrains() error {
+func (l *Loop) checkDrains(service string) error {
 	if err := stillServing(l.store); err != nil {
 		return err
 	}
-	if l.planner.Undraining() {
-		return ErrNoSnapshot
+	switch count := plan.StillDrained(l.store.Inventory, l.store.Record().Drains, service); {
+	case l.planner.Undraining(), count > 0 && !l.planner.Described():
+		return errNoSnapshot
+	case count > 0:
+		return StillDrained(fmt.Sprintf("%d of its instances stay critical, since they are held, rejected or from before a handover; see rollcall status %s", count, l.store.Cluster))
 	}
 	return nil
 }

@@ -54,7 +54,8 @@ func (f *Fleet) Drain(ctx context.Context, o DrainOrder, progress store.Progress
 		rec.Drains, rec.DrainsMarked = rec.Drains.With(drain), false
 		return rec, turn, cmp.Or(err, checkSize(rec.Drains))
 	})
-	if err != nil && !errors.Is(err, cluster.ErrNoSnapshot) { // That concerns only the drain which this one replaces.
+	_, stillDrained := errors.AsType[cluster.StillDrained](err) // That concerns only earlier drains.
+	if err != nil && !stillDrained {
 		return record.Drain{}, err
 	}
 	return *stored.Load(), nil
@@ -71,7 +72,7 @@ type Undrained struct {
 // Undrain ends a drain.
 func (f *Fleet) Undrain(ctx context.Context, o DrainOrder, progress store.Progress) (Undrained, error) {
 	var stored atomic.Pointer[Undrained]
-	attended, err := f.amendDrains(ctx, o, progress, func(_ context.Context, rec record.Record, _ *catalog.Inventory) (record.Record, []consul.Op, error) {
+	attended, err := f.amendDrains(ctx, o, progress, func(_ context.Context, rec record.Record, own *catalog.Inventory) (record.Record, []consul.Op, error) {
 		outcome := &Undrained{Remaining: rec.Drains.Without(o.Service)}
 		drain, found := rec.Drains.Of(o.Service)
 		_, whole := rec.Drains.Of("")
@@ -84,18 +85,20 @@ func (f *Fleet) Undrain(ctx context.Context, o DrainOrder, progress store.Progre
 			return rec, nil, status.Errorf(codes.FailedPrecondition,
 				"cluster %q is drained as a whole, and %s has no drain of its own; undrain the cluster, after draining the Services that must stay out", o.Cluster, o.Service)
 		}
+		if found || plan.StillDrained(own, outcome.Remaining, o.Service) > 0 { // A stream's answer replaces this.
+			outcome.Waiting = "no watcher is connected; the checks stay critical until one sends a snapshot"
+		}
 		stored.Store(outcome)
 		rec.Drains = outcome.Remaining
 		return rec, nil, nil
 	})
-	if err != nil && !errors.Is(err, cluster.ErrNoSnapshot) {
+	why, stillDrained := errors.AsType[cluster.StillDrained](err)
+	if err != nil && !stillDrained {
 		return Undrained{}, err
 	}
 	outcome := *stored.Load()
-	if err != nil {
-		outcome.Waiting = err.Error()
-	} else if !attended && len(outcome.Ended) > 0 {
-		outcome.Waiting = "no watcher is connected; the checks stay critical until one sends a snapshot"
+	if attended {
+		outcome.Waiting = string(why)
 	}
 	return outcome, nil
 }
@@ -105,7 +108,7 @@ func (f *Fleet) amendDrains(ctx context.Context, o DrainOrder, progress store.Pr
 		if o.DryRun {
 			return s.PreviewDrains(ctx, amendment, progress)
 		}
-		return s.AmendDrains(ctx, amendment, progress)
+		return s.AmendDrains(ctx, o.Service, amendment, progress)
 	}
 	return f.carryOut(ctx, order{clusterID: o.Cluster, amendment: amendment, dryRun: o.DryRun, progress: progress, onStream: onStream})
 }

@@ -117,3 +117,16 @@ func StillServing(own *catalog.Inventory, drains record.Drains) (count int) {
 	}
 	return count
 }
+
+// StillDrained counts the instances of a Service, or for "" of all, whose check shows
+// a drain although none covers it any more.
+func StillDrained(own *catalog.Inventory, drains record.Drains, only string) (count int) {
+	for service := range own.Services() {
+		for _, stored := range own.Of(service) {
+			if (only == "" || only == service) && stored.Check.IsDrained() && !drains.Cover(service, stored.Name) {
+				count++
+			}
+		}
+	}
+	return count
+}
