@@ -202,8 +202,8 @@ func checkSize(drains record.Drains) error {
 		spared += len(strings.Join(drain.Spared, `","`))
 	}
 	switch {
-	case len(drains) > maxDrains:
-		return status.Errorf(codes.ResourceExhausted, "a cluster may have %d drains; end some, or drain it as a whole", maxDrains)
+	case len(drains.Without("")) > maxDrains:
+		return status.Errorf(codes.ResourceExhausted, "a cluster may have drains of %d Services; end some, or drain it as a whole", maxDrains)
 	case spared > maxSparedBytes:
 		return status.Errorf(codes.ResourceExhausted, "the names to spare take over %d KiB; drain the other Services one by one", maxSparedBytes>>10)
 	}
