@@ -71,6 +71,15 @@ groups:
           summary: Another cluster uses the ID {{ $labels.cluster }}, and is not synced.
           runbook: operations.md#a-cluster-is-stale-or-not-connected
 
+      # Four hours is longer than an upgrade of a cluster usually takes.
+      - alert: RollcallDrainForgotten
+        expr: max by (cluster) (rollcall_writer_cluster_drain_age_seconds and on (job, instance) rollcall_writer_consul_up == 1) > 4 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has had a drain for {{ $value | humanizeDuration }}.
+          runbook: operations.md#a-drain-is-forgotten
+
       - alert: RollcallChangesLate
         expr: max by (cluster) (rollcall_writer_cluster_lag_seconds) > 30
         for: 5m

@@ -121,6 +121,26 @@ tests:
           - {labels: '{alertname="RollcallImportReadsFailing",instance="failing"}', value: 1}
           - {labels: '{alertname="RollcallWriterCutOff",instance="cut"}', value: 1}
 
+  - name: a drain fires once it is old, and not after it has ended
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x300}
+      - {series: 'rollcall_writer_consul_up{instance="w2"}', values: 1x300}
+      - {series: 'rollcall_writer_consul_up{instance="cut"}', values: 0x300}
+      - {series: 'rollcall_writer_cluster_drain_age_seconds{instance="w1",cluster="a"}', values: 0+60x300}
+      - {series: 'rollcall_writer_cluster_drain_age_seconds{instance="w2",cluster="a"}', values: 0+60x300}
+      - {series: 'rollcall_writer_cluster_drain_age_seconds{instance="w1",cluster="undrained"}', values: 0+60x120 0x180}
+      - {series: 'rollcall_writer_cluster_drain_age_seconds{instance="cut",cluster="undrained"}', values: 0+60x300}
+    alert_rule_test:
+      - {alertname: RollcallDrainForgotten, eval_time: 4h, exp_alerts: []}
+      - alertname: RollcallDrainForgotten
+        eval_time: 5h
+        exp_alerts:
+          - exp_labels: {cluster: a, severity: warning}
+            exp_annotations:
+              summary: Cluster a has had a drain for 5h 0m 0s.
+              runbook: operations.md#a-drain-is-forgotten
+
   - name: the last writer vanishes
     interval: 1m
     input_series:
