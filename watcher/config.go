@@ -52,6 +52,8 @@ type Config struct {
 	ClusterID string
 	// Name tells operators which watcher this is.
 	Name string
+	// Version tells them which build it is.
+	Version string
 	// NodeName, NodeCapacity and Lease are as in the protocol's Hello.
 	NodeName     string
 	NodeCapacity uint32
@@ -138,7 +140,7 @@ func (c Config) hello(uid string) *rollcallv1.Hello {
 		ClusterId: cmp.Or(c.ClusterID, derivedID(uid)), ClusterUid: uid, Watcher: c.Name,
 		NodeName: c.NodeName, NodeCapacity: c.NodeCapacity, Lease: c.Lease, Settings: c.helloSettings(),
 	}
-	hello.Datacenter = c.Datacenter
+	hello.Datacenter, hello.WatcherVersion = c.Datacenter, c.Version
 	if c.Adopt {
 		hello.Adoption = &rollcallv1.Adoption{SyncTag: c.Options.Tag}
 	}

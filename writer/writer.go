@@ -64,6 +64,9 @@ type Config struct {
 	// OnlyCluster, if set, is the only cluster that this writer marks or expires,
 	// under that ID and under any other that has the same UID.
 	OnlyCluster string
+	// LogChanges logs every committed change as one line. Without it, removals that
+	// no delta asked for are logged, as one line for each Service.
+	LogChanges bool
 
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
@@ -85,9 +88,10 @@ type Writer struct {
 func New(config Config) *Writer {
 	changes := inspect.NewChanges()
 	env := &store.Env{
-		Log:       cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		Metrics:   metrics.New(config.Registerer),
-		Committed: changes.Publish,
+		Log:        cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		Metrics:    metrics.New(config.Registerer),
+		Committed:  changes.Publish,
+		LogChanges: config.LogChanges,
 	}
 	env.Consul = consul.New(config.Consul, reportRateLimits(env))
 	clusters := fleet.New(env, fleet.Config{

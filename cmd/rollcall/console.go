@@ -29,8 +29,8 @@ type consoleFlags struct {
 type consoleAction func(ctx context.Context, c console.Console, clusterID string) error
 
 // consoleCommand gives cmd the consoleFlags, and makes it run action.
-func consoleCommand(cmd *cobra.Command, action consoleAction) *cobra.Command {
-	f := &consoleFlags{tls: addClientTLSFlags(cmd), format: addOutputFlag(cmd)}
+func consoleCommand(cmd *cobra.Command, action consoleAction, furtherFormats ...output.Format) *cobra.Command {
+	f := &consoleFlags{tls: addClientTLSFlags(cmd), format: addOutputFlag(cmd, furtherFormats...)}
 	cmd.Flags().StringSliceVar(&f.writers, "writer", []string{defaultWriterAddress}, "`HOST:PORT` of any writer, or several with commas")
 	cmd.Flags().DurationVar(&f.timeout, "connect-timeout", 5*time.Second, "how long a writer has to answer a new connection")
 	cmd.ValidArgsFunction = f.completeCluster

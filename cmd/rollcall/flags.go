@@ -69,9 +69,9 @@ func addTLSFileFlags(cmd *cobra.Command, files *trust.Files, peers string) {
 	cmd.Flags().StringVar(&files.CA, "tls-ca", "", "PEM `FILE` with the authorities that sign the certificates of "+peers)
 }
 
-func addOutputFlag(cmd *cobra.Command) *output.Format {
+func addOutputFlag(cmd *cobra.Command, further ...output.Format) *output.Format {
 	format := output.TableFormat
-	settings.Choice(cmd, &format, "output,o", "how to print the result", output.TableFormat, output.JSONFormat)
+	settings.Choice(cmd, &format, "output,o", "how to print the result", append([]output.Format{output.TableFormat, output.JSONFormat}, further...)...)
 	return &format
 }
 

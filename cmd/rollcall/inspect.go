@@ -8,6 +8,8 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/console"
+	"github.com/rollcall/rollcall/internal/output"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/settings"
 )
 
@@ -16,7 +18,9 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status [CLUSTER]",
 		Short: "Show clusters: their leases, counts, lag, holds and rejections",
 		Long: `Status shows every cluster, or one in detail. It exits with 3 if one needs attention:
-it is stale or disconnected, or has a hold, a rejection or a writer in trouble.`,
+it is stale or disconnected, has a hold, a rejection or a writer in trouble, or was refused
+in the last minute. --output wide adds each cluster's watcher version, certificate expiry,
+datacenter, last change, drain and imports.`,
 		Args: optionalCluster,
 	}, func(ctx context.Context, c console.Console, clusterID string) error {
 		healthy, err := c.Status(ctx, clusterID)
@@ -24,28 +28,33 @@ it is stale or disconnected, or has a hold, a rejection or a writer in trouble.`
 			return exitError{code: exitAttention}
 		}
 		return err
-	})
+	}, output.WideFormat)
 }
 
 func newInstancesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "instances [CLUSTER]",
 		Short: "List the instances that clusters have in Consul",
-		Long:  "Instances lists what Consul holds now. It exits with 4 if --service matches nothing.",
+		Long:  "Instances lists what Consul holds now. It exits with 4 if --service or --address matches nothing.",
 		Example: `  rollcall instances --service shop/web
+  rollcall instances --address 10.4.0.17
   rollcall instances prod-eu --health critical -o json`,
 		Args: optionalCluster,
 	}
 	var health string
 	service := addServiceFlag(cmd)
 	namespace := cmd.Flags().StringP("namespace", "n", "", "only Services in this Kubernetes `NAMESPACE`")
+	address := cmd.Flags().String("address", "", "only instances at this `ADDRESS`: an IP or a host name, with or without a port, or a CIDR range")
 	settings.Choice(cmd, &health, "health", "only instances whose check is", "passing", "warning", "critical")
 	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
+		if _, err := rules.ParseAddressFilter(*address); err != nil {
+			return usageError(err)
+		}
 		count, err := c.Instances(ctx, &rollcallv1.ListInstancesRequest{
-			ClusterId: clusterID, Service: normalize(*service), Namespace: normalize(*namespace), PageSize: 5000,
+			ClusterId: clusterID, Service: normalize(*service), Namespace: normalize(*namespace), Address: normalize(*address), PageSize: 5000,
 			Health: rollcallv1.Health(rollcallv1.Health_value["HEALTH_"+strings.ToUpper(health)]),
 		})
-		if err == nil && count == 0 && *service != "" {
+		if err == nil && count == 0 && (*service != "" || *address != "") {
 			return exitError{code: exitNotFound}
 		}
 		return err
@@ -57,7 +66,7 @@ func newEventsCommand() *cobra.Command {
 		Use:   "events [CLUSTER]",
 		Short: "Follow changes to the catalog, with their reasons",
 		Long: `Events prints each change as it is committed, until it is interrupted: its time, kind and
-reason, and the instance's cluster, Service, Consul name, address and health.`,
+reason, and the instance's cluster, Service, Consul name, address, health and pod.`,
 		Args: optionalCluster,
 	}
 	service := addServiceFlag(cmd)

@@ -116,6 +116,7 @@ func (f *clusterFlags) config(log *slog.Logger, certClusterID string) (watcher.C
 	config.Kubernetes, config.Logger = api.client, log
 	config.ClusterID = cmp.Or(strings.TrimSpace(f.ClusterID), certClusterID)
 	config.Name, _ = os.Hostname() // The name is only for display, so it may be empty.
+	config.Version = telemetry.Version()
 	config.Lease = &rollcallv1.LeasePolicy{
 		Ttl: durationpb.New(f.ttl), ExpireAfter: durationpb.New(f.expireAfter),
 		OnStale: rollcallv1.StaleAction(rollcallv1.StaleAction_value["STALE_ACTION_"+strings.ToUpper(f.onStale)]),

@@ -2,6 +2,7 @@
 writer:
   auditInterval: 7s
   reapHold: 1h
+  logChanges: true
   serveImports: true
   policy:
     clusters:

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -220,6 +221,15 @@ func (f *eventFollower) print(event *rollcallv1.WatchChangesResponse) error {
 	change, instance := event.GetChange(), event.GetChange().GetInstance()
 	_, err := fmt.Fprintln(f.Out, output.Text(fmt.Sprintf("%s  %-7s %-8s %s  %s  %s  %s  %s",
 		event.GetTime().AsTime().UTC().Format("2006-01-02T15:04:05.000Z"), enumName(change.GetKind()), enumName(change.GetReason()),
-		instance.GetClusterId(), instance.GetService(), instance.GetConsulName(), endpoint(instance), enumName(instance.GetHealth()))))
+		instance.GetClusterId(), instance.GetService(), instance.GetConsulName(), endpoint(instance), healthAndPod(instance))))
 	return err
+}
+
+// healthAndPod keeps the pod in its column if the instance has no check.
+func healthAndPod(instance *rollcallv1.Instance) string {
+	health := enumName(instance.GetHealth())
+	if instance.GetPod() == "" {
+		return health
+	}
+	return cmp.Or(health, "-") + "  " + instance.GetPod()
 }

@@ -17,22 +17,26 @@ import (
 // Status describes one cluster, or all for an empty ID, and reports whether
 // none of them needs attention.
 func (c Console) Status(ctx context.Context, clusterID string) (healthy bool, err error) {
-	clusters, err := c.Clusters(ctx, clusterID)
+	fleet, err := c.fleet(ctx, clusterID)
 	if err != nil {
 		return false, err
 	}
-	c.addStreamDetails(ctx, clusterID, clusters)
-	healthy = !slices.ContainsFunc(clusters, func(cluster *rollcallv1.Cluster) bool { return len(concerns(cluster)) > 0 })
+	clusters, refusals := fleet.GetClusters(), fleet.GetRefusals()
+	healthy = len(refusals) == 0 && !slices.ContainsFunc(clusters, func(cluster *rollcallv1.Cluster) bool { return len(concerns(cluster)) > 0 })
 	switch {
 	case c.json():
-		return healthy, output.JSON(c.Out, &rollcallv1.ListClustersResponse{Clusters: clusters})
+		return healthy, output.JSON(c.Out, fleet)
+	case len(clusters) == 0 && clusterID != "":
+		output.Line(c.Err, "Cluster %s has no record in Consul.", clusterID)
 	case len(clusters) == 0:
 		output.Line(c.Err, "No cluster has connected yet.")
-		return healthy, nil
 	case clusterID != "":
-		return healthy, c.printCluster(clusters[0])
+		err = c.printCluster(clusters[0])
+	default:
+		err = c.printClusters(clusters)
 	}
-	return healthy, c.printClusters(clusters)
+	c.printSection("Refused", describeRefusals(fleet), 0)
+	return healthy, err
 }
 
 // Clusters returns what any one writer knows of a cluster, or of all for an empty ID.
@@ -93,15 +97,23 @@ func (c Console) clustersAt(ctx context.Context, writer, clusterID string) (map[
 }
 
 func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
-	table := output.NewTable(c.Out, "CLUSTER", "LEASE", "CONNECTED", "WRITER", "NODES", "SERVICES", "INSTANCES", "LAG", "HELD", "REJECTIONS")
+	header := []any{"CLUSTER", "LEASE", "CONNECTED", "WRITER", "NODES", "SERVICES", "INSTANCES", "LAG", "HELD", "REJECTIONS"}
+	for _, column := range c.wideColumns() {
+		header = append(header, column.header)
+	}
+	table := output.NewTable(c.Out, header...)
 	var notes, drains []string
 	for _, cluster := range clusters {
 		var lag, rejections any = "", ""
 		if stream := cluster.GetStream(); stream != nil {
 			lag, rejections = stream.GetLag().AsDuration().Round(time.Millisecond), stream.GetRejectionCount()
 		}
-		table.Row(cluster.GetId(), enumName(cluster.GetState()), yesOrNo(cluster.GetConnected()), cluster.GetWriter(), len(cluster.GetNodes()),
-			cluster.GetServices(), cluster.GetInstances(), lag, cluster.GetHold().GetInstanceCount(), rejections)
+		row := []any{cluster.GetId(), enumName(cluster.GetState()), yesOrNo(cluster.GetConnected()), cluster.GetWriter(), len(cluster.GetNodes()),
+			cluster.GetServices(), cluster.GetInstances(), lag, cluster.GetHold().GetInstanceCount(), rejections}
+		for _, column := range c.wideColumns() {
+			row = append(row, column.value(cluster))
+		}
+		table.Row(row...)
 		for _, drain := range describeDrains(cluster.GetDrains()) {
 			drains = append(drains, cluster.GetId()+": "+drain)
 		}
@@ -133,13 +145,18 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 		table.Row("Stream:", fmt.Sprintf("since %s; received %d, acked %d; lag %s", timestamp(stream.GetConnectedAt()),
 			stream.GetReceivedSequence(), stream.GetAckedSequence(), stream.GetLag().AsDuration().Round(time.Millisecond)))
 	}
-	imports := stream.GetImports()
-	if imports != nil {
-		table.Row("Imports:", fmt.Sprintf("%s with %s; %s", plural(imports.GetServices(), "Service"),
-			plural(imports.GetEndpoints(), "endpoint"), plural(imports.GetExternalNames(), "ExternalName Service")))
+	for _, column := range c.wideColumns() {
+		if column.label != "" {
+			table.Row(column.label, column.value(cluster))
+		}
+	}
+	if counts := importsOf(cluster); counts != nil {
+		table.Row("Imports:", fmt.Sprintf("%s with %s; %s", plural(counts.GetServices(), "Service"),
+			plural(counts.GetEndpoints(), "endpoint"), plural(counts.GetExternalNames(), "ExternalName Service")))
 	}
 	err := table.Flush()
 
+	imports := stream.GetImports()
 	var rejections, problems []string
 	for _, problem := range imports.GetProblems() {
 		problems = append(problems, describeProblem(problem))

@@ -25,6 +25,8 @@ type Format string
 const (
 	TableFormat Format = "table"
 	JSONFormat  Format = "json"
+	// WideFormat is a table with further columns.
+	WideFormat Format = "wide"
 )
 
 // Text returns s on one line, with Go escapes for characters that are not printable.

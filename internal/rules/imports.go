@@ -49,11 +49,7 @@ func BoundImportStatus(status *rollcallv1.ImportStatus) *rollcallv1.ImportStatus
 		status.Problems = append([]*rollcallv1.ImportProblem(nil), status.GetProblems()[:maxImportProblems]...)
 	}
 	for _, problem := range status.GetProblems() {
-		problem.Service, problem.Message = shorten(problem.GetService()), shorten(problem.GetMessage())
+		problem.Service, problem.Message = Clip(problem.GetService(), maxProblemBytes), Clip(problem.GetMessage(), maxProblemBytes)
 	}
 	return status
-}
-
-func shorten(text string) string {
-	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxProblemBytes)], ""))
 }

@@ -21,9 +21,11 @@ writer:
   # Let clusters read the catalog, for their cluster.import and syncCatalog.toK8S.
   # With a policy, each reads only its importNames.
   serveImports: false
-  # These two also apply to syncCatalog.enabled.
+  # These three also apply to syncCatalog.enabled.
   auditInterval: 10s
   reapHold: 15m
+  # Log every change to an instance, with its cluster, Service, pod and reason.
+  logChanges: false
   service:
     # A load balancer must pass TCP through.
     type: ClusterIP

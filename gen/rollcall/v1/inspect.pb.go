@@ -23,6 +23,78 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// HelloRefusalReason is why a Hello was refused.
+type HelloRefusalReason int32
+
+const (
+	HelloRefusalReason_HELLO_REFUSAL_REASON_UNSPECIFIED HelloRefusalReason = 0
+	// The writer's policy does not admit the cluster, or one of its settings.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_POLICY HelloRefusalReason = 1
+	// The certificate has another role, or is another cluster's.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_CERTIFICATE HelloRefusalReason = 2
+	// The cluster syncs to another Consul datacenter than the writer's.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_DATACENTER HelloRefusalReason = 3
+	// The node belongs to a Consul agent.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_NODE HelloRefusalReason = 4
+	// A cluster with another UID has the ID.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_DUPLICATE HelloRefusalReason = 5
+	// The writer's Consul token lacks a right.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_TOKEN HelloRefusalReason = 6
+	// The Hello is malformed, or of an unknown protocol version.
+	HelloRefusalReason_HELLO_REFUSAL_REASON_INVALID HelloRefusalReason = 7
+)
+
+// Enum value maps for HelloRefusalReason.
+var (
+	HelloRefusalReason_name = map[int32]string{
+		0: "HELLO_REFUSAL_REASON_UNSPECIFIED",
+		1: "HELLO_REFUSAL_REASON_POLICY",
+		2: "HELLO_REFUSAL_REASON_CERTIFICATE",
+		3: "HELLO_REFUSAL_REASON_DATACENTER",
+		4: "HELLO_REFUSAL_REASON_NODE",
+		5: "HELLO_REFUSAL_REASON_DUPLICATE",
+		6: "HELLO_REFUSAL_REASON_TOKEN",
+		7: "HELLO_REFUSAL_REASON_INVALID",
+	}
+	HelloRefusalReason_value = map[string]int32{
+		"HELLO_REFUSAL_REASON_UNSPECIFIED": 0,
+		"HELLO_REFUSAL_REASON_POLICY":      1,
+		"HELLO_REFUSAL_REASON_CERTIFICATE": 2,
+		"HELLO_REFUSAL_REASON_DATACENTER":  3,
+		"HELLO_REFUSAL_REASON_NODE":        4,
+		"HELLO_REFUSAL_REASON_DUPLICATE":   5,
+		"HELLO_REFUSAL_REASON_TOKEN":       6,
+		"HELLO_REFUSAL_REASON_INVALID":     7,
+	}
+)
+
+func (x HelloRefusalReason) Enum() *HelloRefusalReason {
+	p := new(HelloRefusalReason)
+	*p = x
+	return p
+}
+
+func (x HelloRefusalReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HelloRefusalReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_rollcall_v1_inspect_proto_enumTypes[0].Descriptor()
+}
+
+func (HelloRefusalReason) Type() protoreflect.EnumType {
+	return &file_rollcall_v1_inspect_proto_enumTypes[0]
+}
+
+func (x HelloRefusalReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HelloRefusalReason.Descriptor instead.
+func (HelloRefusalReason) EnumDescriptor() ([]byte, []int) {
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{0}
+}
+
 // LeaseState is where a cluster's lease stands. An expired cluster is gone.
 type LeaseState int32
 
@@ -57,11 +129,11 @@ func (x LeaseState) String() string {
 }
 
 func (LeaseState) Descriptor() protoreflect.EnumDescriptor {
-	return file_rollcall_v1_inspect_proto_enumTypes[0].Descriptor()
+	return file_rollcall_v1_inspect_proto_enumTypes[1].Descriptor()
 }
 
 func (LeaseState) Type() protoreflect.EnumType {
-	return &file_rollcall_v1_inspect_proto_enumTypes[0]
+	return &file_rollcall_v1_inspect_proto_enumTypes[1]
 }
 
 func (x LeaseState) Number() protoreflect.EnumNumber {
@@ -70,7 +142,7 @@ func (x LeaseState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LeaseState.Descriptor instead.
 func (LeaseState) EnumDescriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{0}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{1}
 }
 
 // Health is the status of an instance's check.
@@ -111,11 +183,11 @@ func (x Health) String() string {
 }
 
 func (Health) Descriptor() protoreflect.EnumDescriptor {
-	return file_rollcall_v1_inspect_proto_enumTypes[1].Descriptor()
+	return file_rollcall_v1_inspect_proto_enumTypes[2].Descriptor()
 }
 
 func (Health) Type() protoreflect.EnumType {
-	return &file_rollcall_v1_inspect_proto_enumTypes[1]
+	return &file_rollcall_v1_inspect_proto_enumTypes[2]
 }
 
 func (x Health) Number() protoreflect.EnumNumber {
@@ -124,7 +196,7 @@ func (x Health) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Health.Descriptor instead.
 func (Health) EnumDescriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{1}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{2}
 }
 
 // ChangeKind is what a change does.
@@ -176,11 +248,11 @@ func (x ChangeKind) String() string {
 }
 
 func (ChangeKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_rollcall_v1_inspect_proto_enumTypes[2].Descriptor()
+	return file_rollcall_v1_inspect_proto_enumTypes[3].Descriptor()
 }
 
 func (ChangeKind) Type() protoreflect.EnumType {
-	return &file_rollcall_v1_inspect_proto_enumTypes[2]
+	return &file_rollcall_v1_inspect_proto_enumTypes[3]
 }
 
 func (x ChangeKind) Number() protoreflect.EnumNumber {
@@ -189,7 +261,7 @@ func (x ChangeKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeKind.Descriptor instead.
 func (ChangeKind) EnumDescriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{2}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{3}
 }
 
 // ChangeReason is what led to a change.
@@ -261,11 +333,11 @@ func (x ChangeReason) String() string {
 }
 
 func (ChangeReason) Descriptor() protoreflect.EnumDescriptor {
-	return file_rollcall_v1_inspect_proto_enumTypes[3].Descriptor()
+	return file_rollcall_v1_inspect_proto_enumTypes[4].Descriptor()
 }
 
 func (ChangeReason) Type() protoreflect.EnumType {
-	return &file_rollcall_v1_inspect_proto_enumTypes[3]
+	return &file_rollcall_v1_inspect_proto_enumTypes[4]
 }
 
 func (x ChangeReason) Number() protoreflect.EnumNumber {
@@ -274,7 +346,7 @@ func (x ChangeReason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeReason.Descriptor instead.
 func (ChangeReason) EnumDescriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{3}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
 }
 
 // Redirect is a status detail: another writer has the cluster's stream.
@@ -327,7 +399,10 @@ func (x *Redirect) GetWriter() string {
 type ListClustersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only this cluster; NOT_FOUND if it has no record. Empty means all.
-	ClusterId     string `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	ClusterId string `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// Leave out the clusters. The answer then needs neither Consul nor a record.
+	// A writer of the first release ignores this.
+	RefusalsOnly  bool `protobuf:"varint,2,opt,name=refusals_only,json=refusalsOnly,proto3" json:"refusals_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,10 +444,20 @@ func (x *ListClustersRequest) GetClusterId() string {
 	return ""
 }
 
+func (x *ListClustersRequest) GetRefusalsOnly() bool {
+	if x != nil {
+		return x.RefusalsOnly
+	}
+	return false
+}
+
 // ListClustersResponse holds clusters, ordered by ID.
 type ListClustersResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Clusters      []*Cluster             `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Clusters []*Cluster             `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	// What this writer has refused in the last minute, and not accepted since,
+	// ordered by ID: at most 1,000. Other writers do not know of these.
+	Refusals      []*HelloRefusal `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +497,129 @@ func (x *ListClustersResponse) GetClusters() []*Cluster {
 		return x.Clusters
 	}
 	return nil
+}
+
+func (x *ListClustersResponse) GetRefusals() []*HelloRefusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+// HelloRefusal is the last refusal of a cluster, which may have no record. A
+// caller with a cluster's certificate sees those of its own certificate, and
+// those of others that may use its ID.
+type HelloRefusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// This field and the next three are as the Hello gave them. A refused Probe
+	// gives only this one.
+	ClusterId      string `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Uid            string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Watcher        string `protobuf:"bytes,3,opt,name=watcher,proto3" json:"watcher,omitempty"`
+	WatcherVersion string `protobuf:"bytes,4,opt,name=watcher_version,json=watcherVersion,proto3" json:"watcher_version,omitempty"`
+	// The role and name in the watcher's certificate, as in "cluster/prod-eu".
+	Caller string             `protobuf:"bytes,5,opt,name=caller,proto3" json:"caller,omitempty"`
+	Reason HelloRefusalReason `protobuf:"varint,6,opt,name=reason,proto3,enum=rollcall.v1.HelloRefusalReason" json:"reason,omitempty"`
+	// What the watcher was told. At most 1,024 bytes.
+	Message string                 `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=time,proto3" json:"time,omitempty"`
+	// The address of the writer that refused it.
+	Writer        string `protobuf:"bytes,9,opt,name=writer,proto3" json:"writer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HelloRefusal) Reset() {
+	*x = HelloRefusal{}
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HelloRefusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HelloRefusal) ProtoMessage() {}
+
+func (x *HelloRefusal) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HelloRefusal.ProtoReflect.Descriptor instead.
+func (*HelloRefusal) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HelloRefusal) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *HelloRefusal) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *HelloRefusal) GetWatcher() string {
+	if x != nil {
+		return x.Watcher
+	}
+	return ""
+}
+
+func (x *HelloRefusal) GetWatcherVersion() string {
+	if x != nil {
+		return x.WatcherVersion
+	}
+	return ""
+}
+
+func (x *HelloRefusal) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *HelloRefusal) GetReason() HelloRefusalReason {
+	if x != nil {
+		return x.Reason
+	}
+	return HelloRefusalReason_HELLO_REFUSAL_REASON_UNSPECIFIED
+}
+
+func (x *HelloRefusal) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *HelloRefusal) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *HelloRefusal) GetWriter() string {
+	if x != nil {
+		return x.Writer
+	}
+	return ""
 }
 
 // Cluster is the state of one cluster.
@@ -460,14 +668,27 @@ type Cluster struct {
 	// The UID of the cluster that may take this ID next, or empty.
 	SuccessorUid string `protobuf:"bytes,24,opt,name=successor_uid,json=successorUid,proto3" json:"successor_uid,omitempty"`
 	// Set once the ID has been handed over to this cluster.
-	Handover      *Handover `protobuf:"bytes,25,opt,name=handover,proto3" json:"handover,omitempty"`
+	Handover *Handover `protobuf:"bytes,25,opt,name=handover,proto3" json:"handover,omitempty"`
+	// From the last Hello. Empty if that had none.
+	WatcherVersion string `protobuf:"bytes,26,opt,name=watcher_version,json=watcherVersion,proto3" json:"watcher_version,omitempty"`
+	// When the certificate that came with the last Hello expires. Unset without TLS.
+	CertificateExpiresAt *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=certificate_expires_at,json=certificateExpiresAt,proto3" json:"certificate_expires_at,omitempty"`
+	// The Consul datacenter that holds the cluster's record and instances.
+	Datacenter string `protobuf:"bytes,28,opt,name=datacenter,proto3" json:"datacenter,omitempty"`
+	// When a change to an instance was last committed. The writer that has the
+	// stream knows it. Others give what the record says, which is exact once a
+	// stream has ended cleanly, and may be earlier or unset otherwise.
+	ChangedAt *timestamppb.Timestamp `protobuf:"bytes,29,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
+	// The counts of StreamStatus.imports, without the problems. From any other
+	// writer than the stream's, they are those at the end of the last stream.
+	Imports       *ImportStatus `protobuf:"bytes,30,opt,name=imports,proto3" json:"imports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[3]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +700,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[3]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +713,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{3}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Cluster) GetId() string {
@@ -670,6 +891,41 @@ func (x *Cluster) GetHandover() *Handover {
 	return nil
 }
 
+func (x *Cluster) GetWatcherVersion() string {
+	if x != nil {
+		return x.WatcherVersion
+	}
+	return ""
+}
+
+func (x *Cluster) GetCertificateExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CertificateExpiresAt
+	}
+	return nil
+}
+
+func (x *Cluster) GetDatacenter() string {
+	if x != nil {
+		return x.Datacenter
+	}
+	return ""
+}
+
+func (x *Cluster) GetChangedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ChangedAt
+	}
+	return nil
+}
+
+func (x *Cluster) GetImports() *ImportStatus {
+	if x != nil {
+		return x.Imports
+	}
+	return nil
+}
+
 // Drain takes a cluster, or one of its Services, out of service.
 type Drain struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -687,7 +943,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +955,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[4]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +968,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{4}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Drain) GetService() string {
@@ -765,7 +1021,7 @@ type Handover struct {
 
 func (x *Handover) Reset() {
 	*x = Handover{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +1033,7 @@ func (x *Handover) String() string {
 func (*Handover) ProtoMessage() {}
 
 func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[5]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +1046,7 @@ func (x *Handover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover.ProtoReflect.Descriptor instead.
 func (*Handover) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{5}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Handover) GetFromUid() string {
@@ -827,7 +1083,7 @@ type RefusedCluster struct {
 
 func (x *RefusedCluster) Reset() {
 	*x = RefusedCluster{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1095,7 @@ func (x *RefusedCluster) String() string {
 func (*RefusedCluster) ProtoMessage() {}
 
 func (x *RefusedCluster) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[6]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1108,7 @@ func (x *RefusedCluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedCluster.ProtoReflect.Descriptor instead.
 func (*RefusedCluster) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{6}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RefusedCluster) GetUid() string {
@@ -892,7 +1148,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1160,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[7]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1173,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{7}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Hold) GetSince() *timestamppb.Timestamp {
@@ -977,7 +1233,7 @@ type StreamStatus struct {
 
 func (x *StreamStatus) Reset() {
 	*x = StreamStatus{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1245,7 @@ func (x *StreamStatus) String() string {
 func (*StreamStatus) ProtoMessage() {}
 
 func (x *StreamStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[8]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1258,7 @@ func (x *StreamStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStatus.ProtoReflect.Descriptor instead.
 func (*StreamStatus) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{8}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StreamStatus) GetConnectedAt() *timestamppb.Timestamp {
@@ -1079,14 +1335,17 @@ type ListInstancesRequest struct {
 	// 0 means 500; at most 5,000. Pages of large instances are cut shorter.
 	PageSize uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous page.
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// An IP address in any spelling or a host name, either with an optional port;
+	// or a CIDR range. A writer of the first release ignores this.
+	Address       string `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1357,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[9]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1370,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListInstancesRequest) GetClusterId() string {
@@ -1156,6 +1415,13 @@ func (x *ListInstancesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListInstancesRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 // ListInstancesResponse is one page.
 type ListInstancesResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1168,7 +1434,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1446,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[10]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1459,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListInstancesResponse) GetInstances() []*Instance {
@@ -1222,19 +1488,21 @@ type Instance struct {
 	Address    string `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
 	Port       uint32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
 	Health     Health `protobuf:"varint,8,opt,name=health,proto3,enum=rollcall.v1.Health" json:"health,omitempty"`
-	// This field and those below are set by ListInstances only.
-	Tags          []string          `protobuf:"bytes,9,rep,name=tags,proto3" json:"tags,omitempty"`
-	Meta          map[string]string `protobuf:"bytes,10,rep,name=meta,proto3" json:"meta,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Weight        uint32            `protobuf:"varint,11,opt,name=weight,proto3" json:"weight,omitempty"`
-	CreateIndex   uint64            `protobuf:"varint,12,opt,name=create_index,json=createIndex,proto3" json:"create_index,omitempty"`
-	ModifyIndex   uint64            `protobuf:"varint,13,opt,name=modify_index,json=modifyIndex,proto3" json:"modify_index,omitempty"`
+	// This field and the next four are set by ListInstances only.
+	Tags        []string          `protobuf:"bytes,9,rep,name=tags,proto3" json:"tags,omitempty"`
+	Meta        map[string]string `protobuf:"bytes,10,rep,name=meta,proto3" json:"meta,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Weight      uint32            `protobuf:"varint,11,opt,name=weight,proto3" json:"weight,omitempty"`
+	CreateIndex uint64            `protobuf:"varint,12,opt,name=create_index,json=createIndex,proto3" json:"create_index,omitempty"`
+	ModifyIndex uint64            `protobuf:"varint,13,opt,name=modify_index,json=modifyIndex,proto3" json:"modify_index,omitempty"`
+	// The pod behind it, in the Service's namespace. Empty if there is none.
+	Pod           string `protobuf:"bytes,14,opt,name=pod,proto3" json:"pod,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1514,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[11]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1527,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Instance) GetClusterId() string {
@@ -1353,6 +1621,13 @@ func (x *Instance) GetModifyIndex() uint64 {
 	return 0
 }
 
+func (x *Instance) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
 // Change is one write to an instance, made or planned.
 type Change struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1366,7 +1641,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1653,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[12]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1666,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{12}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Change) GetKind() ChangeKind {
@@ -1427,7 +1702,7 @@ type WatchChangesRequest struct {
 
 func (x *WatchChangesRequest) Reset() {
 	*x = WatchChangesRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1714,7 @@ func (x *WatchChangesRequest) String() string {
 func (*WatchChangesRequest) ProtoMessage() {}
 
 func (x *WatchChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[13]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1727,7 @@ func (x *WatchChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangesRequest.ProtoReflect.Descriptor instead.
 func (*WatchChangesRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{13}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchChangesRequest) GetClusterId() string {
@@ -1482,7 +1757,7 @@ type WatchChangesResponse struct {
 
 func (x *WatchChangesResponse) Reset() {
 	*x = WatchChangesResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1769,7 @@ func (x *WatchChangesResponse) String() string {
 func (*WatchChangesResponse) ProtoMessage() {}
 
 func (x *WatchChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[14]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1782,7 @@ func (x *WatchChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangesResponse.ProtoReflect.Descriptor instead.
 func (*WatchChangesResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{14}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchChangesResponse) GetTime() *timestamppb.Timestamp {
@@ -1547,7 +1822,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1834,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[15]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1847,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{15}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PlanRequest) GetMessage() isPlanRequest_Message {
@@ -1667,7 +1942,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1954,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[16]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1967,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{16}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PlanResponse) GetChanges() []*Change {
@@ -1762,7 +2037,7 @@ type ImportChange struct {
 
 func (x *ImportChange) Reset() {
 	*x = ImportChange{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[17]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1774,7 +2049,7 @@ func (x *ImportChange) String() string {
 func (*ImportChange) ProtoMessage() {}
 
 func (x *ImportChange) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[17]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1787,7 +2062,7 @@ func (x *ImportChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportChange.ProtoReflect.Descriptor instead.
 func (*ImportChange) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{17}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ImportChange) GetKind() ChangeKind {
@@ -1844,7 +2119,7 @@ type PlanSummary struct {
 
 func (x *PlanSummary) Reset() {
 	*x = PlanSummary{}
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[18]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2131,7 @@ func (x *PlanSummary) String() string {
 func (*PlanSummary) ProtoMessage() {}
 
 func (x *PlanSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_inspect_proto_msgTypes[18]
+	mi := &file_rollcall_v1_inspect_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2144,7 @@ func (x *PlanSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanSummary.ProtoReflect.Descriptor instead.
 func (*PlanSummary) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{18}
+	return file_rollcall_v1_inspect_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlanSummary) GetKept() uint32 {
@@ -1927,12 +2202,26 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"\x19rollcall/v1/inspect.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18rollcall/v1/import.proto\x1a\x16rollcall/v1/sync.proto\"\"\n" +
 	"\bRedirect\x12\x16\n" +
-	"\x06writer\x18\x01 \x01(\tR\x06writer\"4\n" +
+	"\x06writer\x18\x01 \x01(\tR\x06writer\"Y\n" +
 	"\x13ListClustersRequest\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x01 \x01(\tR\tclusterId\"H\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12#\n" +
+	"\rrefusals_only\x18\x02 \x01(\bR\frefusalsOnly\"\x7f\n" +
 	"\x14ListClustersResponse\x120\n" +
-	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\"\x87\b\n" +
+	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\x125\n" +
+	"\brefusals\x18\x02 \x03(\v2\x19.rollcall.v1.HelloRefusalR\brefusals\"\xb5\x02\n" +
+	"\fHelloRefusal\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
+	"\awatcher\x18\x03 \x01(\tR\awatcher\x12'\n" +
+	"\x0fwatcher_version\x18\x04 \x01(\tR\x0ewatcherVersion\x12\x16\n" +
+	"\x06caller\x18\x05 \x01(\tR\x06caller\x127\n" +
+	"\x06reason\x18\x06 \x01(\x0e2\x1f.rollcall.v1.HelloRefusalReasonR\x06reason\x12\x18\n" +
+	"\amessage\x18\a \x01(\tR\amessage\x12.\n" +
+	"\x04time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06writer\x18\t \x01(\tR\x06writer\"\x92\n" +
+	"\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12-\n" +
@@ -1962,7 +2251,15 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x05stuck\x18\x16 \x01(\tR\x05stuck\x12*\n" +
 	"\x06drains\x18\x17 \x03(\v2\x12.rollcall.v1.DrainR\x06drains\x12#\n" +
 	"\rsuccessor_uid\x18\x18 \x01(\tR\fsuccessorUid\x121\n" +
-	"\bhandover\x18\x19 \x01(\v2\x15.rollcall.v1.HandoverR\bhandover\x1a;\n" +
+	"\bhandover\x18\x19 \x01(\v2\x15.rollcall.v1.HandoverR\bhandover\x12'\n" +
+	"\x0fwatcher_version\x18\x1a \x01(\tR\x0ewatcherVersion\x12P\n" +
+	"\x16certificate_expires_at\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\x14certificateExpiresAt\x12\x1e\n" +
+	"\n" +
+	"datacenter\x18\x1c \x01(\tR\n" +
+	"datacenter\x129\n" +
+	"\n" +
+	"changed_at\x18\x1d \x01(\v2\x1a.google.protobuf.TimestampR\tchangedAt\x123\n" +
+	"\aimports\x18\x1e \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
@@ -1998,7 +2295,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"rejections\x12'\n" +
 	"\x0frejection_count\x18\a \x01(\rR\x0erejectionCount\x12\x18\n" +
 	"\atrouble\x18\b \x01(\tR\atrouble\x123\n" +
-	"\aimports\x18\t \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\"\xd6\x01\n" +
+	"\aimports\x18\t \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\"\xf0\x01\n" +
 	"\x14ListInstancesRequest\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -2007,10 +2304,11 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x06health\x18\x04 \x01(\x0e2\x13.rollcall.v1.HealthR\x06health\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"t\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x12\x18\n" +
+	"\aaddress\x18\a \x01(\tR\aaddress\"t\n" +
 	"\x15ListInstancesResponse\x123\n" +
 	"\tinstances\x18\x01 \x03(\v2\x15.rollcall.v1.InstanceR\tinstances\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc3\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd5\x03\n" +
 	"\bInstance\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -2027,7 +2325,8 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	" \x03(\v2\x1f.rollcall.v1.Instance.MetaEntryR\x04meta\x12\x16\n" +
 	"\x06weight\x18\v \x01(\rR\x06weight\x12!\n" +
 	"\fcreate_index\x18\f \x01(\x04R\vcreateIndex\x12!\n" +
-	"\fmodify_index\x18\r \x01(\x04R\vmodifyIndex\x1a7\n" +
+	"\fmodify_index\x18\r \x01(\x04R\vmodifyIndex\x12\x10\n" +
+	"\x03pod\x18\x0e \x01(\tR\x03pod\x1a7\n" +
 	"\tMetaEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
@@ -2073,7 +2372,16 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x05added\x18\x04 \x01(\rR\x05added\x12\x18\n" +
 	"\aremoved\x18\x05 \x01(\rR\aremoved\x12\x12\n" +
 	"\x04held\x18\x06 \x01(\rR\x04held\x12\x1c\n" +
-	"\tleftovers\x18\a \x01(\rR\tleftovers*V\n" +
+	"\tleftovers\x18\a \x01(\rR\tleftovers*\xab\x02\n" +
+	"\x12HelloRefusalReason\x12$\n" +
+	" HELLO_REFUSAL_REASON_UNSPECIFIED\x10\x00\x12\x1f\n" +
+	"\x1bHELLO_REFUSAL_REASON_POLICY\x10\x01\x12$\n" +
+	" HELLO_REFUSAL_REASON_CERTIFICATE\x10\x02\x12#\n" +
+	"\x1fHELLO_REFUSAL_REASON_DATACENTER\x10\x03\x12\x1d\n" +
+	"\x19HELLO_REFUSAL_REASON_NODE\x10\x04\x12\"\n" +
+	"\x1eHELLO_REFUSAL_REASON_DUPLICATE\x10\x05\x12\x1e\n" +
+	"\x1aHELLO_REFUSAL_REASON_TOKEN\x10\x06\x12 \n" +
+	"\x1cHELLO_REFUSAL_REASON_INVALID\x10\a*V\n" +
 	"\n" +
 	"LeaseState\x12\x1b\n" +
 	"\x17LEASE_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -2126,99 +2434,107 @@ func file_rollcall_v1_inspect_proto_rawDescGZIP() []byte {
 	return file_rollcall_v1_inspect_proto_rawDescData
 }
 
-var file_rollcall_v1_inspect_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_rollcall_v1_inspect_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_rollcall_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_rollcall_v1_inspect_proto_goTypes = []any{
-	(LeaseState)(0),               // 0: rollcall.v1.LeaseState
-	(Health)(0),                   // 1: rollcall.v1.Health
-	(ChangeKind)(0),               // 2: rollcall.v1.ChangeKind
-	(ChangeReason)(0),             // 3: rollcall.v1.ChangeReason
-	(*Redirect)(nil),              // 4: rollcall.v1.Redirect
-	(*ListClustersRequest)(nil),   // 5: rollcall.v1.ListClustersRequest
-	(*ListClustersResponse)(nil),  // 6: rollcall.v1.ListClustersResponse
-	(*Cluster)(nil),               // 7: rollcall.v1.Cluster
-	(*Drain)(nil),                 // 8: rollcall.v1.Drain
-	(*Handover)(nil),              // 9: rollcall.v1.Handover
-	(*RefusedCluster)(nil),        // 10: rollcall.v1.RefusedCluster
-	(*Hold)(nil),                  // 11: rollcall.v1.Hold
-	(*StreamStatus)(nil),          // 12: rollcall.v1.StreamStatus
-	(*ListInstancesRequest)(nil),  // 13: rollcall.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil), // 14: rollcall.v1.ListInstancesResponse
-	(*Instance)(nil),              // 15: rollcall.v1.Instance
-	(*Change)(nil),                // 16: rollcall.v1.Change
-	(*WatchChangesRequest)(nil),   // 17: rollcall.v1.WatchChangesRequest
-	(*WatchChangesResponse)(nil),  // 18: rollcall.v1.WatchChangesResponse
-	(*PlanRequest)(nil),           // 19: rollcall.v1.PlanRequest
-	(*PlanResponse)(nil),          // 20: rollcall.v1.PlanResponse
-	(*ImportChange)(nil),          // 21: rollcall.v1.ImportChange
-	(*PlanSummary)(nil),           // 22: rollcall.v1.PlanSummary
-	nil,                           // 23: rollcall.v1.Cluster.SettingsEntry
-	nil,                           // 24: rollcall.v1.Instance.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*LeasePolicy)(nil),           // 26: rollcall.v1.LeasePolicy
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Rejection)(nil),             // 28: rollcall.v1.Rejection
+	(HelloRefusalReason)(0),       // 0: rollcall.v1.HelloRefusalReason
+	(LeaseState)(0),               // 1: rollcall.v1.LeaseState
+	(Health)(0),                   // 2: rollcall.v1.Health
+	(ChangeKind)(0),               // 3: rollcall.v1.ChangeKind
+	(ChangeReason)(0),             // 4: rollcall.v1.ChangeReason
+	(*Redirect)(nil),              // 5: rollcall.v1.Redirect
+	(*ListClustersRequest)(nil),   // 6: rollcall.v1.ListClustersRequest
+	(*ListClustersResponse)(nil),  // 7: rollcall.v1.ListClustersResponse
+	(*HelloRefusal)(nil),          // 8: rollcall.v1.HelloRefusal
+	(*Cluster)(nil),               // 9: rollcall.v1.Cluster
+	(*Drain)(nil),                 // 10: rollcall.v1.Drain
+	(*Handover)(nil),              // 11: rollcall.v1.Handover
+	(*RefusedCluster)(nil),        // 12: rollcall.v1.RefusedCluster
+	(*Hold)(nil),                  // 13: rollcall.v1.Hold
+	(*StreamStatus)(nil),          // 14: rollcall.v1.StreamStatus
+	(*ListInstancesRequest)(nil),  // 15: rollcall.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil), // 16: rollcall.v1.ListInstancesResponse
+	(*Instance)(nil),              // 17: rollcall.v1.Instance
+	(*Change)(nil),                // 18: rollcall.v1.Change
+	(*WatchChangesRequest)(nil),   // 19: rollcall.v1.WatchChangesRequest
+	(*WatchChangesResponse)(nil),  // 20: rollcall.v1.WatchChangesResponse
+	(*PlanRequest)(nil),           // 21: rollcall.v1.PlanRequest
+	(*PlanResponse)(nil),          // 22: rollcall.v1.PlanResponse
+	(*ImportChange)(nil),          // 23: rollcall.v1.ImportChange
+	(*PlanSummary)(nil),           // 24: rollcall.v1.PlanSummary
+	nil,                           // 25: rollcall.v1.Cluster.SettingsEntry
+	nil,                           // 26: rollcall.v1.Instance.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*LeasePolicy)(nil),           // 28: rollcall.v1.LeasePolicy
 	(*ImportStatus)(nil),          // 29: rollcall.v1.ImportStatus
-	(*Hello)(nil),                 // 30: rollcall.v1.Hello
-	(*SnapshotBegin)(nil),         // 31: rollcall.v1.SnapshotBegin
-	(*SnapshotChunk)(nil),         // 32: rollcall.v1.SnapshotChunk
-	(*SnapshotEnd)(nil),           // 33: rollcall.v1.SnapshotEnd
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Rejection)(nil),             // 31: rollcall.v1.Rejection
+	(*Hello)(nil),                 // 32: rollcall.v1.Hello
+	(*SnapshotBegin)(nil),         // 33: rollcall.v1.SnapshotBegin
+	(*SnapshotChunk)(nil),         // 34: rollcall.v1.SnapshotChunk
+	(*SnapshotEnd)(nil),           // 35: rollcall.v1.SnapshotEnd
 }
 var file_rollcall_v1_inspect_proto_depIdxs = []int32{
-	7,  // 0: rollcall.v1.ListClustersResponse.clusters:type_name -> rollcall.v1.Cluster
-	0,  // 1: rollcall.v1.Cluster.state:type_name -> rollcall.v1.LeaseState
-	25, // 2: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
-	26, // 3: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
-	25, // 4: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
-	25, // 5: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
-	11, // 6: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
-	12, // 7: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
-	23, // 8: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
-	10, // 9: rollcall.v1.Cluster.refused_clusters:type_name -> rollcall.v1.RefusedCluster
-	8,  // 10: rollcall.v1.Cluster.drains:type_name -> rollcall.v1.Drain
-	9,  // 11: rollcall.v1.Cluster.handover:type_name -> rollcall.v1.Handover
-	25, // 12: rollcall.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	25, // 13: rollcall.v1.Handover.until:type_name -> google.protobuf.Timestamp
-	25, // 14: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
-	25, // 15: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
-	25, // 16: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
-	25, // 17: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
-	25, // 18: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
-	27, // 19: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
-	28, // 20: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
-	29, // 21: rollcall.v1.StreamStatus.imports:type_name -> rollcall.v1.ImportStatus
-	1,  // 22: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
-	15, // 23: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
-	1,  // 24: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
-	24, // 25: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
-	2,  // 26: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
-	3,  // 27: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
-	15, // 28: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
-	25, // 29: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
-	16, // 30: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
-	30, // 31: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
-	31, // 32: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
-	32, // 33: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
-	33, // 34: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
-	16, // 35: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
-	28, // 36: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
-	15, // 37: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
-	22, // 38: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
-	21, // 39: rollcall.v1.PlanResponse.import_changes:type_name -> rollcall.v1.ImportChange
-	2,  // 40: rollcall.v1.ImportChange.kind:type_name -> rollcall.v1.ChangeKind
-	5,  // 41: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
-	13, // 42: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
-	17, // 43: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
-	19, // 44: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
-	6,  // 45: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
-	14, // 46: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
-	18, // 47: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
-	20, // 48: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
-	45, // [45:49] is the sub-list for method output_type
-	41, // [41:45] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	9,  // 0: rollcall.v1.ListClustersResponse.clusters:type_name -> rollcall.v1.Cluster
+	8,  // 1: rollcall.v1.ListClustersResponse.refusals:type_name -> rollcall.v1.HelloRefusal
+	0,  // 2: rollcall.v1.HelloRefusal.reason:type_name -> rollcall.v1.HelloRefusalReason
+	27, // 3: rollcall.v1.HelloRefusal.time:type_name -> google.protobuf.Timestamp
+	1,  // 4: rollcall.v1.Cluster.state:type_name -> rollcall.v1.LeaseState
+	27, // 5: rollcall.v1.Cluster.term:type_name -> google.protobuf.Timestamp
+	28, // 6: rollcall.v1.Cluster.lease:type_name -> rollcall.v1.LeasePolicy
+	27, // 7: rollcall.v1.Cluster.stale_since:type_name -> google.protobuf.Timestamp
+	27, // 8: rollcall.v1.Cluster.expires_at:type_name -> google.protobuf.Timestamp
+	13, // 9: rollcall.v1.Cluster.hold:type_name -> rollcall.v1.Hold
+	14, // 10: rollcall.v1.Cluster.stream:type_name -> rollcall.v1.StreamStatus
+	25, // 11: rollcall.v1.Cluster.settings:type_name -> rollcall.v1.Cluster.SettingsEntry
+	12, // 12: rollcall.v1.Cluster.refused_clusters:type_name -> rollcall.v1.RefusedCluster
+	10, // 13: rollcall.v1.Cluster.drains:type_name -> rollcall.v1.Drain
+	11, // 14: rollcall.v1.Cluster.handover:type_name -> rollcall.v1.Handover
+	27, // 15: rollcall.v1.Cluster.certificate_expires_at:type_name -> google.protobuf.Timestamp
+	27, // 16: rollcall.v1.Cluster.changed_at:type_name -> google.protobuf.Timestamp
+	29, // 17: rollcall.v1.Cluster.imports:type_name -> rollcall.v1.ImportStatus
+	27, // 18: rollcall.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	27, // 19: rollcall.v1.Handover.until:type_name -> google.protobuf.Timestamp
+	27, // 20: rollcall.v1.RefusedCluster.time:type_name -> google.protobuf.Timestamp
+	27, // 21: rollcall.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	27, // 22: rollcall.v1.Hold.until:type_name -> google.protobuf.Timestamp
+	27, // 23: rollcall.v1.StreamStatus.connected_at:type_name -> google.protobuf.Timestamp
+	27, // 24: rollcall.v1.StreamStatus.renewed_at:type_name -> google.protobuf.Timestamp
+	30, // 25: rollcall.v1.StreamStatus.lag:type_name -> google.protobuf.Duration
+	31, // 26: rollcall.v1.StreamStatus.rejections:type_name -> rollcall.v1.Rejection
+	29, // 27: rollcall.v1.StreamStatus.imports:type_name -> rollcall.v1.ImportStatus
+	2,  // 28: rollcall.v1.ListInstancesRequest.health:type_name -> rollcall.v1.Health
+	17, // 29: rollcall.v1.ListInstancesResponse.instances:type_name -> rollcall.v1.Instance
+	2,  // 30: rollcall.v1.Instance.health:type_name -> rollcall.v1.Health
+	26, // 31: rollcall.v1.Instance.meta:type_name -> rollcall.v1.Instance.MetaEntry
+	3,  // 32: rollcall.v1.Change.kind:type_name -> rollcall.v1.ChangeKind
+	4,  // 33: rollcall.v1.Change.reason:type_name -> rollcall.v1.ChangeReason
+	17, // 34: rollcall.v1.Change.instance:type_name -> rollcall.v1.Instance
+	27, // 35: rollcall.v1.WatchChangesResponse.time:type_name -> google.protobuf.Timestamp
+	18, // 36: rollcall.v1.WatchChangesResponse.change:type_name -> rollcall.v1.Change
+	32, // 37: rollcall.v1.PlanRequest.hello:type_name -> rollcall.v1.Hello
+	33, // 38: rollcall.v1.PlanRequest.snapshot_begin:type_name -> rollcall.v1.SnapshotBegin
+	34, // 39: rollcall.v1.PlanRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
+	35, // 40: rollcall.v1.PlanRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
+	18, // 41: rollcall.v1.PlanResponse.changes:type_name -> rollcall.v1.Change
+	31, // 42: rollcall.v1.PlanResponse.rejections:type_name -> rollcall.v1.Rejection
+	17, // 43: rollcall.v1.PlanResponse.leftovers:type_name -> rollcall.v1.Instance
+	24, // 44: rollcall.v1.PlanResponse.summary:type_name -> rollcall.v1.PlanSummary
+	23, // 45: rollcall.v1.PlanResponse.import_changes:type_name -> rollcall.v1.ImportChange
+	3,  // 46: rollcall.v1.ImportChange.kind:type_name -> rollcall.v1.ChangeKind
+	6,  // 47: rollcall.v1.InspectService.ListClusters:input_type -> rollcall.v1.ListClustersRequest
+	15, // 48: rollcall.v1.InspectService.ListInstances:input_type -> rollcall.v1.ListInstancesRequest
+	19, // 49: rollcall.v1.InspectService.WatchChanges:input_type -> rollcall.v1.WatchChangesRequest
+	21, // 50: rollcall.v1.InspectService.Plan:input_type -> rollcall.v1.PlanRequest
+	7,  // 51: rollcall.v1.InspectService.ListClusters:output_type -> rollcall.v1.ListClustersResponse
+	16, // 52: rollcall.v1.InspectService.ListInstances:output_type -> rollcall.v1.ListInstancesResponse
+	20, // 53: rollcall.v1.InspectService.WatchChanges:output_type -> rollcall.v1.WatchChangesResponse
+	22, // 54: rollcall.v1.InspectService.Plan:output_type -> rollcall.v1.PlanResponse
+	51, // [51:55] is the sub-list for method output_type
+	47, // [47:51] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_inspect_proto_init() }
@@ -2228,7 +2544,7 @@ func file_rollcall_v1_inspect_proto_init() {
 	}
 	file_rollcall_v1_import_proto_init()
 	file_rollcall_v1_sync_proto_init()
-	file_rollcall_v1_inspect_proto_msgTypes[15].OneofWrappers = []any{
+	file_rollcall_v1_inspect_proto_msgTypes[16].OneofWrappers = []any{
 		(*PlanRequest_Hello)(nil),
 		(*PlanRequest_SnapshotBegin)(nil),
 		(*PlanRequest_SnapshotChunk)(nil),
@@ -2239,8 +2555,8 @@ func file_rollcall_v1_inspect_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_inspect_proto_rawDesc), len(file_rollcall_v1_inspect_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   21,
+			NumEnums:      5,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

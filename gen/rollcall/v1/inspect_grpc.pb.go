@@ -34,7 +34,8 @@ const (
 // others fail with FAILED_PRECONDITION and a Redirect in the status details.
 // A caller with a cluster's certificate sees only that cluster.
 type InspectServiceClient interface {
-	// ListClusters describes the clusters that have a record in Consul.
+	// ListClusters describes the clusters that have a record in Consul, and those
+	// that this writer has lately refused.
 	ListClusters(ctx context.Context, in *ListClustersRequest, opts ...grpc.CallOption) (*ListClustersResponse, error)
 	// ListInstances pages through own instances as Consul holds them, ordered by
 	// cluster, node and ID.
@@ -117,7 +118,8 @@ type InspectService_PlanClient = grpc.BidiStreamingClient[PlanRequest, PlanRespo
 // others fail with FAILED_PRECONDITION and a Redirect in the status details.
 // A caller with a cluster's certificate sees only that cluster.
 type InspectServiceServer interface {
-	// ListClusters describes the clusters that have a record in Consul.
+	// ListClusters describes the clusters that have a record in Consul, and those
+	// that this writer has lately refused.
 	ListClusters(context.Context, *ListClustersRequest) (*ListClustersResponse, error)
 	// ListInstances pages through own instances as Consul holds them, ordered by
 	// cluster, node and ID.

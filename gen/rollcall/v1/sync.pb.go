@@ -642,9 +642,11 @@ type Hello struct {
 	Settings map[string]string `protobuf:"bytes,13,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How long an instance stays after its address has gone blank: see
 	// Endpoint.address_unknown. Unset or 0 is not at all.
-	AddressGrace  *durationpb.Duration `protobuf:"bytes,14,opt,name=address_grace,json=addressGrace,proto3" json:"address_grace,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AddressGrace *durationpb.Duration `protobuf:"bytes,14,opt,name=address_grace,json=addressGrace,proto3" json:"address_grace,omitempty"`
+	// The watcher's version, for inspection. The writer keeps the first 64 bytes.
+	WatcherVersion string `protobuf:"bytes,15,opt,name=watcher_version,json=watcherVersion,proto3" json:"watcher_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
@@ -773,6 +775,13 @@ func (x *Hello) GetAddressGrace() *durationpb.Duration {
 		return x.AddressGrace
 	}
 	return nil
+}
+
+func (x *Hello) GetWatcherVersion() string {
+	if x != nil {
+		return x.WatcherVersion
+	}
+	return ""
 }
 
 // LeasePolicy says what becomes of a cluster whose watcher stops renewing.
@@ -1909,7 +1918,7 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\trejection\x18\x03 \x01(\v2\x16.rollcall.v1.RejectionH\x00R\trejection\x12I\n" +
 	"\x10snapshot_request\x18\x04 \x01(\v2\x1c.rollcall.v1.SnapshotRequestH\x00R\x0fsnapshotRequest\x12<\n" +
 	"\theartbeat\x18\x05 \x01(\v2\x1c.rollcall.v1.WriterHeartbeatH\x00R\theartbeatB\t\n" +
-	"\amessage\"\xa0\x05\n" +
+	"\amessage\"\xc9\x05\n" +
 	"\x05Hello\x12)\n" +
 	"\x10protocol_version\x18\x01 \x01(\rR\x0fprotocolVersion\x12\x1d\n" +
 	"\n" +
@@ -1929,7 +1938,8 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"datacenter\x18\f \x01(\tR\n" +
 	"datacenter\x12<\n" +
 	"\bsettings\x18\r \x03(\v2 .rollcall.v1.Hello.SettingsEntryR\bsettings\x12>\n" +
-	"\raddress_grace\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\faddressGrace\x1a;\n" +
+	"\raddress_grace\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\faddressGrace\x12'\n" +
+	"\x0fwatcher_version\x18\x0f \x01(\tR\x0ewatcherVersion\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x01\n" +

@@ -31,8 +31,8 @@ const (
 	metaNamespace = "external-k8s-ns"
 	metaNodeName  = "external-k8s-node-name"
 	metaZone      = "external-k8s-topology-zone"
-	metaRefKind   = "external-k8s-ref-kind"
-	metaRefName   = "external-k8s-ref-name"
+	metaRefKind   = rules.MetaRefKind
+	metaRefName   = rules.MetaRefName
 
 	Source = "kubernetes"
 )
@@ -90,6 +90,9 @@ func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
 }
 
 func (w *Wanted) Name() string { return rules.PerPortName(w.Shared.Name, w.Endpoint.GetPortName()) }
+
+// Pod returns the pod behind the endpoint, or "".
+func (w *Wanted) Pod() string { return rules.Pod(w.Endpoint.GetRefKind(), w.Endpoint.GetRefName()) }
 
 // Unsure reports whether the endpoint's proper address is blank: it has none, or a node's second choice.
 func (w *Wanted) Unsure() bool {

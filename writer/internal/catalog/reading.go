@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -24,6 +25,8 @@ type Stored struct {
 	Port    int
 	Digest  Digest
 	Check   Check
+	// Pod is kept because a removal has no other source for it. It may be empty.
+	Pod string
 
 	CreateIndex, ModifyIndex uint64
 	// Unmarked is set on an instance of consul-k8s that has not been adopted yet.
@@ -118,6 +121,7 @@ func storedOf(node, service string, instance *consul.Service) *Stored {
 		Address:     instance.Address,
 		Port:        instance.DefaultPort(),
 		Digest:      DigestOf(instance),
+		Pod:         rules.PodIn(instance.Meta),
 		Targeted:    instance.Meta[metaNodeName] != "" || instance.Meta[metaRefName] != "",
 		CreateIndex: instance.CreateIndex,
 		ModifyIndex: instance.ModifyIndex,

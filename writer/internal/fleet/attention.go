@@ -16,8 +16,8 @@ import (
 
 const (
 	checkEvery = time.Second
-	// refusalMemory is many times the longest pause between a refused watcher's hellos.
-	refusalMemory = time.Minute
+	// RefusalMemory is how long a refusal is shown: many times the longest pause between a refused watcher's hellos.
+	RefusalMemory = time.Minute
 )
 
 // checkStreams looks for what needs an operator in this writer's clusters, so that it is logged.
@@ -74,7 +74,7 @@ func (f *Fleet) noteRefused(hello *rollcallv1.Hello) {
 // Refused returns the other cluster, if any, that this writer has lately refused for using a cluster's ID.
 func (f *Fleet) Refused(entry record.Entry) []*rollcallv1.RefusedCluster {
 	value, _ := f.refused.Load(entry.Cluster)
-	if last, ok := value.(*rollcallv1.RefusedCluster); ok && last.GetUid() != entry.UID && time.Since(last.GetTime().AsTime()) < refusalMemory {
+	if last, ok := value.(*rollcallv1.RefusedCluster); ok && last.GetUid() != entry.UID && time.Since(last.GetTime().AsTime()) < RefusalMemory {
 		return []*rollcallv1.RefusedCluster{last}
 	}
 	return nil

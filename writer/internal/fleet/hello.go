@@ -96,6 +96,7 @@ func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *roll
 		Drains:    entry.Drains,
 		Successor: entry.Successor,
 		Handover:  entry.Handover,
+		Seen:      f.seenAtHello(ctx, entry, hello),
 	}
 	switch {
 	case entry.Index != 0 && entry.UID != rec.UID: // What the new cluster lacks gets a full hold.

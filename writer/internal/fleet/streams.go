@@ -32,6 +32,8 @@ type Stream struct {
 	Imports atomic.Pointer[rollcallv1.ImportStatus]
 
 	holder string
+	// fence is the loop's. Others may only ask it for ChangedAt.
+	fence *record.Fence
 	// takenAt is the Raft index of the hello, which orders the streams of one cluster.
 	takenAt uint64
 	// unsynced is since when the cluster has got nowhere, unless this stream does.
@@ -49,7 +51,7 @@ func (f *Fleet) Attend(ctx context.Context, hello *rollcallv1.Hello, limits desi
 	if err != nil {
 		return err
 	}
-	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, takenAt: fence.Index, ttl: fence.Lease.TTL}
+	s := &Stream{Cluster: hello.GetClusterId(), Since: time.Now(), holder: holder, fence: fence, takenAt: fence.Index, ttl: fence.Lease.TTL}
 	s.unsynced = cmp.Or(fence.Unsynced, s.Since)
 	s.Loop = cluster.NewLoop(f.Env, fence, hello, limits, report)
 	s.Context, s.End = context.WithCancelCause(ctx)
@@ -99,6 +101,7 @@ func (f *Fleet) unlock(ctx context.Context, fence *record.Fence, s *Stream) erro
 			rec.Unsynced = cmp.Or(rec.Unsynced, s.unsynced)
 		}
 		rec.Unrenewed = max(unrenewed, 0)
+		rec.Seen = s.updated(rec.Seen)
 	})
 }
 

@@ -67,6 +67,7 @@ func Cluster(ctx context.Context, f *fleet.Fleet, entry record.Entry) *rollcallv
 		return &rollcallv1.Cluster{Id: entry.Cluster, Error: entry.Err.Error()}
 	}
 	described := describeRecord(f, entry)
+	describeSeen(described, f, entry)
 	var known *cluster.Summary
 	if s := f.StreamOf(entry); s != nil {
 		status := s.Report.Status()

@@ -47,6 +47,7 @@ func TestInstancesAreFilteredAndPaged(t *testing.T) {
 		"[[e2 e3] [w1]]":        {PageSize: 2, Service: " WEB "},
 		"[[e2 w1]]":             {Service: "Shop/Web"},
 		"[[e3]]":                {Namespace: " Bank"},
+		"[[]]":                  {Address: "203.0.113.0/24"},
 		"[[e1]]":                {Health: rollcallv1.Health_HEALTH_PASSING},
 	} {
 		var pages [][]string
@@ -66,10 +67,11 @@ func TestInstancesAreFilteredAndPaged(t *testing.T) {
 func TestInstancesSaysWhatIsWrongWithARequest(t *testing.T) {
 	f := threeClusters(t, fixture.Start(t))
 	for says, request := range map[string]*request{
-		"InvalidArgument desc = page_token": {PageToken: "bm90IEpTT04"},
-		"InvalidArgument desc = health":     {Health: 99},
-		"NotFound":                          {ClusterId: "north"},
-		"upgrade the writer":                {ClusterId: "newer"},
+		"InvalidArgument desc = page_token":  {PageToken: "bm90IEpTT04"},
+		"InvalidArgument desc = health":      {Health: 99},
+		"InvalidArgument desc = the address": {Address: "10.0.0"},
+		"NotFound":                           {ClusterId: "north"},
+		"upgrade the writer":                 {ClusterId: "newer"},
 	} {
 		_, err := Instances(t.Context(), f, request.ClusterId, request)
 		fixture.Says(t, err, says)

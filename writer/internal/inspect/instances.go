@@ -54,6 +54,10 @@ func Instances(ctx context.Context, f *fleet.Fleet, clusterID string, request *r
 	if _, known := rollcallv1.Health_name[int32(request.GetHealth())]; !known {
 		return nil, status.Errorf(codes.InvalidArgument, "health has the unknown value %d", request.GetHealth())
 	}
+	address, err := rules.ParseAddressFilter(request.GetAddress())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
 	after, err := parseCursor(request.GetPageToken())
 	if err != nil {
 		return nil, err
@@ -80,7 +84,7 @@ func Instances(ctx context.Context, f *fleet.Fleet, clusterID string, request *r
 				return nil, err
 			}
 			for _, instance := range selectInstances(request, entry.Cluster, node, contents) {
-				if at := cursorAt(instance); slices.Compare(at[:], after[:]) <= 0 {
+				if at := cursorAt(instance); slices.Compare(at[:], after[:]) <= 0 || !address.Matches(instance) {
 					continue
 				}
 				if len(page.Instances) == size || bytes > maxPageBytes {

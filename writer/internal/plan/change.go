@@ -118,6 +118,7 @@ func Describe(cluster string, s *catalog.Stored) *rollcallv1.Instance {
 		Address:    s.Address,
 		Port:       uint32(max(s.Port, 0)),
 		Health:     s.Check.Proto(),
+		Pod:        s.Pod,
 	}
 	if s.Unmarked && s.Service == catalog.NamespaceOf(s.Service)+"/" {
 		instance.Service = ""

@@ -231,7 +231,7 @@ func asStored(wanted *catalog.Wanted, node, id string, check catalog.Check) *cat
 	at := hostPortOf(wanted)
 	return &catalog.Stored{
 		Node: node, ID: id, Name: wanted.Name(), Service: wanted.Shared.Service, Key: wanted.Key,
-		Address: at.address, Port: at.port, Digest: wanted.Digest, Check: check,
+		Address: at.address, Port: at.port, Digest: wanted.Digest, Check: check, Pod: wanted.Pod(),
 		Targeted: wanted.Endpoint.GetNodeName() != "" || wanted.Endpoint.GetRefName() != "",
 	}
 }

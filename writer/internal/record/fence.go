@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
@@ -26,6 +28,7 @@ type Fence struct {
 	client  *consul.Client
 	session func() string
 	deleted bool
+	changed atomic.Pointer[time.Time]
 }
 
 // Take replaces the record that was read, whoever has locked it, and locks it
@@ -104,6 +107,7 @@ func (f *Fence) refresh(ctx context.Context) error {
 // index even if the value is the same.
 func (f *Fence) write(ctx context.Context, next Record, session string, along ...consul.Op) error {
 	next.Version = versionFor(len(next.Drains))
+	next.Seen.ChangedAt = f.ChangedAt(next.Seen)
 	value, err := json.Marshal(next)
 	if err != nil {
 		return err

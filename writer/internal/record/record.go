@@ -83,6 +83,8 @@ type Record struct {
 	// Successor is the UID of the cluster that may take the ID next.
 	Successor string   `json:"successor,omitempty"`
 	Handover  Handover `json:"handover,omitzero"`
+
+	Seen Seen `json:"seen,omitzero"`
 }
 
 // Handover says how the ID came to the present cluster.

@@ -38,15 +38,16 @@ type Handlers struct {
 	// Imports is nil if the writer serves none. Set it before Register.
 	Imports *Imports
 
-	fleet   *fleet.Fleet
-	changes *inspect.Changes
-	calls   *calls
-	limits  func(*rollcallv1.Hello) (desired.Limits, error)
+	fleet    *fleet.Fleet
+	changes  *inspect.Changes
+	refusals *inspect.Refusals
+	calls    *calls
+	limits   func(*rollcallv1.Hello) (desired.Limits, error)
 }
 
 // New returns the handlers. An error of limits denies a cluster the permission to sync.
 func New(f *fleet.Fleet, changes *inspect.Changes, maxStreams int, limits func(*rollcallv1.Hello) (desired.Limits, error)) *Handlers {
-	return &Handlers{fleet: f, changes: changes, calls: newCalls(maxStreams), limits: limits}
+	return &Handlers{fleet: f, changes: changes, refusals: inspect.NewRefusals(f.Address), calls: newCalls(maxStreams), limits: limits}
 }
 
 func (h *Handlers) Register(server grpc.ServiceRegistrar) {
@@ -62,16 +63,22 @@ func (h *Handlers) admit(ctx context.Context, action trust.Action, receive recei
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, limits, err
 	}
-	hello, err = desired.Hello(first.GetHello())
-	if err == nil {
-		err = trust.Authorize(ctx, action, hello.GetClusterId())
+	refuse := func(reason rollcallv1.HelloRefusalReason, err error) error {
+		if action == trust.Sync { // A plan that is refused leaves no cluster out of Consul.
+			h.noteRefusal(ctx, first.GetHello(), reason, err)
+		}
+		return err
 	}
+	hello, err = desired.Hello(first.GetHello())
 	if err != nil {
-		return nil, limits, err
+		return nil, limits, refuse(rollcallv1.HelloRefusalReason_HELLO_REFUSAL_REASON_INVALID, err)
+	}
+	if err := trust.Authorize(ctx, action, hello.GetClusterId()); err != nil {
+		return nil, limits, refuse(rollcallv1.HelloRefusalReason_HELLO_REFUSAL_REASON_CERTIFICATE, err)
 	}
 	limits, err = h.limits(hello)
 	if err != nil {
-		return nil, limits, status.Error(codes.PermissionDenied, err.Error())
+		return nil, limits, refuse(rollcallv1.HelloRefusalReason_HELLO_REFUSAL_REASON_POLICY, status.Error(codes.PermissionDenied, err.Error()))
 	}
 	return hello, limits, nil
 }

@@ -29,8 +29,13 @@ func (h inspectService) ListClusters(ctx context.Context, request *rollcallv1.Li
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := inspect.Clusters(ctx, h.fleet, clusterID, request.GetClusterId() != "")
-	return &rollcallv1.ListClustersResponse{Clusters: clusters}, h.statusOf(ctx, err)
+	named := request.GetClusterId() != ""
+	response := &rollcallv1.ListClustersResponse{Refusals: h.visibleRefusals(ctx, clusterID, named)}
+	if request.GetRefusalsOnly() {
+		return response, nil
+	}
+	response.Clusters, err = inspect.Clusters(ctx, h.fleet, clusterID, named)
+	return response, h.statusOf(ctx, withRefusal(err, response.GetRefusals()))
 }
 
 func (h inspectService) ListInstances(ctx context.Context, request *rollcallv1.ListInstancesRequest) (*rollcallv1.ListInstancesResponse, error) {

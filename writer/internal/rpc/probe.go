@@ -14,6 +14,8 @@ import (
 func (h syncService) Probe(ctx context.Context, request *rollcallv1.ProbeRequest) (*rollcallv1.ProbeResponse, error) {
 	clusterID, err := authorize(ctx, trust.Sync, request.GetClusterId())
 	if err != nil {
+		// A watcher with several writers sends no hello until a probe is answered.
+		h.noteRefusal(ctx, &rollcallv1.Hello{ClusterId: clusterID}, rollcallv1.HelloRefusalReason_HELLO_REFUSAL_REASON_CERTIFICATE, err)
 		return nil, err
 	}
 	if err := h.fleet.Ready(); err != nil {

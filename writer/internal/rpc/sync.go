@@ -48,7 +48,7 @@ func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
 				s.End(contain.Run(func() error { return receive(s, call, hello.GetLease().GetTtl().AsDuration()) }))
 			}()
 		}
-		done := h.calls.work(func() error { return h.fleet.Attend(ctx, hello, limits, report, taken) })
+		done := h.calls.work(func() error { return h.attend(ctx, hello, limits, report, taken) })
 		if err := send(call, report, hello.GetHeartbeatInterval().AsDuration(), done); !errors.Is(err, errClosed) {
 			return err
 		}

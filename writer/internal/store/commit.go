@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/contain"
+	"github.com/rollcall/rollcall/writer/internal/history"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 )
 
@@ -29,6 +30,7 @@ type answer struct {
 // outcome sorts a batch's changes by what became of them.
 type outcome struct {
 	committed []plan.Change
+	unknown   []plan.Change // may have been committed
 	failed    []plan.Failure
 	resend    [][]plan.Change
 	err       error
@@ -43,7 +45,9 @@ func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Prog
 		inFlight = 0
 		left     = len(changes)
 		stack    = [][]plan.Change{changes} // a batch never spans two of these
+		log      = history.New(s.Log, s.env.LogChanges)
 	)
+	defer log.Flush()
 	for {
 		for err == nil && inFlight < batchesInFlight && len(stack) > 0 {
 			next := stack[len(stack)-1]
@@ -60,6 +64,8 @@ func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Prog
 		}
 		got := s.outcomeOf(<-answers)
 		inFlight--
+		log.Add(history.Committed, got.committed)
+		log.Add(history.Unknown, got.unknown)
 		failures, stack = append(failures, got.failed...), append(stack, got.resend...)
 		left -= len(got.committed) + len(got.failed)
 		if progress != nil && len(got.committed) > 0 {
@@ -93,8 +99,10 @@ func (s *Store) outcomeOf(a answer) outcome {
 	}
 	changes := a.batch.Changes
 	switch {
-	case !errors.Is(a.err, consul.ErrUnacceptable):
+	case errors.Is(a.err, consul.ErrDenied):
 		return outcome{err: a.err}
+	case !errors.Is(a.err, consul.ErrUnacceptable):
+		return outcome{unknown: changes, err: a.err}
 	case len(changes) == 1:
 		return outcome{failed: []plan.Failure{{Change: changes[0], Err: a.err}}}
 	}
@@ -107,6 +115,7 @@ func (s *Store) outcomeOf(a answer) outcome {
 func (s *Store) enter(a answer) (got outcome) {
 	s.lastCommit = time.Now()
 	s.lastProgress.Store(new(s.lastCommit))
+	s.fence.NoteChange(s.lastCommit)
 	s.env.Metrics.BatchSize.Observe(float64(a.batch.Txn.Len()))
 	results := a.results
 	for _, change := range a.batch.Changes {

@@ -23,6 +23,8 @@ type Env struct {
 	Metrics *metrics.Set
 	// Committed hears of every committed batch. It must not block.
 	Committed func(cluster string, changes []plan.Change)
+	// LogChanges logs every change, in place of a summary of removals.
+	LogChanges bool
 }
 
 // State says how far a store can be trusted.

@@ -70,6 +70,9 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
   "audit-interval" .Values.writer.auditInterval
   "reap-hold" .Values.writer.reapHold
 }}
+{{- if .Values.writer.logChanges }}
+{{- $_ := set $flags "log-changes" true }}
+{{- end }}
 {{- if $consul.tokenSecret.name }}
 {{- $_ := set $flags "consul-token-file" "/etc/rollcall/consul-token/token" }}
 {{- end }}
