@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/consul/api"
-
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/certstest"
 	"github.com/rollcall/rollcall/internal/trust"
@@ -63,16 +61,14 @@ func TestRefusedClustersAppearWhicheverListedWriterRefusedThem(t *testing.T) {
 	refuse := func(role trust.Role, name string, hello *rollcallv1.Hello) {
 		w.open(w.dial(far.Address, presenting(t, ca.Caller(role, name))), hello).awaitEnd()
 	}
-	_, err := w.consul.Client.Catalog().Register(&api.CatalogRegistration{
-		Node: "agent", Address: "192.0.2.9", Check: &api.AgentCheck{CheckID: "serfHealth", Name: "Serf", Status: "passing"},
-	}, nil)
+	agent, err := w.consul.Client.Agent().NodeName()
 	check(t, err)
 	w.connect(near.Address, hello("ok-a"), presenting(t, ca.Caller(trust.Cluster, "ok-a"))).snapshot().awaitAck()
 	viewer := as(trust.Viewer, "ann")
 	viewer("status").exits(t, 0)
 
 	onAgent, copied := hello("ok-node"), hello("ok-a")
-	onAgent.NodeName, copied.ClusterUid = "agent", "another"
+	onAgent.NodeName, copied.ClusterUid = agent, "another"
 	refuse(trust.Cluster, "new", hello("new"))
 	refuse(trust.Viewer, "bob", hello("ok-role"))
 	refuse(trust.Cluster, "ok-node", onAgent)

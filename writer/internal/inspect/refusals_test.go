@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/bubble"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
@@ -52,7 +52,7 @@ func TestAClusterSeesOnlyTheRefusalsThatConcernIt(t *testing.T) {
 }
 
 func TestARefusalEndsWithTimeOrAcceptance(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := NewRefusals("writer")
 		for _, uid := range []string{"", "a", "a", "b", ""} {
 			refuse(r, "cluster/east", "east", uid)
