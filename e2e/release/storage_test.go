@@ -159,7 +159,7 @@ func (s *site) keys() storedKeys {
 	for _, pair := range pairs {
 		var fields map[string]any
 		check(s.t, json.Unmarshal(pair.Value, &fields))
-		for _, name := range strings.Fields("term attempt watcher stream holder writer unrenewed_ns") {
+		for _, name := range strings.Fields("term attempt watcher stream holder writer unrenewed_ns seen") {
 			delete(fields, name)
 		}
 		keys[pair.Key] = fields
