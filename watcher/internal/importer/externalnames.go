@@ -1,8 +1,10 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,8 +49,7 @@ func (t *term) keepExternalNames(ctx context.Context) time.Time {
 	t.names = namesState{State: plan.State, warned: t.warnOnce(plan.Warnings)}
 
 	next := outcome{externalNames: plan.Services, problems: plan.Problems, attempts: attempts{}}
-	for _, planned := range plan.Writes {
-		w := t.serviceWrite(planned)
+	for _, w := range t.serviceWrites(plan.Writes, earlier) {
 		if time.Since(began) > maxRound || earlier.mustWait(w) {
 			next.attempts[w.name] = earlier.putOff(w)
 			continue
@@ -72,6 +73,17 @@ func (t *term) warnOnce(warnings []string) map[string]bool {
 		}
 	}
 	return warned
+}
+
+// serviceWrites puts first those that have been tried least. In the plan's order, a few
+// that keep failing slowly would fill every round, and the rest would never be sent.
+func (t *term) serviceWrites(planned []externalname.Write, earlier attempts) []write {
+	writes := make([]write, len(planned))
+	for i, w := range planned {
+		writes[i] = t.serviceWrite(w)
+	}
+	slices.SortStableFunc(writes, func(a, b write) int { return cmp.Compare(earlier[a.name].tries, earlier[b.name].tries) })
+	return writes
 }
 
 func (t *term) serviceWrite(w externalname.Write) write {

@@ -1,0 +1,36 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/testbed/bubble"
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	simkube "github.com/rollcall/rollcall/internal/testbed/sim/kube"
+)
+
+func TestNamesWhoseWritesHangBlockNoOther(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := run(t)
+		r.consulLists("gone")
+		r.carryBy(func(ctx context.Context, request simkube.Request) error {
+			if request.Name == "gone" || request.Name == "web" {
+				return apply(request)
+			}
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		var hanging []string
+		for i := range 10 {
+			hanging = append(hanging, fmt.Sprint("app", i))
+		}
+		r.consulLists(hanging...)
+		time.Sleep(10 * time.Minute)
+		fixture.Equal(t, "a deletion is done", r.Mirror.Service("names/gone") == nil, true)
+		r.consulLists(append(hanging, "web")...)
+		time.Sleep(writeTimeout + time.Second)
+		fixture.Equal(t, "a new name has its Service", r.Mirror.Service("names/web") != nil, true)
+	})
+}
