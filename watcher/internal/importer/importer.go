@@ -71,6 +71,9 @@ type term struct {
 
 	mu       sync.Mutex
 	outcomes map[string]outcome // by key
+	// viewErr, if set, is why the mirror has not been current since viewLostAt.
+	viewErr    error
+	viewLostAt time.Time
 }
 
 // New returns an importer that does nothing until Run.

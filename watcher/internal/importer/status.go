@@ -57,6 +57,10 @@ func (i *Importer) Status() *rollcallv1.ImportStatus {
 	status := &rollcallv1.ImportStatus{Problems: t.lagProblems()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.viewErr != nil && time.Since(t.viewLostAt) >= patience {
+		message := "imports stay as they are, since the view of the cluster is not current: " + t.viewErr.Error()
+		status.Problems = append(status.Problems, &rollcallv1.ImportProblem{Message: message})
+	}
 	var ofKeys []*rollcallv1.ImportProblem
 	for key, o := range t.outcomes {
 		if o.importing {
@@ -111,10 +115,23 @@ func (a attempts) problems(key string) []*rollcallv1.ImportProblem {
 	return []*rollcallv1.ImportProblem{{Service: key, Message: fmt.Sprintf("objects that cannot be written: %d, such as %s: %s", len(stuck), first, cause)}}
 }
 
+// noteView records whether the mirror is current, since nothing is written while it is
+// not. Status does not ask the mirror itself, because it must not block.
+func (t *term) noteView() {
+	err := t.Mirror.Err()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.viewErr == nil {
+		t.viewLostAt = time.Now()
+	}
+	t.viewErr = err
+}
+
 // logProblems logs each problem when it appears, and when all are over.
 func (t *term) logProblems(ctx context.Context) {
 	logged := logonce.Causes{Limit: 1000}
 	for backoff.Sleep(ctx, lookAgain) {
+		t.noteView()
 		problems := t.Status().GetProblems()
 		if len(problems) == 0 && logged.Any() {
 			t.Logger.Info("imports are right again")
