@@ -71,8 +71,11 @@ func (o Options) suffix() string { return ".service." + o.Domain }
 func (o Options) owns(s *corev1.Service) bool {
 	return (s.Labels[labelPeer] == "true" || s.Labels[labelMapped] == "true") &&
 		s.Spec.Type == corev1.ServiceTypeExternalName && s.Annotations[translate.AnnotationSync] == "false" &&
-		strings.HasPrefix(s.Name, o.Prefix) && strings.HasSuffix(s.Spec.ExternalName, o.suffix())
+		strings.HasPrefix(s.Name, o.Prefix) && strings.HasSuffix(targetOf(s), o.suffix())
 }
+
+// targetOf drops the final dot, which consul-k8s keeps if its -consul-domain has one.
+func targetOf(s *corev1.Service) string { return strings.TrimSuffix(s.Spec.ExternalName, ".") }
 
 // ConsulName returns the name that an own Service points at.
 func ConsulName(service *corev1.Service) string {

@@ -102,7 +102,7 @@ func (p *planning) want(name string) string {
 		p.Writes = append(p.Writes, Write{New: service})
 	case !p.owns(stored):
 		p.warn("the Consul name %.80q gets no Service: %s/%s is someone else's", name, p.Namespace, service.Name)
-	case stored.Spec.ExternalName != service.Spec.ExternalName:
+	case targetOf(stored) != targetOf(service):
 		p.Writes = append(p.Writes, Write{Old: stored, New: service})
 	}
 	return service.Name

@@ -147,3 +147,13 @@ func TestCleanNamesTheFlag(t *testing.T) {
 		fixture.Says(t, err, flag)
 	}
 }
+
+func TestATargetWithAFinalDotIsTakenOver(t *testing.T) {
+	s := newSite(t, Options{Domain: "consul."}, "db")
+	s.Services["db"].Spec.ExternalName = "db.service.consul."
+	plan := s.sync("db")
+	fixture.Equal(t, "warnings", plan.Warnings, nil)
+	fixture.Equal(t, "writes", len(plan.Writes), 0)
+	s.sync()
+	fixture.Equal(t, "Services once the name is gone", len(s.Services), 0)
+}
