@@ -100,12 +100,25 @@ func (p *planning) want(name string) string {
 		p.wakeAt(due)
 	case stored == nil:
 		p.Writes = append(p.Writes, Write{New: service})
-	case !p.owns(stored):
+	case !p.owns(stored) || ConsulName(stored) != name && p.servesItsName(stored):
 		p.warn("the Consul name %.80q gets no Service: %s/%s is someone else's", name, p.Namespace, service.Name)
 	case targetOf(stored) != targetOf(service):
 		p.Writes = append(p.Writes, Write{Old: stored, New: service})
 	}
 	return service.Name
+}
+
+// servesItsName reports whether an own Service is the right one for the name that it
+// points at, and Consul still has that. One Consul name may equal the mapped form of
+// another, and the two would take the Service from each other for ever.
+func (p *planning) servesItsName(stored *corev1.Service) bool {
+	name := ConsulName(stored)
+	_, listed := slices.BinarySearch(p.in.Answer.Names, name)
+	if !listed {
+		return false
+	}
+	service, _ := p.serviceFor(name)
+	return service != nil && service.Name == stored.Name
 }
 
 // remove deletes nothing unless the answer is surely all that Consul has now.

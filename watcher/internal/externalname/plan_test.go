@@ -157,3 +157,14 @@ func TestATargetWithAFinalDotIsTakenOver(t *testing.T) {
 	s.sync()
 	fixture.Equal(t, "Services once the name is gone", len(s.Services), 0)
 }
+
+func TestTwoNamesDoNotFightOverOneService(t *testing.T) {
+	names := []string{"3scale", mapName("3scale")}
+	for _, first := range names {
+		s := newSite(t, Options{}, first)
+		s.sync(names...)
+		plan := s.sync(names...)
+		fixture.Equal(t, "writes of a second plan", len(plan.Writes), 0)
+		fixture.Equal(t, "warnings", len(plan.Warnings), 1)
+	}
+}
