@@ -19,6 +19,9 @@ const (
 	noLocalEndpoints = "no-local-endpoints"
 )
 
+// enclosers are the quotes and brackets that get pasted along with a value.
+const enclosers = "\"'`“”‘’[]{}"
+
 var errExcluded = errors.New("the annotation " + translate.AnnotationImport + " has no effect")
 
 // Request is what a Service's annotations ask for.
@@ -90,7 +93,23 @@ func Parse(options translate.Options, service *corev1.Service) (Request, error) 
 	if clean != "" && clean != always && clean != noLocalEndpoints {
 		return Request{}, fmt.Errorf("the annotation %s is %.80q, not %q or %q", translate.AnnotationImportWhen, when, always, noLocalEndpoints)
 	}
-	return Request{Ports: ports, Tags: translate.SplitTags(service.Annotations[translate.AnnotationImportTags]), Failover: clean == noLocalEndpoints}, nil
+	tags, err := parseTags(service.Annotations[translate.AnnotationImportTags])
+	if err != nil {
+		return Request{}, err
+	}
+	return Request{Ports: ports, Tags: tags, Failover: clean == noLocalEndpoints}, nil
+}
+
+// parseTags reads tags between commas or line ends. It refuses a list in the syntax of
+// JSON or YAML, which no instance would match. Within a tag, quotes and brackets are common.
+func parseTags(value string) (tags []string, _ error) {
+	for line := range strings.Lines(value) {
+		tags = append(tags, translate.SplitTags(line)...)
+	}
+	if slices.ContainsFunc(tags, func(tag string) bool { return strings.IndexAny(tag, enclosers) == 0 }) {
+		return nil, fmt.Errorf("the annotation %s is %.80q: put commas between tags, and no quotes or brackets", translate.AnnotationImportTags, value)
+	}
+	return tags, nil
 }
 
 // parsePorts reads "NAME", or "PORT=NAME" items between commas or line ends.
@@ -156,7 +175,8 @@ func namesByPort(ports []corev1.ServicePort, items []string) (map[int]string, er
 // such a name would empty the Service.
 func parseName(text string) (string, error) {
 	name := rules.CleanName(text)
-	if strings.ContainsFunc(name, unicode.IsSpace) || strings.ContainsAny(name, `=;"'[]{}`) {
+	invisible := func(r rune) bool { return unicode.In(r, unicode.White_Space, unicode.Cf) }
+	if strings.ContainsFunc(name, invisible) || strings.ContainsAny(name, "=;:"+enclosers) {
 		return "", fmt.Errorf("%.80q is not one Consul name; put commas between PORT=NAME pairs, and no quotes or brackets", name)
 	}
 	if service, _, found := strings.Cut(name, ".service."); found {

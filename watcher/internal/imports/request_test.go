@@ -36,6 +36,13 @@ func TestParseTakesWhatPeopleType(t *testing.T) {
 	}
 }
 
+func TestTagsMayBeOnLinesOfTheirOwn(t *testing.T) {
+	s := newSite("db", kube.Annotation(translate.AnnotationImportTags, "primary\r\nv2,\nrule=Host(`a`)\n"))
+	request, err := Parse(s.Options, s.Service)
+	fixture.Must(t, err)
+	fixture.Equal(t, "tags", request.Tags, []string{"primary", "v2", "rule=Host(`a`)"})
+}
+
 func TestABadAnnotationKeepsTheSlices(t *testing.T) {
 	set := func(key, value string) func(*site) { return func(s *site) { kube.Annotation(key, value)(s.Service) } }
 	to := func(value string) func(*site) { return set(translate.AnnotationImport, value) }
@@ -51,6 +58,12 @@ func TestABadAnnotationKeepsTheSlices(t *testing.T) {
 		{to("http=db, 80=cache"), "two Consul names"},
 		{to("http=db dns=bind"), "put commas between"},
 		{to(`"db"`), "no quotes"},
+		{to("“db”"), "no quotes"},
+		{to("http:db"), "PORT=NAME"},
+		{to("db:5432"), "PORT=NAME"},
+		{to("db\u200b"), "not one Consul name"},
+		{set(translate.AnnotationImportTags, `["primary", "v2"]`), "no quotes or brackets"},
+		{set(translate.AnnotationImportTags, `'primary'`), "no quotes or brackets"},
 		{to("db.service.consul"), `the Consul name alone, as in "db"`},
 		{to("shop/db"), "has a slash"},
 		{to(".."), "only dots"},
