@@ -168,3 +168,12 @@ func TestPlansConvergeWithoutAGap(t *testing.T) {
 		}
 	})
 }
+
+func TestARequestThatMatchesNothingSaysSo(t *testing.T) {
+	s := newSite("true", kube.Annotation(translate.AnnotationImportTags, "primary v2"))
+	fixture.Equal(t, "while the name is unknown", s.sync().Warnings, nil)
+	s.Answers["true"] = answer()
+	fixture.Equal(t, "for a name", s.sync().Warnings, []string{`Consul has no instance of "true" outside this cluster`})
+	s.Answers["true"] = answer("192.0.2.1:80 primary v2")
+	fixture.Equal(t, "for tags", s.sync().Warnings, []string{`no instance of "true" has all of the tags ["primary v2"]`})
+}

@@ -38,6 +38,8 @@ type wants struct {
 	problems []string
 	// examples has, for each warning, the first instance that it is about.
 	examples map[string]string
+	// unmatched are the warnings that are about no instance.
+	unmatched []string
 }
 
 // addPort adds a name's instances. Unless they are surely all that Consul has, what
@@ -49,6 +51,7 @@ func (w *wants) addPort(port Port, answer *Answer, own []*discoveryv1.EndpointSl
 		}
 	}
 	if answer != nil && answer.Doubt == nil {
+		w.warnIfNoneMatches(port.ConsulName, answer)
 		return
 	}
 	for _, slice := range own {
@@ -142,10 +145,21 @@ func (w *wants) warn(warning string, instance *rollcallv1.ImportedInstance) {
 	w.examples[warning] = min(example, cmp.Or(w.examples[warning], example))
 }
 
-func (w *wants) warnings() (warnings []string) {
+// warnIfNoneMatches is the only sign of a misspelt name or tag.
+func (w *wants) warnIfNoneMatches(name string, answer *Answer) {
+	switch {
+	case len(answer.Instances) == 0:
+		w.unmatched = append(w.unmatched, fmt.Sprintf("Consul has no instance of %q outside this cluster", name))
+	case !slices.ContainsFunc(answer.Instances, func(instance *rollcallv1.ImportedInstance) bool { return hasAllTags(instance, w.tags) }):
+		w.unmatched = append(w.unmatched, fmt.Sprintf("no instance of %q has all of the tags %.80q", name, w.tags))
+	}
+}
+
+func (w *wants) warnings() []string {
+	warnings := slices.Clone(w.unmatched)
 	for warning, example := range w.examples {
 		warnings = append(warnings, warning+"; one is "+example)
 	}
 	slices.Sort(warnings)
-	return warnings
+	return slices.Compact(warnings)
 }
