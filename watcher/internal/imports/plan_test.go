@@ -177,3 +177,14 @@ func TestARequestThatMatchesNothingSaysSo(t *testing.T) {
 	s.Answers["true"] = answer("192.0.2.1:80 primary v2")
 	fixture.Equal(t, "for tags", s.sync().Warnings, []string{`no instance of "true" has all of the tags ["primary v2"]`})
 }
+
+func TestARenamedPortKeepsTheLastKnownAnswer(t *testing.T) {
+	s := newSite("http=db, dns=bind", secondPort)
+	s.Answers["db"], s.Answers["bind"] = answer("192.0.2.1:80"), answer("192.0.2.2:53")
+	s.sync()
+	clear(s.Answers)
+	s.Service.Spec.Ports[0].Name, s.Service.Annotations[translate.AnnotationImport] = "sql", "db"
+	s.sync()
+	fixture.Equal(t, "endpoints", s.served(), []string{"192.0.2.1:80"})
+	fixture.Equal(t, "the slice's port", *s.Slices[0].Ports[0].Name, "sql")
+}

@@ -11,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 // group is what all endpoints of one slice have in common.
@@ -56,6 +57,9 @@ func (w *wants) addPort(port Port, answer *Answer, own []*discoveryv1.EndpointSl
 	}
 	for _, slice := range own {
 		g, stored := contentsOf(slice)
+		if slice.Annotations[translate.AnnotationConsulName] == port.ConsulName && !hasPort(w.service, g.portName) {
+			g.portName = port.Name // The port has been renamed.
+		}
 		for address, ready := range stored {
 			if _, known := w.groups[g][address]; !known && g.portName == port.Name {
 				w.add(g, address, ready)
@@ -131,6 +135,10 @@ func familyOf(address netip.Addr) discoveryv1.AddressType {
 		return discoveryv1.AddressTypeIPv4
 	}
 	return discoveryv1.AddressTypeIPv6
+}
+
+func hasPort(service *corev1.Service, name string) bool {
+	return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Name == name })
 }
 
 func isHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
