@@ -55,7 +55,7 @@ func New(conn *connect.Connection, onLimit func(error)) *Client {
 	c.watches = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, limited, conn.Send}
 	c.sessions = lane{semaphore.NewWeighted(2), MinSessionTTL / 2, limited, conn.Send}
 	// Imports have connections of their own, and a limit that only they meet holds back no write.
-	c.importReads = lane{semaphore.NewWeighted(4), requestTimeout, onLimit, conn.SendAside}
+	c.importReads = lane{semaphore.NewWeighted(ImportReads), requestTimeout, onLimit, conn.SendAside}
 	c.importWatch = lane{semaphore.NewWeighted(1), MaxWait + requestTimeout, onLimit, conn.SendAside}
 	c.importProbe = lane{semaphore.NewWeighted(1), requestTimeout / 2, onLimit, conn.SendAside}
 	c.lastLimited.Store(new(time.Time))

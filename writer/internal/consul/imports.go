@@ -15,6 +15,9 @@ import (
 // ImportRights are what a token needs for the reads in this file to be complete.
 const ImportRights = `node_prefix "" { policy = "read" } and service_prefix "" { policy = "read" }`
 
+// ImportReads is how many calls of Members, Names and MayRead are in flight at most.
+const ImportReads = 4
+
 // Visibility says whether ACLs hid a part of an answer.
 type Visibility int
 

@@ -32,6 +32,10 @@ type Hub struct {
 	consul  *consul.Client
 	log     *slog.Logger
 	metrics hubMetrics
+	// turns has a value for each read in progress that is not urgent. It leaves one
+	// connection free, so that a change of health waits behind no sweep, and behind no
+	// other cluster's thousands of first reads.
+	turns chan struct{}
 
 	mu          sync.Mutex
 	topics      map[string]*topic
@@ -44,7 +48,7 @@ type Hub struct {
 // NewHub registers the metrics of imports, unless registerer is nil.
 func NewHub(client *consul.Client, log *slog.Logger, registerer prometheus.Registerer) *Hub {
 	return &Hub{
-		consul: client, log: log, metrics: newMetrics(registerer),
+		consul: client, log: log, metrics: newMetrics(registerer), turns: make(chan struct{}, consul.ImportReads-1),
 		topics: map[string]*topic{}, subscribers: map[*Subscriber]struct{}{},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
@@ -108,6 +109,25 @@ func TestHealthOvertakesASweep(t *testing.T) {
 			fixture.Must(t, dc.Edit(model.Op{Check: &model.CheckOp{Verb: "set", Check: check}}))
 			fixture.Equal(t, check.ID, after(t, 20*time.Millisecond, s), []string{last + []string{" !a", " +a", " !a"}[status]})
 		}
+	})
+}
+
+func TestAClusterWithManyNewNamesDelaysNoOther(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		const perRead = 20 * time.Millisecond
+		dc.Register("vm", model.Service{ID: "a", Name: "db"})
+		hub := newHub(dc)
+		small := subscribe(t, hub, "db")
+		after(t, probeEvery/2, small)
+		dc.Break(readsOfNames, func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+			backoff.Sleep(request.Context(), perRead)
+			return consul.RoundTrip(request)
+		})
+		large := subscribe(t, hub, names(1000)...)
+		time.Sleep(10 * perRead)
+		fixture.Must(t, dc.Edit(model.Op{Check: &model.CheckOp{Verb: "set", Check: model.Check{Node: "vm", ID: "own", ServiceID: "a", Status: "critical"}}}))
+		fixture.Equal(t, "a change of health", after(t, 3*perRead, small), []string{"db !a"})
+		fixture.Equal(t, "first answers", len(after(t, 10*time.Second, large)), 1000)
 	})
 }
 

@@ -26,8 +26,6 @@ type reader struct {
 
 // read returns the topic's next state. If the read fails, that is the last one, doubted.
 func (r *reader) read(ctx context.Context, last *state) *state {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
 	next, whole, err := r.readAfter(ctx, last)
 	switch {
 	case err != nil:

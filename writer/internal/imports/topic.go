@@ -26,7 +26,9 @@ var rereadBackoff = backoff.Schedule{First: 250 * time.Millisecond, Last: 10 * t
 type topic struct {
 	name  string
 	poked chan struct{}
-	stop  context.CancelFunc
+	// urgent has a value if the next read need not wait for its turn.
+	urgent chan struct{}
+	stop   context.CancelFunc
 
 	// The hub's lock guards the rest.
 	subscribers map[*Subscriber]struct{}
@@ -36,7 +38,7 @@ type topic struct {
 }
 
 func (h *Hub) startTopic(name string) *topic {
-	t := &topic{name: name, poked: make(chan struct{}, 1), subscribers: map[*Subscriber]struct{}{}}
+	t := &topic{name: name, poked: make(chan struct{}, 1), urgent: make(chan struct{}, 1), subscribers: map[*Subscriber]struct{}{}}
 	probed := h.watch.probed
 	t.stop = h.start(func(ctx context.Context) {
 		// A read from before the first probe would have to be repeated after it.
@@ -75,7 +77,7 @@ func (h *Hub) follow(ctx context.Context, t *topic) {
 	r := reader{consul: h.consul, name: t.name}
 	for doubts := 0; ; {
 		began := time.Now()
-		next := r.read(ctx, last)
+		next := h.readInTurn(ctx, t, &r, last)
 		if ctx.Err() != nil {
 			return
 		}
@@ -98,6 +100,20 @@ func (h *Hub) follow(ctx context.Context, t *topic) {
 		case <-retry:
 		}
 	}
+}
+
+// readInTurn counts the wait for a turn as part of the read, so a long one puts the
+// topic in doubt.
+func (h *Hub) readInTurn(ctx context.Context, t *topic, r *reader, last *state) *state {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	select {
+	case h.turns <- struct{}{}:
+		defer func() { <-h.turns }()
+	case <-t.urgent:
+	case <-ctx.Done():
+	}
+	return r.read(ctx, last)
 }
 
 // publish wakes the subscribers for whom a read is news.

@@ -137,11 +137,13 @@ func (h *Hub) pokeName(name string) time.Duration {
 	return t.restAfter(t.state)
 }
 
+// pokeWhere has topics read ahead of those that wait for their turn.
 func (h *Hub) pokeWhere(matches func(*topic) bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, t := range h.topics {
 		if matches(t) {
+			signal(t.urgent)
 			t.poke()
 		}
 	}
