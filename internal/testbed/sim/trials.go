@@ -31,6 +31,14 @@ var trials = merged(viewTrials, holdTrials, attentionTrials, actions{
 		damage[pick(rng, damage.names()...)](c.world, rng)
 		c.world.within(auditInterval, oracle.Converges, c.world.differences)
 	}),
+	// The nodes are then exactly as the last audit read them.
+	"repair a restore that undoes the last write": fromRest(func(c *cluster, rng *random) {
+		before := c.world.consul.State()
+		c.services[0].forceChange("", rng)
+		time.Sleep(promptly)
+		c.world.consul.Restore(before)
+		c.world.settle()
+	}),
 	"sync beside a denied Service": fromRest(func(c *cluster, rng *random) {
 		bad := c.services[0]
 		c.world.denied.set(c.world.untilHealed(), "denied")
