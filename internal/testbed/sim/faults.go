@@ -98,7 +98,7 @@ var kubernetesFaults = actions{
 		pick(rng, &p.hanging, &p.failing).set(p.world.periodOf(rng.faultDuration()), "list")
 		p.end(terminate, 0)
 	}),
-	"come back as the lease expires":         onCluster((*cluster).returnNearExpiry),
+	"come back as the lease expires":         onCluster(func(c *cluster, rng *random) { c.returnNearExpiry(rng, 0) }),
 	"lose pods while the API server is away": onCluster((*cluster).losePodsUnseen),
 	"expire a watch":                         onCluster(func(c *cluster, rng *random) { pick(rng, c.api.Services.Expire, c.api.Slices.Expire)() }),
 	"empty a cluster unseen": onCluster(func(c *cluster, rng *random) {
@@ -110,8 +110,8 @@ var kubernetesFaults = actions{
 	}),
 }
 
-// returnNearExpiry keeps the API server away until just before or after the expiry.
-func (c *cluster) returnNearExpiry(rng *random) {
+// returnNearExpiry keeps the API server away until just before or after the expiry, plus a delay.
+func (c *cluster) returnNearExpiry(rng *random, delay time.Duration) {
 	w, away := c.world, make(chan struct{})
 	defer close(away)
 	for _, p := range c.watchers {
@@ -119,7 +119,7 @@ func (c *cluster) returnNearExpiry(rng *random) {
 	}
 	time.Sleep(2 * c.TTL)
 	if since := oracle.RecordOf(w.consul.State(), c.id).StaleSince; !since.IsZero() {
-		time.Sleep(time.Until(since.Add(c.ExpireAfter + latency - rng.upTo(pick(rng, 10*latency, time.Second)))))
+		time.Sleep(time.Until(since.Add(c.ExpireAfter + delay + latency - rng.upTo(pick(rng, 10*latency, time.Second)))))
 	}
 }
 

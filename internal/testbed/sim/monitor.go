@@ -103,9 +103,14 @@ var lastingFaults = actions{
 			c.stream.Load().closeCleanly()
 		}
 	},
-	"no snapshot ends": func(w *world, _ *random) {
+	"no snapshot ends": func(w *world, rng *random) {
+		// After a long stall the watcher is back at once, so the status shows it as connected.
+		stall := pick(rng, 0, 11*time.Second)
 		for _, c := range w.clusters {
-			c.snapshotFault.set(w.untilHealed(), func(t *tap, _ *random) { t.closeCleanly() })
+			c.snapshotFault.set(w.untilHealed(), func(t *tap, _ *random) {
+				time.Sleep(stall)
+				t.closeCleanly()
+			})
 			c.stream.Load().closeCleanly()
 		}
 	},

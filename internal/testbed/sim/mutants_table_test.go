@@ -48,7 +48,7 @@ var mutants = []mutant{
 	},
 	{
 		"a write keeps the node's hash", "writer/internal/catalog/inventory.go",
-		"node.Sum = consul.Sum{}", "", oracle.Converges,
+		"node.Sum = consul.Sum{}", "", oracle.NeverSilent,
 	},
 	{
 		"a renewal does not stop an expiry", "writer/internal/cluster/events.go",
@@ -65,7 +65,7 @@ var mutants = []mutant{
 	{
 		"a hold ends without a new snapshot", "writer/internal/plan/decide.go",
 		"in.tendGraces()",
-		"in.tendGraces(); if in.Record.Holding() && !in.Now.Before(in.holdDeadline()) { in.snapshotAt, in.newSnapshot = in.Now, true }", oracle.Hold,
+		"in.tendGraces(); if in.Record.Holding() && !in.Now.Before(in.holdDeadline()) { in.snapshotAt, in.newSnapshot = in.Now, true; in.markAll(bySnapshot) }", oracle.Hold,
 	},
 	{
 		"the hold counts no names", "writer/internal/plan/hold.go",

@@ -66,6 +66,7 @@ var trials = merged(viewTrials, holdTrials, attentionTrials, actions{
 		c.world.settle()
 	}),
 	"outlive a cluster":                    fromRest((*cluster).destroy),
+	"renew during an expiry":               fromRest((*cluster).renewDuringExpiry),
 	"give way to a standby":                fromRest((*cluster).giveWay),
 	"sync under a rate limit":              fromRest((*cluster).syncUnderRateLimit),
 	"sync beside a Service past the limit": fromRest((*cluster).syncAtLimit),
@@ -78,6 +79,7 @@ var trialNeeds = map[string]func(*Scenario){
 	"notice a silent watch":               onDeployments(func(d *Deployment) { d.TTL = 30 * time.Second }),
 	"say what is wrong":                   onDeployments(func(d *Deployment) { d.TTL = max(d.TTL, 12*time.Second) }),
 	"lose the lease past twice the limit": onDeployments(func(d *Deployment) { d.ExpireAfter = 0 }),
+	"renew during an expiry":              onDeployments(func(d *Deployment) { d.ExpireAfter = 5 * time.Second }),
 	"hold what a restore has lost":        oneLargeCluster,
 	"keep a hold":                         oneLargeCluster,
 }
@@ -167,6 +169,18 @@ func (s *service) expectPrompt(rng *random, excused func(oracle.Service) bool) {
 	w := s.cluster.world
 	s.forceChange("", rng)
 	w.within(promptly, oracle.ContainsFaults, func() []string { return w.oracle.Differences(excused) })
+}
+
+// renewDuringExpiry brings the API server back while the expiry reads the nodes.
+// The oracle judges the removals that follow.
+func (c *cluster) renewDuringExpiry(rng *random) {
+	const slowRead = 8 * time.Second
+	c.world.failForGood(func(r request, _ *random) delivery {
+		return when(strings.HasPrefix(r.URL.Path, "/v1/catalog/node"), delivery{responseDelay: slowRead})
+	})
+	c.returnNearExpiry(rng, time.Second)
+	time.Sleep(2 * slowRead)
+	c.world.settle()
 }
 
 // giveWay cuts the leader off from the writers for good.
