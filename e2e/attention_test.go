@@ -75,7 +75,9 @@ func TestANodeThatCannotBeReadNeedsAttention(t *testing.T) {
 
 	consul.refuse(http.StatusInternalServerError, func(r request) bool { return strings.HasSuffix(r.path, "/k8s-sync-east") })
 	writer.awaitCluster("east", "stuck", func(c *rollcallv1.Cluster) bool { return c.GetStuck() != "" })
-	eventually(t, func() error { return rollcall("status", "east").is(3, "stuck", "reading node", "check Consul's health") })
+	eventually(t, func() error {
+		return rollcall("status", "east").is(3, "stuck", "reading node", "check Consul's health")
+	})
 	eventually(t, writer.counts("rollcall_writer_cluster_stuck", 1))
 	writer.awaitLog("check Consul's health")
 
