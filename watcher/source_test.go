@@ -77,8 +77,10 @@ func TestAnEndpointThatDiedInAnOutageIsNotSentAsReady(t *testing.T) {
 			}
 			return slices.ContainsFunc(w.source.Describe(w.source.Services()[0]).GetEndpoints(), (*rollcallv1.Endpoint).GetReady)
 		}
-		if !readyInSnapshot() || !readyInSnapshot() {
-			t.Fatal("the live node is not ready")
+		for range 2 {
+			if !readyInSnapshot() {
+				t.Fatal("the live node is not ready")
+			}
 		}
 
 		// The slice still names the Node, which makes the translation incomplete.

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
@@ -40,7 +42,7 @@ func (t *term) keepSlices(ctx context.Context, key string) time.Time {
 		next.problems = append(next.problems, &rollcallv1.ImportProblem{Service: key, Message: problem})
 	}
 	var due time.Time
-	next.attempts, due = t.writeSlices(ctx, plan.Writes, last.attempts)
+	next.attempts, due = t.writeSlices(ctx, t.sliceWrites(key, plan), last.attempts)
 	t.setOutcome(key, next)
 	t.Reporter.Imported(key, service, slices.Concat(plan.Problems, plan.Warnings))
 	if slices.Contains(slices.Collect(maps.Values(answers)), subscribe.OverLimit) {
@@ -63,11 +65,7 @@ func inputFor(m *mirror.Mirror, service *corev1.Service, stored []*discoveryv1.E
 
 // writeSlices goes on after a failure, since dead endpoints must not stay ready. But it
 // then deletes no slice: what failed may be the replacement.
-func (t *term) writeSlices(ctx context.Context, planned []imports.Write, earlier attempts) (_ attempts, due time.Time) {
-	writes := make([]write, len(planned))
-	for i, w := range planned {
-		writes[i] = t.sliceWrite(w)
-	}
+func (t *term) writeSlices(ctx context.Context, writes []write, earlier attempts) (_ attempts, due time.Time) {
 	if i := slices.IndexFunc(writes, earlier.awaitsEcho); i >= 0 {
 		return earlier, earlier[writes[i].name].notBefore
 	}
@@ -80,6 +78,38 @@ func (t *term) writeSlices(ctx context.Context, planned []imports.Write, earlier
 		failed = failed || next[w.name].err != nil && w.verb != verbDelete
 	}
 	return next, next.due()
+}
+
+func (t *term) sliceWrites(key string, plan imports.Plan) []write {
+	writes := make([]write, len(plan.Writes))
+	for i, planned := range plan.Writes {
+		w := t.sliceWrite(planned)
+		if send := w.send; !plan.Importing {
+			w.send = func(ctx context.Context) error {
+				if err := t.checkImportsNothing(ctx, key); err != nil {
+					return err
+				}
+				return send(ctx)
+			}
+		}
+		writes[i] = w
+	}
+	return writes
+}
+
+var errLagging = errors.New("the Service does import, and the watch of Services has yet to show that")
+
+// checkImportsNothing asks the API server before a Service loses its slices. The watch
+// of slices may be ahead of that of Services, and show what another leader has made.
+// It lists, since the watcher has no right to get a Service.
+func (t *term) checkImportsNothing(ctx context.Context, key string) error {
+	namespace, name, _ := strings.Cut(key, "/")
+	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+	list, err := t.Kubernetes.CoreV1().Services(namespace).List(ctx, byName)
+	if err == nil && slices.ContainsFunc(list.Items, func(service corev1.Service) bool { return translate.Imports(&service) }) {
+		return errLagging
+	}
+	return err
 }
 
 func (t *term) sliceWrite(w imports.Write) write {

@@ -6,9 +6,13 @@ import (
 	"testing"
 	"time"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
+
 	"github.com/rollcall/rollcall/internal/testbed/bubble"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	simkube "github.com/rollcall/rollcall/internal/testbed/sim/kube"
+	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 func TestAMirrorThatLagsCausesNoSecondWrite(t *testing.T) {
@@ -23,6 +27,26 @@ func TestAMirrorThatLagsCausesNoSecondWrite(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		fixture.Equal(t, "afterwards", r.verbs(), []string{verbUpdate})
 		fixture.Equal(t, "endpoints", r.served(), []string{"!192.0.2.1"})
+	})
+}
+
+func TestSlicesStayWhileTheWatchOfServicesLags(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r, caughtUp := run(t), make(chan struct{})
+		r.api.Services.Stall(caughtUp)
+		service, slice := kube.Service("new", kube.Annotation(translate.AnnotationImport, "new")), kube.Slice("new", kube.Ready("192.0.2.1"))
+		service.Namespace, slice.Namespace, slice.Labels[discoveryv1.LabelManagedBy] = "a", "a", translate.Manager
+		r.api.Services.Put(service)
+		r.api.Slices.Put(slice)
+		time.Sleep(time.Minute)
+		fixture.Equal(t, "endpoints", r.served(), []string{"192.0.2.1"})
+		close(caughtUp)
+
+		service = service.DeepCopy()
+		service.Annotations = nil
+		r.api.Services.Put(service)
+		time.Sleep(time.Minute)
+		fixture.Equal(t, "endpoints once it imports nothing", r.served(), nil)
 	})
 }
 

@@ -66,7 +66,7 @@ func many(first, count int) (instances []string) {
 
 // sync plans and makes the writes.
 func (s *site) sync() Plan {
-	plan := s.Planner.Plan(s.Input)
+	plan := s.Plan(s.Input)
 	for _, w := range plan.Writes {
 		s.write(w)
 	}

@@ -146,7 +146,7 @@ func TestPlansConvergeWithoutAGap(t *testing.T) {
 			want := rapid.SliceOfNDistinct(instance, 0, 250, place).Draw(t, "instances")
 			s.Answers["db"] = answer(want...)
 			before := s.served()
-			for _, w := range s.Planner.Plan(s.Input).Writes {
+			for _, w := range s.Plan(s.Input).Writes {
 				s.write(w)
 				now := s.served()
 				for _, kept := range want {
@@ -162,7 +162,7 @@ func TestPlansConvergeWithoutAGap(t *testing.T) {
 				t.Fatalf("got %v", got)
 			}
 			slices.Reverse(s.Slices)
-			if again := s.Planner.Plan(s.Input).Writes; len(again) > 0 {
+			if again := s.Plan(s.Input).Writes; len(again) > 0 {
 				t.Fatalf("a second plan has %d writes", len(again))
 			}
 		}

@@ -90,7 +90,7 @@ func (h *Hub) follow(ctx context.Context, t *topic) {
 			doubts = 0
 		} else {
 			doubts++
-			retry = time.After(rereadBackoff.Delay(doubts))
+			retry = time.After(max(rereadBackoff.Delay(doubts), h.leastRetry()))
 		}
 		backoff.Sleep(ctx, t.restAfter(last))
 		select {
@@ -100,6 +100,13 @@ func (h *Hub) follow(ctx context.Context, t *topic) {
 		case <-retry:
 		}
 	}
+}
+
+// leastRetry keeps to the pace of a sweep even if every topic is in doubt.
+func (h *Hub) leastRetry() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Duration(len(h.topics)) * restPerRead
 }
 
 // readInTurn counts the wait for a turn as part of the read, so a long one puts the

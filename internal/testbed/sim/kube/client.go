@@ -2,7 +2,9 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,7 +73,7 @@ func (c core) Services(namespace string) typedcorev1.ServiceInterface {
 		reader[*corev1.ServiceList]
 		serviceWriter
 	}{
-		reader:        reader[*corev1.ServiceList]{c.link, c.server.Services.kind, &corev1.ServiceList{}},
+		reader:        reader[*corev1.ServiceList]{c.link, c.server.Services.kind, &corev1.ServiceList{}, namespace},
 		serviceWriter: serviceWriter{writer[*corev1.Service]{c.carry, c.server.Services.kind, namespace}},
 	}
 }
@@ -80,7 +82,7 @@ func (c core) Nodes() typedcorev1.NodeInterface {
 	return struct {
 		unusedNodes
 		reader[*corev1.NodeList]
-	}{reader: reader[*corev1.NodeList]{c.link, c.server.Nodes.kind, &corev1.NodeList{}}}
+	}{reader: reader[*corev1.NodeList]{c.link, c.server.Nodes.kind, &corev1.NodeList{}, ""}}
 }
 
 func (c core) Namespaces() typedcorev1.NamespaceInterface { return namespaces{link: c.link} }
@@ -98,7 +100,7 @@ func (d discovery) EndpointSlices(namespace string) typeddiscoveryv1.EndpointSli
 		reader[*discoveryv1.EndpointSliceList]
 		sliceWriter
 	}{
-		reader:      reader[*discoveryv1.EndpointSliceList]{d.link, d.server.Slices.kind, &discoveryv1.EndpointSliceList{}},
+		reader:      reader[*discoveryv1.EndpointSliceList]{d.link, d.server.Slices.kind, &discoveryv1.EndpointSliceList{}, namespace},
 		sliceWriter: sliceWriter{writer[*discoveryv1.EndpointSlice]{d.carry, d.server.Slices.kind, namespace}},
 	}
 }
@@ -126,9 +128,14 @@ type reader[List runtime.Object] struct {
 	link
 	table kind
 	empty List
+	// namespace counts only in a list by name.
+	namespace string
 }
 
 func (r reader[List]) List(ctx context.Context, options metav1.ListOptions) (List, error) {
+	if name, ok := strings.CutPrefix(options.FieldSelector, "metadata.name="); ok && options.ResourceVersion == "" {
+		return r.listByName(ctx, name)
+	}
 	if options.FieldSelector != "" {
 		return r.listNothing(ctx, options)
 	}
@@ -140,6 +147,18 @@ func (r reader[List]) List(ctx context.Context, options metav1.ListOptions) (Lis
 	r.onList(r.table.resource, taken)
 	list := r.emptyAt(version)
 	return list, meta.SetList(list, items)
+}
+
+func (r reader[List]) listByName(ctx context.Context, name string) (List, error) {
+	items, version := r.table.list()
+	if err := r.path(ctx, "list", r.table.resource); err != nil {
+		return r.empty, err
+	}
+	list := r.emptyAt(version)
+	return list, meta.SetList(list, slices.DeleteFunc(items, func(item runtime.Object) bool {
+		object := item.(metav1.Object)
+		return object.GetName() != name || object.GetNamespace() != r.namespace
+	}))
 }
 
 // listNothing answers a list by a name that no object has, which only shows the version.
