@@ -95,8 +95,9 @@ func (s *service) announceImports() {
 	}
 	var ask oracle.Ask
 	if spec := s.imports; s.exists && spec != (importSpec{}) {
-		ask = oracle.Ask{UID: s.uid, HTTP: spec.http, Admin: spec.admin, Tag: spec.tag, Invalid: spec.invalid, Standby: spec.failover && len(s.alive()) > 0}
+		ask = oracle.Ask{UID: s.uid, HTTP: spec.http, Admin: spec.admin, Tag: spec.tag, Invalid: spec.invalid, Failover: spec.failover}
 	}
+	ask.ReadyPod = len(s.alive()) > 0
 	s.cluster.world.note("%v asks for %+v", s.key(), ask)
 	local := []string{loadBalancer}
 	for _, slice := range s.slices {

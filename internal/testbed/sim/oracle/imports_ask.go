@@ -16,13 +16,15 @@ type Ask struct {
 	HTTP, Admin string
 	// Tag, if set, is one that an instance must have.
 	Tag string
-	// Standby is set while the Service has a ready pod, and imports only for lack of one.
-	Standby bool
+	// Failover imports only for lack of a ready pod, and ReadyPod says that there is one.
+	Failover, ReadyPod bool
 	// Invalid annotations leave the slices as they are.
 	Invalid bool
 	// ImportOnly is set if the Service has nothing of its own to export.
 	ImportOnly bool
 }
+
+func (a Ask) standby() bool { return a.Failover && a.ReadyPod }
 
 // endpoint tells apart the imported endpoints of one Service.
 type endpoint struct {

@@ -66,9 +66,9 @@ func (h *holdings) add(at endpoint, ready bool) {
 func (a Ask) faultOf(service Service, slice *discoveryv1.EndpointSlice) string {
 	onStandby, owners := slice.Annotations[annotationStandby] != "", slice.OwnerReferences
 	switch {
-	case a.Standby && len(slice.Endpoints) > 0:
+	case a.standby() && len(slice.Endpoints) > 0:
 		return "serves beside a ready pod"
-	case !a.Standby && onStandby:
+	case !a.standby() && onStandby:
 		return "is on standby"
 	case !onStandby && len(slice.Endpoints) == 0:
 		return "is empty"

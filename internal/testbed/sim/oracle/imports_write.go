@@ -103,15 +103,17 @@ func (w importWrite) checkSlice(slice *discoveryv1.EndpointSlice) {
 	}
 	before, after := endpointsIn(ownSlices(service, w.Before)), endpointsIn(ownSlices(service, w.After))
 	l := w.outlookOf(asks, w.cluster, w.from)
-	w.checkLosses(service, asks, l, before, after)
+	w.checkLosses(service, l, before, after)
 	w.checkGains(service, asks, l, before, after)
 	if w.steady(service) {
 		w.violated(NoChurn, "the slice %s of %v was written though nothing has changed", slice.Name, service)
 	}
 }
 
-func (w importWrite) checkLosses(service Service, asks []Ask, l outlook, before, after holdings) {
-	mayStandBy := slices.ContainsFunc(asks, func(ask Ask) bool { return ask.Standby })
+func (w importWrite) checkLosses(service Service, l outlook, before, after holdings) {
+	// A watcher may see a Service and its pods as of different moments.
+	asks := w.asksSince(service, w.from)
+	mayStandBy := slices.ContainsFunc(asks, func(ask Ask) bool { return ask.Failover }) && slices.ContainsFunc(asks, func(ask Ask) bool { return ask.ReadyPod })
 	for at, wasReady := range before.ready {
 		isReady, stays := after.ready[at]
 		switch {
