@@ -25,15 +25,18 @@ type bin struct {
 // An endpoint stays in its slice, so one change in Consul is one write. Bins that gain
 // come first, so that a replacement is written before what it replaces is removed.
 func pack(wanted map[group]endpoints, own []*discoveryv1.EndpointSlice) []*bin {
-	var bins []*bin
-	byGroup, emptied := map[group][]*bin{}, map[discoveryv1.AddressType][]*bin{}
+	var bins, emptied []*bin
+	byGroup, served := map[group][]*bin{}, map[string]bool{}
+	for g := range wanted {
+		served[g.portName] = true
+	}
 	for _, slice := range own {
 		b := keep(slice, wanted)
 		bins = append(bins, b)
 		if len(b.endpoints) > 0 {
 			byGroup[b.group] = append(byGroup[b.group], b)
 		} else {
-			emptied[b.family] = append(emptied[b.family], b)
+			emptied = append(emptied, b)
 		}
 	}
 	for _, g := range slices.SortedFunc(maps.Keys(wanted), compareGroups) {
@@ -44,10 +47,12 @@ func pack(wanted map[group]endpoints, own []*discoveryv1.EndpointSlice) []*bin {
 				left = b.fill(left, wanted[g])
 			}
 		}
-		for ; len(left) > 0 && len(emptied[g.family]) > 0; emptied[g.family] = emptied[g.family][1:] {
-			b := emptied[g.family][0]
-			b.group = g
-			left = b.fill(left, wanted[g])
+		// No slice is taken from a port that is still served: its replacement may fail.
+		for _, b := range emptied {
+			if len(left) > 0 && len(b.endpoints) == 0 && b.family == g.family && (b.portName == g.portName || !served[b.portName]) {
+				b.group = g
+				left = b.fill(left, wanted[g])
+			}
 		}
 		for _, b := range byGroup[g] {
 			left = b.fill(left, wanted[g])

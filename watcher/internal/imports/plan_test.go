@@ -188,3 +188,17 @@ func TestARenamedPortKeepsTheLastKnownAnswer(t *testing.T) {
 	fixture.Equal(t, "endpoints", s.served(), []string{"192.0.2.1:80"})
 	fixture.Equal(t, "the slice's port", *s.Slices[0].Ports[0].Name, "sql")
 }
+
+func TestAPortKeepsItsSliceUntilItHasAnother(t *testing.T) {
+	for _, ports := range [][2]string{{"http", "dns"}, {"dns", "http"}} {
+		s := newSite(ports[0]+"=db", secondPort)
+		s.Answers["db"], s.Answers["bind"] = answer("192.0.2.1:80"), answer("192.0.2.2:53")
+		s.sync()
+		s.Service.Annotations[translate.AnnotationImport] = ports[0] + "=bind, " + ports[1] + "=bind"
+		for _, w := range s.sync().Writes {
+			if w.Old != nil && *w.New.Ports[0].Name != ports[0] {
+				t.Errorf("the only slice of port %s is given to port %s", ports[0], ports[1])
+			}
+		}
+	}
+}
