@@ -37,26 +37,35 @@ func clusterOf(b *testing.B, instances int) *cluster {
 	if c := clusters[instances]; c != nil {
 		return c
 	}
-	dir, err := os.MkdirTemp(sharedDir, "")
-	check(b, err)
-	c := &cluster{instances: instances}
-	c.etcd, err = kube.StartEtcd(b.Context(), dir)
-	check(b, err)
-	c.Cluster, err = kube.Start(b.Context(), dir, c.etcd)
-	check(b, err)
-	clusters[instances] = c
-
-	check(b, c.Apply(b.Context(), "", kube.Namespace(namespace)))
+	c := startCluster(b)
+	c.instances, clusters[instances] = instances, c
 	check(b, inParallel(b, 8, instances/perService, func(ctx context.Context, n int) error {
 		return c.Apply(ctx, namespace, kube.Service(serviceName(n), kube.Headless), slice(serviceName(n), n*perService, perService))
 	}))
 	return c
 }
 
+// startCluster returns a cluster without Services, which the caller must stop.
+func startCluster(b *testing.B) *cluster {
+	dir, err := os.MkdirTemp(sharedDir, "")
+	check(b, err)
+	c := &cluster{}
+	c.etcd, err = kube.StartEtcd(b.Context(), dir)
+	check(b, err)
+	c.Cluster, err = kube.Start(b.Context(), dir, c.etcd)
+	check(b, err)
+	check(b, c.Apply(b.Context(), "", kube.Namespace(namespace)))
+	return c
+}
+
+func (c *cluster) stop() {
+	c.Kill()
+	c.etcd.Kill()
+}
+
 func stopClusters() {
 	for _, c := range clusters {
-		c.Kill()
-		c.etcd.Kill()
+		c.stop()
 	}
 }
 

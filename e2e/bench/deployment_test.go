@@ -36,6 +36,9 @@ type deployment struct {
 	writer, watcher *stack.Daemon
 	binary          stack.Binary
 	syncs           int
+	writerFlags     []string
+	// consulURL is where the writer finds Consul.
+	consulURL string
 }
 
 // newDeployment starts only Consul.
@@ -43,15 +46,16 @@ func newDeployment(b *testing.B) *deployment {
 	path, err := binary()
 	check(b, err)
 	d := &deployment{datacenter: newDatacenter(b), binary: path}
+	d.consulURL = d.URL
 	b.Cleanup(d.stop)
 	return d
 }
 
 func (d *deployment) startWriter() {
 	d.writer = &stack.Daemon{Address: stack.Address(), HTTPAddress: stack.Address()}
+	args := []string{"writer", "--pprof", "--consul-address", d.consulURL, "--listen", d.writer.Address, "--http-listen", d.writer.HTTPAddress}
 	var err error
-	d.writer.Process, err = d.binary.Start(filepath.Join(d.dir, "writer.log"), nil,
-		"writer", "--pprof", "--consul-address", d.URL, "--listen", d.writer.Address, "--http-listen", d.writer.HTTPAddress)
+	d.writer.Process, err = d.binary.Start(filepath.Join(d.dir, "writer.log"), nil, append(args, d.writerFlags...)...)
 	check(d.b, err)
 }
 
