@@ -58,7 +58,19 @@ func retryIf(matters bool) time.Time {
 }
 
 func inputFor(m *mirror.Mirror, service *corev1.Service, stored []*discoveryv1.EndpointSlice, answers map[string]*imports.Answer) imports.Input {
-	return imports.Input{Service: service, Slices: stored, Answers: answers, Taken: func(name string) bool { return m.HasSlice(service.Namespace + "/" + name) }}
+	return imports.Input{Service: service, Slices: stored, Answers: answers, Taken: func(name string) bool { return taken(m, service, stored, name) }}
+}
+
+// taken does not count a slice of the Service that reached the mirror after stored was
+// read. The plan lacks its endpoints, and would put them in a second slice under the next name.
+func taken(m *mirror.Mirror, service *corev1.Service, stored []*discoveryv1.EndpointSlice, name string) bool {
+	named := func(slice *discoveryv1.EndpointSlice) bool { return slice.Name == name }
+	if slices.ContainsFunc(stored, named) {
+		return true
+	}
+	exists := m.HasSlice(service.Namespace + "/" + name)
+	_, latest, _ := m.WithSlices(service.Namespace + "/" + service.Name)
+	return exists && !slices.ContainsFunc(latest, named)
 }
 
 // writeSlices goes on after a failure, since dead endpoints must not stay ready. But it
