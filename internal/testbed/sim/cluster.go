@@ -29,6 +29,8 @@ type cluster struct {
 	api      *kube.Server
 	services []*service
 	watchers []*watcherReplica
+	// predecessors had the ID before the cluster was rebuilt, and may still have it.
+	predecessors []*cluster
 	// blankHosts are the Kubernetes nodes that have lost their address.
 	blankHosts [hosts]bool
 	backups    []backup // from before each step
@@ -61,8 +63,13 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 		c.services = append(c.services, s)
 		s.create(w.randomFor("create", s.key()))
 	}
+	c.addWatchers(id)
+	return c
+}
+
+func (c *cluster) addWatchers(name string) {
 	for n := range c.Watchers {
-		p := &watcherReplica{cluster: c, replica: replica{world: w, name: fmt.Sprintf("watcher-%s%d", id, n)}}
+		p := &watcherReplica{cluster: c, replica: replica{world: c.world, name: fmt.Sprintf("watcher-%s%d", name, n)}}
 		p.prepare = func(process *process) func(context.Context) error {
 			instance, err := watcher.New(c.config(p, process))
 			must(err)
@@ -70,7 +77,6 @@ func (w *world) newCluster(id string, deployment Deployment) *cluster {
 		}
 		c.watchers = append(c.watchers, p)
 	}
-	return c
 }
 
 func (c *cluster) firstNode() string { return cmp.Or(c.Node, "k8s-sync-"+c.id) }

@@ -26,13 +26,14 @@ type search struct {
 	// promise is the only one that counts. If it is empty, all do.
 	promise     oracle.Promise
 	importsOnly bool
+	trafficOnly bool
 }
 
 func (s search) flags() []string {
 	return []string{
 		"-test.run=^TestSimulation$", "-test.failfast", fmt.Sprint("-test.count=", s.runs),
 		fmt.Sprint("-seed=", s.first), fmt.Sprint("-seeds=", s.last-s.first+1), "-promise=" + string(s.promise),
-		fmt.Sprint("-imports-only=", s.importsOnly),
+		fmt.Sprint("-imports-only=", s.importsOnly), fmt.Sprint("-traffic-only=", s.trafficOnly),
 	}
 }
 

@@ -30,7 +30,7 @@ func TestMutants(t *testing.T) {
 	if *runMutants {
 		original = buildSimulator(t)
 	}
-	for _, m := range slices.Concat(mutants, importMutants) {
+	for _, m := range slices.Concat(mutants, importMutants, trafficMutants) {
 		t.Run(m.name, func(t *testing.T) {
 			edit, err := m.apply()
 			if err != nil {
@@ -42,6 +42,9 @@ func TestMutants(t *testing.T) {
 			mutated := buildSimulator(t, "-overlay", edit.overlay(t))
 			if slices.Contains(importMutants, m) {
 				mutated = amongImports(mutated)
+			}
+			if slices.Contains(trafficMutants, m) {
+				mutated = amongTraffic(mutated)
 			}
 			caught, err := catch(m.breaks, mutated, original)
 			if err != nil {

@@ -24,7 +24,9 @@ type Scenario struct {
 	Writers  int
 	Clusters []Deployment
 	Imports  Imports
-	Steps    []Step
+	// Traffic is set if the steps include drains or handovers.
+	Traffic bool
+	Steps   []Step
 }
 
 // Deployment is a cluster and the flags of its watchers.
@@ -54,6 +56,7 @@ func Generate(seed int) Scenario {
 	s := scenarios.Example(seed)
 	s.Seed, s.Consul = seed, model.Versions[uint(seed)%uint(len(model.Versions))]
 	s.addImports()
+	s.addTraffic()
 	return s
 }
 

@@ -138,7 +138,7 @@ func (s *service) alive() map[string]bool {
 func (s *service) announce() {
 	want := s.want()
 	s.cluster.world.note("%v calls for %v", s.key(), want)
-	s.cluster.world.oracle.Calls(s.key(), want, s.alive())
+	s.cluster.world.oracle.Calls(s.cluster.api.UID, s.key(), want, s.alive())
 	s.announceImports()
 }
 

@@ -25,6 +25,7 @@ var (
 	traces    = flag.String("traces", "", "write the trace of each failure to this directory, and not to the log")
 
 	importsOnly = flag.Bool("imports-only", false, "skip the seeds that import nothing")
+	trafficOnly = flag.Bool("traffic-only", false, "skip the seeds without drains or handovers")
 )
 
 // seedsPerProcess is the most seeds that one process plays.
@@ -81,7 +82,7 @@ func forwardedFlags() (args []string) {
 
 func testSeed(t *testing.T, seed int) {
 	scenario := Generate(seed)
-	if *importsOnly && !scenario.Imports.On {
+	if *importsOnly && !scenario.Imports.On || *trafficOnly && !scenario.Traffic {
 		return
 	}
 	outcome := play(t, scenario)

@@ -114,12 +114,15 @@ func (w *world) settle() {
 		c.restartAPIIfRestored()
 	}
 	w.startIfDue()
+	for _, c := range w.clusters {
+		c.finishHandover()
+	}
 	healed := time.Now()
 	w.within(recovery, oracle.Converges, func() []string {
 		if time.Since(healed) < rest || time.Since(w.oracle.LastWrite()) < rest {
 			return append(w.differences(), "the writers do not come to rest")
 		}
-		return slices.Concat(w.differences(), w.unattended(), w.importUnrest())
+		return slices.Concat(w.differences(), w.unattended(), w.stillServing(), w.importUnrest())
 	})
 	w.oracle.Settled()
 	w.imports.oracle.Settled()
@@ -255,7 +258,7 @@ func (c *cluster) unmarked() (problems []string) {
 }
 
 func (c *cluster) remains() (problems []string) {
-	if oracle.RecordOf(c.world.consul.State(), c.id).Index != 0 {
+	if r := c.record(); r.Index != 0 && !r.Expired { // A drain keeps the record.
 		problems = append(problems, c.id+" still has a record")
 	}
 	for _, i := range c.instances() {

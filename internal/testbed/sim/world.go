@@ -38,7 +38,7 @@ type world struct {
 func Run(scenario Scenario) Outcome {
 	w := newWorld(scenario)
 	defer w.close()
-	all := merged(changes, faults, trials, importActions, actions{settleAction: func(w *world, _ *random) { w.settle() }})
+	all := merged(changes, faults, trials, importActions, trafficActions, actions{settleAction: func(w *world, _ *random) { w.settle() }})
 	for _, step := range scenario.Steps {
 		if w.failed() {
 			break
@@ -127,6 +127,9 @@ func (w *world) close() {
 	w.heal()
 	for _, r := range w.replicas() {
 		r.end((*process).kill, 0)
+	}
+	for _, c := range w.clusters {
+		c.stopPredecessors((*process).kill)
 	}
 	w.running.Wait()
 	time.Sleep(time.Minute) // for goroutines of libraries that end on a timer

@@ -26,6 +26,7 @@ func (o *Oracle) Observe(entry model.Entry) {
 	o.noteVacant(before)
 	o.now = after
 	o.noteRecords(entry)
+	o.noteTraffic(entry, before)
 	switch {
 	case entry.Context == nil:
 		o.noteEdits(entry, changesBetween(before, after))
@@ -126,6 +127,7 @@ func (c commit) check() {
 		case change.after == nil:
 			c.checkRemoval(change.before)
 		default:
+			c.checkDrained(change)
 			c.checkWrite(change)
 			c.checkImprovement(change)
 		}
@@ -148,7 +150,9 @@ func (c commit) checkAuthor() bool {
 
 // checkRecord looks at a cluster that becomes stale, and at a record that goes.
 func (c commit) checkRecord() {
-	next := RecordOf(c.after.State, c.cluster)
+	next := c.after.record(c.cluster)
+	c.checkDrains(next)
+	c.checkSuccession(next)
 	if next.Holder != next.Stream && c.stream != nil && c.record.Locked && !c.stream.closed {
 		c.violated(OneAuthor, "%s took %s from a connected watcher", c.origin.Writer, c.cluster)
 	}

@@ -51,6 +51,7 @@ func (c commit) checkRemoval(s *stored) {
 		c.violated(NoGap, "%v was removed while it is wanted, or before its replacements: %v", s, c.stream.live(s.owner.Name))
 	default:
 		c.checkHold(s)
+		c.checkOutgoing(s)
 		c.checkAbsence(s)
 	}
 }
@@ -111,13 +112,14 @@ func (c commit) renewing() bool {
 func (c commit) checkWrite(change change) {
 	s := change.after
 	_, steady := c.steady[s.owner][s.identity]
-	onlyLease := change.checkOnly() && change.before.look() == s.look() && (change.before.markedStale() || s.markedStale())
+	marked := func(s *stored) bool { return s.markedStale() || s.markedDrained() }
+	onlyMark := change.checkOnly() && change.before.look() == s.look() && (marked(change.before) || marked(s))
 	switch {
 	case s.check.ID == "":
 		c.violated(NoGap, "%v has no check", s)
 	case s.markedStale() && (c.record.StaleSince.IsZero() || s.check.Status != c.record.Lease.OnStale):
 		c.violated(Lease, "%v was marked stale against its record", s)
-	case onlyLease, change.checkOnly() && c.disturbed(s.owner):
+	case onlyMark, change.checkOnly() && c.disturbed(s.owner):
 	case steady:
 		c.violated(NoChurn, "%v was written though it never changed", s)
 	case c.stream == nil:

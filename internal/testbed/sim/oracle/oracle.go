@@ -151,6 +151,7 @@ type Oracle struct {
 	// vacant is when each node was last without instances.
 	vacant    map[string]time.Time
 	lastWrite time.Time
+	traffic
 }
 
 // clusterState is what outlasts a cluster's streams.
@@ -175,7 +176,7 @@ func (o *Oracle) cluster(id string) *clusterState {
 // New returns an oracle for an empty catalog.
 func New(config Config) *Oracle {
 	return &Oracle{
-		config: config, now: viewOf(&model.State{}),
+		config: config, now: viewOf(&model.State{}), traffic: newTraffic(),
 		history: map[Service]history{}, readAt: map[snapshotID]time.Time{}, clusters: map[string]*clusterState{},
 		truth: map[Service]Want{}, streams: map[hello]*Stream{}, steady: map[Service]map[Instance]Look{},
 		reaped: map[string]bool{}, purged: map[string]bool{},
@@ -190,12 +191,14 @@ func (o *Oracle) violated(promise Promise, format string, args ...any) {
 func (o *Oracle) disturbed(service Service) bool { return o.restored || o.edited[service] }
 
 // Calls says what a Service is about to call for, and which addresses will have a
-// ready pod of its behind them, whether or not it calls for those.
-func (o *Oracle) Calls(service Service, want Want, alive map[string]bool) {
+// ready pod of its behind them, whether or not it calls for those. uid is its cluster's.
+func (o *Oracle) Calls(uid string, service Service, want Want, alive map[string]bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.truth[service] = want
-	o.history[service] = append(o.history[service], era{time.Now(), want, alive})
+	if holds := o.noteEra(uid, service, era{time.Now(), want, alive}); !holds {
+		return
+	}
+	o.truth[service], o.history[service] = want, o.sources[uid][service]
 	maps.DeleteFunc(o.steady[service], func(instance Instance, look Look) bool {
 		next, stays := want.Instances[instance]
 		return !stays || next != look
@@ -239,9 +242,9 @@ func (o *Oracle) Differences(excused func(Service) bool) (differences []string) 
 		if want.Refused || excused(service) {
 			continue
 		}
-		have := o.now.own[service]
+		have, record := o.now.own[service], o.now.record(service.Cluster)
 		for _, instance := range instancesOf(have, want) {
-			if !isRight(have[instance], want, instance) {
+			if !isRight(have[instance], want, instance) || !record.showsDrains(have[instance]) {
 				differences = append(differences, fmt.Sprintf("%v %v: %s", service, instance, contrast(have[instance], want, instance)))
 			}
 		}
@@ -264,6 +267,7 @@ func (o *Oracle) Settled() {
 	clear(o.edited)
 	clear(o.reaped)
 	clear(o.purged)
+	clear(o.undrains)
 	for service, want := range o.truth {
 		o.steady[service] = maps.Clone(want.Instances)
 	}

@@ -30,8 +30,8 @@ func (o *Oracle) differs(cluster string) bool {
 		if service.Cluster != cluster || want.Refused {
 			continue
 		}
-		have := o.now.own[service]
-		if slices.ContainsFunc(instancesOf(have, want), func(i Instance) bool { return !isRight(have[i], want, i) }) {
+		have, record := o.now.own[service], o.now.record(cluster)
+		if slices.ContainsFunc(instancesOf(have, want), func(i Instance) bool { return !isRight(have[i], want, i) || !record.showsDrains(have[i]) }) {
 			return true
 		}
 	}

@@ -206,12 +206,12 @@ func (s *Stream) acked(sequence uint64) {
 	s.confirmHold(sequence)
 	for service := range o.truth {
 		if service.Cluster == cluster && !s.rejected[service.Name] && !o.disturbed(service) {
-			s.checkAck(sequence, service, !record.HeldSince.IsZero())
+			s.checkAck(sequence, service, record)
 		}
 	}
 }
 
-func (s *Stream) checkAck(sequence uint64, service Service, holding bool) {
+func (s *Stream) checkAck(sequence uint64, service Service, record Record) {
 	versions, have := s.live(service.Name), s.oracle.now.own[service]
 	if len(versions) == 0 || versions[0].sequence > sequence {
 		return
@@ -221,7 +221,9 @@ func (s *Stream) checkAck(sequence uint64, service Service, holding bool) {
 		superseded := s.anyLive(service.Name, func(later Want) bool {
 			return later.Refused || later.Instances[instance] != acked.Instances[instance] || later.Blank[instance] != acked.Blank[instance]
 		})
-		held := holding && !namesOf(acked.Instances)[fold(instance.Name)]
+		_, wanted := acked.Instances[instance]
+		held := !record.HeldSince.IsZero() && !namesOf(acked.Instances)[fold(instance.Name)] ||
+			!wanted && s.mayKeepOutgoing(record, service.Name, have[instance])
 		if !superseded && !held && !matches(have[instance], acked, instance) {
 			s.oracle.violated(AcksAreTrue, "at ack %d of %v %v: %s", sequence, service, instance, contrast(have[instance], acked, instance))
 		}

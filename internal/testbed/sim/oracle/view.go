@@ -19,6 +19,11 @@ const Elsewhere = "elsewhere"
 
 // Record is the part of a cluster's record that the promises depend on.
 type Record struct {
+	Version                         int
+	UID, Successor                  string
+	Handover                        struct{ Index uint64 }
+	Drains                          []Drain
+	Expired                         bool
 	Term                            time.Time
 	Attempt                         uint64
 	Watcher, Stream, Holder, Writer string
@@ -58,11 +63,11 @@ type stored struct {
 
 func (s *stored) markedStale() bool { return strings.Contains(s.check.Output, "lost contact") }
 
-// look counts an instance as ready while it is marked stale.
+// look counts an instance as ready while it is marked stale or drained.
 func (s *stored) look() Look {
 	return Look{
 		Tags: strings.Join(s.row.Tags, ","), Version: s.row.Meta["version"], Pod: s.row.Meta["external-k8s-ref-name"],
-		Ready: s.check.Status == "passing" || s.markedStale(),
+		Ready: s.check.Status == "passing" || s.markedStale() || s.markedDrained(),
 	}
 }
 
@@ -73,10 +78,19 @@ type view struct {
 	*model.State
 	all map[model.Key]*stored
 	own map[Service]map[Instance][]*stored
+	// records holds those that have been asked for.
+	records map[string]Record
+}
+
+func (v *view) record(cluster string) Record {
+	if _, known := v.records[cluster]; !known {
+		v.records[cluster] = RecordOf(v.State, cluster)
+	}
+	return v.records[cluster]
 }
 
 func viewOf(state *model.State) *view {
-	v := &view{state, make(map[model.Key]*stored, len(state.Services)), map[Service]map[Instance][]*stored{}}
+	v := &view{state, make(map[model.Key]*stored, len(state.Services)), map[Service]map[Instance][]*stored{}, map[string]Record{}}
 	for key, row := range state.Services {
 		s := &stored{key: key, row: row, identity: Instance{row.Name, row.Address, row.Port}}
 		v.all[key] = s

@@ -1,0 +1,80 @@
+package oracle
+
+import "time"
+
+// Forced is the reason that the operator must give for a drain that skips the guard.
+const Forced = "forced"
+
+// sightings say what a guard may have seen. It reads at moments that cannot be told
+// from outside, and need not notice what fails afterwards.
+type sightings struct {
+	// passing is when each instance last passed. It is nil until the first drain, which spares most seeds the cost.
+	passing map[member]sighting
+	// live is when each cluster was last not stale.
+	live map[string]time.Time
+}
+
+// member stands for the instances that one Service, or all strangers, have under one Consul name.
+type member struct {
+	owner Service
+	name  string
+}
+
+type sighting struct {
+	*stored
+	at time.Time
+}
+
+// Drains says that an operator is about to order a drain.
+func (o *Oracle) Drains() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.guard.passing == nil {
+		o.guard = sightings{map[member]sighting{}, map[string]time.Time{}}
+	}
+}
+
+// note takes in a state of Consul that has lasted until now.
+func (g sightings) note(v *view, clusters map[string]string) {
+	if g.passing == nil {
+		return
+	}
+	for _, s := range v.all {
+		if s.check.ID == "" || s.check.Status == "passing" {
+			g.passing[member{s.owner, fold(s.identity.Name)}] = sighting{s, time.Now()}
+		}
+	}
+	for cluster := range clusters {
+		if v.record(cluster).StaleSince.IsZero() {
+			g.live[cluster] = time.Now()
+		}
+	}
+}
+
+// checkGuard looks at a drain that is being stored. Each name of which it takes a passing
+// instance needs another that has passed since the order, and that no drain covers now.
+func (c commit) checkGuard(d Drain) {
+	if d.Reason == Forced || c.restored {
+		return
+	}
+	for _, s := range c.before.all {
+		taken := s.owner.Cluster == c.cluster && d.covers(s) && !c.record.covers(s)
+		if taken && s.check.Status == "passing" && !c.disturbed(s.owner) && !c.servedSince(d.Since, fold(s.identity.Name)) {
+			c.violated(Guard, "the drain %+v of %s takes %v, and leaves its name dark", d, c.cluster, s)
+		}
+	}
+}
+
+func (c commit) servedSince(moment time.Time, name string) bool {
+	for m, seen := range c.guard.passing {
+		if m.name != name || seen.at.Before(moment) {
+			continue
+		}
+		cluster := m.owner.Cluster
+		live, known := c.guard.live[cluster]
+		if c.holders[cluster] == "" || known && !live.Before(moment) && !c.after.record(cluster).covers(seen.stored) {
+			return true
+		}
+	}
+	return false
+}
