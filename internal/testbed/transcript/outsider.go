@@ -51,6 +51,13 @@ func (w *world) deleteNode(c *command) {
 	c.must(w.consul.Edit(model.Op{Node: &model.NodeOp{Verb: "delete", Node: model.Node{Name: c.word()}}}))
 }
 
+// end-sessions
+func (w *world) endSessions(*command) {
+	for _, id := range slices.Sorted(maps.Keys(w.consul.State().Sessions)) {
+		w.consul.EndSession(id)
+	}
+}
+
 func (w *world) findInstance(c *command) (model.Key, model.Service) {
 	name, address, instances := c.word(), c.word(), w.consul.State().Services
 	var found []model.Key

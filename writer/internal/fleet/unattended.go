@@ -88,7 +88,7 @@ func (f *Fleet) timersFor(listing []record.Entry, before map[string]*timer, now 
 				t.found = now
 			}
 		}
-		if entry.Connected() {
+		if entry.Connected() || f.StreamOf(entry) != nil { // A stream is renewed even if its record has lost its lock.
 			t.unattended = time.Time{}
 		} else if t.unattended.IsZero() {
 			t.unattended = now
