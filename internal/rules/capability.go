@@ -6,5 +6,8 @@ const UnknownAddresses = "unknown-addresses"
 // ImportStatus is the capability of a writer that understands WatcherHeartbeat.imports.
 const ImportStatus = "import-status"
 
+// Receipts is the capability of a writer that answers Endpoint.tickets.
+const Receipts = "receipts"
+
 // MaxSettingsBytes bounds the keys and values of a hello's settings, in all.
 const MaxSettingsBytes = 16 << 10

@@ -57,8 +57,10 @@ type Config struct {
 	Imports func() *rollcallv1.ImportStatus
 	// OnRejection receives the writer's rejections. It must not block.
 	OnRejection func(*rollcallv1.Rejection)
-	Logger      *slog.Logger
-	Registerer  prometheus.Registerer
+	// OnReceipts, if set, is told that Client.Receipts has news of a Service. It must not block.
+	OnReceipts func(service string)
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
 }
 
 // Client holds one stream at a time open to one of the writers.
@@ -72,6 +74,7 @@ type Client struct {
 	resyncedAt atomic.Pointer[time.Time]
 
 	datacenters *datacenters
+	receipts    receiptBook
 }
 
 // New returns a client that does nothing until Run.

@@ -16,12 +16,15 @@ type features struct {
 	grace bool
 	// importStatus allows the status of imports in a heartbeat.
 	importStatus bool
+	// receipts allows tickets on endpoints.
+	receipts bool
 }
 
 func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
 	return features{
 		grace:        wantsGrace(hello) && slices.Contains(capabilities, rules.UnknownAddresses),
 		importStatus: slices.Contains(capabilities, rules.ImportStatus),
+		receipts:     slices.Contains(capabilities, rules.Receipts),
 	}
 }
 
@@ -35,12 +38,19 @@ func (c *connector) agree(w *writer, welcome *rollcallv1.Welcome) features {
 		c.log.Warn("the writer has no address grace, so an instance whose address goes blank is removed at once",
 			"writer", w.address, "cure", "upgrade the writer, or pass --address-grace=0")
 	}
+	if c.config.OnReceipts != nil && !f.receipts && w.lacking.First(rules.Receipts) {
+		c.log.Warn("the writer does not say what it has committed, so readiness gates pass without waiting for Consul",
+			"writer", w.address, "cure", "upgrade the writer")
+	}
 	return f
 }
 
 // restrict returns a description without what needs a missing feature. It does
 // not modify its argument.
 func (f features) restrict(update *rollcallv1.ServiceUpdate) *rollcallv1.ServiceUpdate {
+	if !f.receipts {
+		update = withoutTickets(update)
+	}
 	if f.grace || !usesGrace(update) {
 		return update
 	}

@@ -78,6 +78,8 @@ func (s *session) run() error {
 	s.requestFirstSnapshot()
 	s.setConnected(true)
 	defer s.setConnected(false)
+	s.receipts.open(s.features.receipts)
+	defer s.receipts.close()
 
 	var sending sync.WaitGroup
 	defer sending.Wait()
@@ -117,6 +119,8 @@ func (s *session) receive() (*rollcallv1.SyncResponse, error) {
 		s.acked(m.Ack.GetSequence())
 	case *rollcallv1.SyncResponse_Rejection:
 		s.rejected(m.Rejection)
+	case *rollcallv1.SyncResponse_Receipts:
+		s.takeReceipts(m.Receipts)
 	case *rollcallv1.SyncResponse_SnapshotRequest:
 		s.log.Debug("the writer asks for a snapshot", "reason", m.SnapshotRequest.GetReason())
 		s.requestCheckedSnapshot()

@@ -478,6 +478,7 @@ type SyncResponse struct {
 	//	*SyncResponse_Rejection
 	//	*SyncResponse_SnapshotRequest
 	//	*SyncResponse_Heartbeat
+	//	*SyncResponse_Receipts
 	Message       isSyncResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -565,6 +566,15 @@ func (x *SyncResponse) GetHeartbeat() *WriterHeartbeat {
 	return nil
 }
 
+func (x *SyncResponse) GetReceipts() *Receipts {
+	if x != nil {
+		if x, ok := x.Message.(*SyncResponse_Receipts); ok {
+			return x.Receipts
+		}
+	}
+	return nil
+}
+
 type isSyncResponse_Message interface {
 	isSyncResponse_Message()
 }
@@ -589,6 +599,10 @@ type SyncResponse_Heartbeat struct {
 	Heartbeat *WriterHeartbeat `protobuf:"bytes,5,opt,name=heartbeat,proto3,oneof"`
 }
 
+type SyncResponse_Receipts struct {
+	Receipts *Receipts `protobuf:"bytes,6,opt,name=receipts,proto3,oneof"`
+}
+
 func (*SyncResponse_Welcome) isSyncResponse_Message() {}
 
 func (*SyncResponse_Ack) isSyncResponse_Message() {}
@@ -598,6 +612,8 @@ func (*SyncResponse_Rejection) isSyncResponse_Message() {}
 func (*SyncResponse_SnapshotRequest) isSyncResponse_Message() {}
 
 func (*SyncResponse_Heartbeat) isSyncResponse_Message() {}
+
+func (*SyncResponse_Receipts) isSyncResponse_Message() {}
 
 // Hello opens a stream. It takes the cluster from any earlier stream, on any
 // writer, and renews the lease. After a snapshot or delta has been refused,
@@ -1424,7 +1440,11 @@ type Endpoint struct {
 	// The address is a second choice: a node's internal one in place of an
 	// external one, or a pod's in place of an Ingress's. It is used once no
 	// instance with the first choice is left in its grace.
-	Fallback      bool `protobuf:"varint,11,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	Fallback bool `protobuf:"varint,11,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	// Asks for Receipts. A ticket is a number of the watcher's choice, and stands for
+	// all endpoints of the Service that carry it. Nothing of it is stored in Consul.
+	// Needs the capability "receipts".
+	Tickets       []uint64 `protobuf:"fixed64,20,rep,packed,name=tickets,proto3" json:"tickets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1534,6 +1554,13 @@ func (x *Endpoint) GetFallback() bool {
 		return x.Fallback
 	}
 	return false
+}
+
+func (x *Endpoint) GetTickets() []uint64 {
+	if x != nil {
+		return x.Tickets
+	}
+	return nil
 }
 
 // WatcherHeartbeat shows that the watcher is alive. Send three or more per TTL.
@@ -1724,6 +1751,92 @@ func (x *Ack) GetSequence() uint64 {
 	return 0
 }
 
+// Receipts says what has become of the tickets on a Service's endpoints, and
+// replaces the stream's earlier Receipts for that Service. An Ack cannot say it: an
+// acked endpoint may be critical for a stale lease, or wait for a retry. A ticket
+// that is in no list is still on its way.
+type Receipts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "namespace/name".
+	Service string `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
+	// Consul has committed all their instances, with passing checks.
+	Passing []uint64 `protobuf:"fixed64,2,rep,packed,name=passing,proto3" json:"passing,omitempty"`
+	// The same, but for instances that a drain keeps critical.
+	Drained []uint64 `protobuf:"fixed64,3,rep,packed,name=drained,proto3" json:"drained,omitempty"`
+	// Waiting will not make their instances pass: the Service or the endpoints are
+	// rejected, or Consul has refused the write three times in a row.
+	Rejected []uint64 `protobuf:"fixed64,4,rep,packed,name=rejected,proto3" json:"rejected,omitempty"`
+	// Why, if any ticket is rejected.
+	Cause         string `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipts) Reset() {
+	*x = Receipts{}
+	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipts) ProtoMessage() {}
+
+func (x *Receipts) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipts.ProtoReflect.Descriptor instead.
+func (*Receipts) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Receipts) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *Receipts) GetPassing() []uint64 {
+	if x != nil {
+		return x.Passing
+	}
+	return nil
+}
+
+func (x *Receipts) GetDrained() []uint64 {
+	if x != nil {
+		return x.Drained
+	}
+	return nil
+}
+
+func (x *Receipts) GetRejected() []uint64 {
+	if x != nil {
+		return x.Rejected
+	}
+	return nil
+}
+
+func (x *Receipts) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
 // Rejection reports a fault that concerns one Service. It is sent once while
 // its cause lasts, and again on a new stream.
 type Rejection struct {
@@ -1739,7 +1852,7 @@ type Rejection struct {
 
 func (x *Rejection) Reset() {
 	*x = Rejection{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +1864,7 @@ func (x *Rejection) String() string {
 func (*Rejection) ProtoMessage() {}
 
 func (x *Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +1877,7 @@ func (x *Rejection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
 func (*Rejection) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{19}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Rejection) GetService() string {
@@ -1799,7 +1912,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1811,7 +1924,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1824,7 +1937,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{20}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SnapshotRequest) GetReason() string {
@@ -1846,7 +1959,7 @@ type WriterHeartbeat struct {
 
 func (x *WriterHeartbeat) Reset() {
 	*x = WriterHeartbeat{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +1971,7 @@ func (x *WriterHeartbeat) String() string {
 func (*WriterHeartbeat) ProtoMessage() {}
 
 func (x *WriterHeartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +1984,7 @@ func (x *WriterHeartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriterHeartbeat.ProtoReflect.Descriptor instead.
 func (*WriterHeartbeat) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{21}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WriterHeartbeat) GetTrouble() string {
@@ -1902,13 +2015,14 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\fsnapshot_end\x18\x04 \x01(\v2\x18.rollcall.v1.SnapshotEndH\x00R\vsnapshotEnd\x12*\n" +
 	"\x05delta\x18\x05 \x01(\v2\x12.rollcall.v1.DeltaH\x00R\x05delta\x12=\n" +
 	"\theartbeat\x18\x06 \x01(\v2\x1d.rollcall.v1.WatcherHeartbeatH\x00R\theartbeatB\t\n" +
-	"\amessage\"\xb2\x02\n" +
+	"\amessage\"\xe7\x02\n" +
 	"\fSyncResponse\x120\n" +
 	"\awelcome\x18\x01 \x01(\v2\x14.rollcall.v1.WelcomeH\x00R\awelcome\x12$\n" +
 	"\x03ack\x18\x02 \x01(\v2\x10.rollcall.v1.AckH\x00R\x03ack\x126\n" +
 	"\trejection\x18\x03 \x01(\v2\x16.rollcall.v1.RejectionH\x00R\trejection\x12I\n" +
 	"\x10snapshot_request\x18\x04 \x01(\v2\x1c.rollcall.v1.SnapshotRequestH\x00R\x0fsnapshotRequest\x12<\n" +
-	"\theartbeat\x18\x05 \x01(\v2\x1c.rollcall.v1.WriterHeartbeatH\x00R\theartbeatB\t\n" +
+	"\theartbeat\x18\x05 \x01(\v2\x1c.rollcall.v1.WriterHeartbeatH\x00R\theartbeat\x123\n" +
+	"\breceipts\x18\x06 \x01(\v2\x15.rollcall.v1.ReceiptsH\x00R\breceiptsB\t\n" +
 	"\amessage\"\xa0\x05\n" +
 	"\x05Hello\x12)\n" +
 	"\x10protocol_version\x18\x01 \x01(\rR\x0fprotocolVersion\x12\x1d\n" +
@@ -1972,7 +2086,7 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"!\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\t\n" +
-	"\aRemoval\"\xc6\x02\n" +
+	"\aRemoval\"\xe0\x02\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x14\n" +
@@ -1985,7 +2099,8 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\bref_name\x18\t \x01(\tR\arefName\x12'\n" +
 	"\x0faddress_unknown\x18\n" +
 	" \x01(\bR\x0eaddressUnknown\x12\x1a\n" +
-	"\bfallback\x18\v \x01(\bR\bfallback\"]\n" +
+	"\bfallback\x18\v \x01(\bR\bfallback\x12\x18\n" +
+	"\atickets\x18\x14 \x03(\x06R\atickets\"]\n" +
 	"\x10WatcherHeartbeat\x12\x14\n" +
 	"\x05renew\x18\x01 \x01(\bR\x05renew\x123\n" +
 	"\aimports\x18\x02 \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\"\xa7\x01\n" +
@@ -1998,7 +2113,13 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"datacenter\x12\"\n" +
 	"\fcapabilities\x18\x05 \x03(\tR\fcapabilities\"!\n" +
 	"\x03Ack\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\x04R\bsequence\"u\n" +
+	"\bsequence\x18\x01 \x01(\x04R\bsequence\"\x8a\x01\n" +
+	"\bReceipts\x12\x18\n" +
+	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
+	"\apassing\x18\x02 \x03(\x06R\apassing\x12\x18\n" +
+	"\adrained\x18\x03 \x03(\x06R\adrained\x12\x1a\n" +
+	"\brejected\x18\x04 \x03(\x06R\brejected\x12\x14\n" +
+	"\x05cause\x18\x05 \x01(\tR\x05cause\"u\n" +
 	"\tRejection\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x124\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x1c.rollcall.v1.RejectionReasonR\x06reason\x12\x18\n" +
@@ -2045,7 +2166,7 @@ func file_rollcall_v1_sync_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_sync_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_rollcall_v1_sync_proto_goTypes = []any{
 	(StaleAction)(0),              // 0: rollcall.v1.StaleAction
 	(EndpointKind)(0),             // 1: rollcall.v1.EndpointKind
@@ -2069,14 +2190,15 @@ var file_rollcall_v1_sync_proto_goTypes = []any{
 	(*WatcherHeartbeat)(nil),      // 19: rollcall.v1.WatcherHeartbeat
 	(*Welcome)(nil),               // 20: rollcall.v1.Welcome
 	(*Ack)(nil),                   // 21: rollcall.v1.Ack
-	(*Rejection)(nil),             // 22: rollcall.v1.Rejection
-	(*SnapshotRequest)(nil),       // 23: rollcall.v1.SnapshotRequest
-	(*WriterHeartbeat)(nil),       // 24: rollcall.v1.WriterHeartbeat
-	nil,                           // 25: rollcall.v1.Hello.SettingsEntry
-	nil,                           // 26: rollcall.v1.Definition.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*ImportStatus)(nil),          // 29: rollcall.v1.ImportStatus
+	(*Receipts)(nil),              // 22: rollcall.v1.Receipts
+	(*Rejection)(nil),             // 23: rollcall.v1.Rejection
+	(*SnapshotRequest)(nil),       // 24: rollcall.v1.SnapshotRequest
+	(*WriterHeartbeat)(nil),       // 25: rollcall.v1.WriterHeartbeat
+	nil,                           // 26: rollcall.v1.Hello.SettingsEntry
+	nil,                           // 27: rollcall.v1.Definition.MetaEntry
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*ImportStatus)(nil),          // 30: rollcall.v1.ImportStatus
 }
 var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	7,  // 0: rollcall.v1.SyncRequest.hello:type_name -> rollcall.v1.Hello
@@ -2087,38 +2209,39 @@ var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	19, // 5: rollcall.v1.SyncRequest.heartbeat:type_name -> rollcall.v1.WatcherHeartbeat
 	20, // 6: rollcall.v1.SyncResponse.welcome:type_name -> rollcall.v1.Welcome
 	21, // 7: rollcall.v1.SyncResponse.ack:type_name -> rollcall.v1.Ack
-	22, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
-	23, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
-	24, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
-	27, // 11: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
-	8,  // 12: rollcall.v1.Hello.lease:type_name -> rollcall.v1.LeasePolicy
-	9,  // 13: rollcall.v1.Hello.adoption:type_name -> rollcall.v1.Adoption
-	28, // 14: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
-	25, // 15: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
-	28, // 16: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
-	28, // 17: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
-	0,  // 18: rollcall.v1.LeasePolicy.on_stale:type_name -> rollcall.v1.StaleAction
-	28, // 19: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
-	14, // 20: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
-	14, // 21: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
-	15, // 22: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
-	16, // 23: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
-	17, // 24: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
-	18, // 25: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
-	18, // 26: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
-	26, // 27: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
-	1,  // 28: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
-	29, // 29: rollcall.v1.WatcherHeartbeat.imports:type_name -> rollcall.v1.ImportStatus
-	2,  // 30: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
-	5,  // 31: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
-	3,  // 32: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
-	6,  // 33: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
-	4,  // 34: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
-	33, // [33:35] is the sub-list for method output_type
-	31, // [31:33] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	23, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
+	24, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
+	25, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
+	22, // 11: rollcall.v1.SyncResponse.receipts:type_name -> rollcall.v1.Receipts
+	28, // 12: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
+	8,  // 13: rollcall.v1.Hello.lease:type_name -> rollcall.v1.LeasePolicy
+	9,  // 14: rollcall.v1.Hello.adoption:type_name -> rollcall.v1.Adoption
+	29, // 15: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
+	26, // 16: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
+	29, // 17: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
+	29, // 18: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
+	0,  // 19: rollcall.v1.LeasePolicy.on_stale:type_name -> rollcall.v1.StaleAction
+	29, // 20: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
+	14, // 21: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
+	14, // 22: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
+	15, // 23: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
+	16, // 24: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
+	17, // 25: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
+	18, // 26: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
+	18, // 27: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
+	27, // 28: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
+	1,  // 29: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
+	30, // 30: rollcall.v1.WatcherHeartbeat.imports:type_name -> rollcall.v1.ImportStatus
+	2,  // 31: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
+	5,  // 32: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
+	3,  // 33: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
+	6,  // 34: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
+	4,  // 35: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
+	34, // [34:36] is the sub-list for method output_type
+	32, // [32:34] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_sync_proto_init() }
@@ -2141,6 +2264,7 @@ func file_rollcall_v1_sync_proto_init() {
 		(*SyncResponse_Rejection)(nil),
 		(*SyncResponse_SnapshotRequest)(nil),
 		(*SyncResponse_Heartbeat)(nil),
+		(*SyncResponse_Receipts)(nil),
 	}
 	file_rollcall_v1_sync_proto_msgTypes[11].OneofWrappers = []any{
 		(*ServiceUpdate_Definition)(nil),
@@ -2153,7 +2277,7 @@ func file_rollcall_v1_sync_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_sync_proto_rawDesc), len(file_rollcall_v1_sync_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,6 +35,8 @@ type Report struct {
 	unsent  map[string][]desired.Problem
 	sentAck uint64
 	notice  *rollcallv1.SyncResponse // until it has been sent
+
+	receipts receiptBook
 }
 
 // Status is how far a loop has come.
@@ -98,6 +100,7 @@ func (r *Report) Outgoing() ([]*rollcallv1.SyncResponse, <-chan struct{}) {
 	for _, rejection := range rejections(r.unsent) {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Rejection{Rejection: rejection}})
 	}
+	out = append(out, r.receipts.takeUnsent()...)
 	if acked := r.status.Acked; acked > r.sentAck {
 		out = append(out, &rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Ack{Ack: &rollcallv1.Ack{Sequence: acked}}})
 	}

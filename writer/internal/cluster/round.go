@@ -35,6 +35,7 @@ func (l *Loop) commit(ctx context.Context, p plan.Plan) error {
 	failures = append(failures, failedRemovals...)
 	for _, service := range l.planner.Committed(p, removals, failures, time.Now()) {
 		l.Report.setProblems(service, l.planner.Problems(service))
+		l.Report.setReceipts(service, l.planner.Receipts(service))
 	}
 
 	edits, err := l.store.Refresh(ctx, conflictingNodes(failures)...)

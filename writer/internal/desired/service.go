@@ -31,6 +31,8 @@ type Service struct {
 	// Blank holds the endpoints whose address is unknown. Nothing is added for them.
 	Blank    []*catalog.Wanted
 	Problems []Problem
+	// Tickets are those of all endpoints, also of a Service that the writer refuses. They are in order.
+	Tickets []uint64
 }
 
 // Emptied reports whether the Service, which may be nil, leaves no instance in Consul.
@@ -164,9 +166,9 @@ func (d *draft) service() *Service {
 	case d.refused && d.shared != nil && len(d.endpoints) == 0 && d.problems[0].Reason == rollcallv1.RejectionReason_REJECTION_REASON_POLICY:
 		return &Service{Shared: d.shared} // It registers nothing, so there is nothing to forbid.
 	case d.refused:
-		return &Service{Problems: d.problems[:1]}
+		return &Service{Problems: d.problems[:1], Tickets: d.tickets()}
 	}
-	service := &Service{Shared: d.shared, Wanted: make([]*catalog.Wanted, 0, len(d.endpoints))}
+	service := &Service{Shared: d.shared, Wanted: make([]*catalog.Wanted, 0, len(d.endpoints)), Tickets: d.tickets()}
 	var faults []Problem
 	for identity, wanted := range d.endpoints {
 		switch fault, faulty := d.faults[identity]; {
@@ -183,6 +185,14 @@ func (d *draft) service() *Service {
 	faults = slices.Compact(faults)
 	service.Problems = slices.Concat(d.problems, faults[:min(len(faults), maxProblems)])
 	return service
+}
+
+func (d *draft) tickets() (tickets []uint64) {
+	for _, wanted := range d.endpoints {
+		tickets = append(tickets, wanted.Endpoint.GetTickets()...)
+	}
+	slices.Sort(tickets)
+	return slices.Compact(tickets)
 }
 
 func (l Limits) nameProblem(name string) (Problem, bool) {
