@@ -35,6 +35,9 @@ type ExternalNames = externalname.Options
 // DefaultAddressGrace is the default of --address-grace.
 const DefaultAddressGrace = 5 * time.Minute
 
+// DefaultReadinessGateTimeout is the default of --readiness-gate-timeout.
+const DefaultReadinessGateTimeout = 10 * time.Minute
+
 // Config sets up a Watcher. Kubernetes and Options are required, and to Run also
 // Writers and transport credentials among the DialOptions.
 type Config struct {
@@ -64,6 +67,9 @@ type Config struct {
 	// balancer, Ingress or node has gone blank. Zero is not at all; the command
 	// line's default is DefaultAddressGrace.
 	AddressGrace time.Duration
+	// ReadinessGateTimeout is how long a pod waits for Consul under Options.ReadinessGates.
+	// Zero is for ever; the command line's default is DefaultReadinessGateTimeout.
+	ReadinessGateTimeout time.Duration
 	// ExternalNames, if set, makes a Service for each Consul name, as consul-k8s does.
 	// Like Options.Import, it needs writers that serve imports.
 	ExternalNames *ExternalNames
@@ -107,6 +113,12 @@ func (c Config) clean() (Config, error) {
 	}
 	if c.AddressGrace < 0 {
 		errs = append(errs, fmt.Errorf("--address-grace is %v; it must be positive, or 0 for none", c.AddressGrace))
+	}
+	if c.ReadinessGateTimeout < 0 {
+		errs = append(errs, fmt.Errorf("--readiness-gate-timeout is %v; it must be positive, or 0 for never", c.ReadinessGateTimeout))
+	}
+	if c.Options.ReadinessGates && c.ImportOnly {
+		errs = append(errs, errors.New("--readiness-gates waits for instances in Consul, and --to-consul=false registers none; drop one of them"))
 	}
 	if c.ExternalNames != nil {
 		names, err := externalname.Clean(*c.ExternalNames)

@@ -30,6 +30,10 @@ type Explanation struct {
 	Weight    uint32            `json:"weight,omitempty"`
 	Instances []Instance        `json:"instances,omitempty"`
 
+	// Waiting are its pods whose readiness gate has not passed. They are read only
+	// with Options.ReadinessGates.
+	Waiting []WaitingPod `json:"waiting,omitempty"`
+
 	// Imports is nil unless the Service imports, or has imported slices.
 	Imports *ImportExplanation `json:"imports,omitempty"`
 
@@ -78,6 +82,9 @@ func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, erro
 		exact = renamed
 	}
 	for i := range exact {
+		if w.config.Options.ReadinessGates {
+			exact[i] = w.explainWithGates(ctx, exact[i].Service)
+		}
 		exact[i].Imports = w.explainImports(exact[i].Service)
 	}
 	return exact, nil

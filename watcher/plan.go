@@ -4,8 +4,10 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/gatekeeper"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
 	"github.com/rollcall/rollcall/watcher/stream"
 )
@@ -20,7 +22,8 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 	if err := w.mirror.Load(ctx); err != nil {
 		return nil, err
 	}
-	source := &staticSource{Mirror: w.mirror, warnings: map[string][]string{}}
+	podsErr := w.gates.Load(ctx, metav1.NamespaceAll)
+	source := &staticSource{Mirror: w.mirror, gates: w.gates, warnings: map[string][]string{}}
 	plan, err := stream.Plan(ctx, writer, w.config.hello(uid), source)
 	if err != nil {
 		return nil, err
@@ -32,6 +35,9 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 			})
 		}
 	}
+	if podsErr != nil {
+		plan.Warnings = append(plan.Warnings, podsUnknown(podsErr))
+	}
 	if w.importer.Enabled() {
 		w.planImports(ctx, writer, w.config.hello(uid), plan)
 	}
@@ -42,13 +48,14 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 // no Events.
 type staticSource struct {
 	*mirror.Mirror
+	gates    *gatekeeper.Keeper
 	warnings map[string][]string // by Service
 }
 
 func (*staticSource) Current() bool { return true }
 
 func (s *staticSource) Describe(key string) *rollcallv1.ServiceUpdate {
-	_, result := s.Translate(key)
+	_, result := s.gates.Translate(key)
 	s.warnings[key] = result.Warnings
 	return result.Update
 }

@@ -25,6 +25,7 @@ func Settings(o Options) map[string]string {
 		"consul-service-prefix":      o.Prefix,
 		"add-k8s-namespace-suffix":   strconv.FormatBool(o.NamespaceSuffix),
 		"import":                     strconv.FormatBool(o.Import),
+		"readiness-gates":            strconv.FormatBool(o.ReadinessGates),
 		"import-cidr":                strings.Join(o.ImportCIDRs, ","),
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/watcher/internal/gatekeeper"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
@@ -21,6 +22,7 @@ const maxWatchLag = 500 * time.Millisecond
 // Describe from one goroutine at a time.
 type source struct {
 	mirror   *mirror.Mirror
+	gates    *gatekeeper.Keeper
 	reporter *notice.Reporter
 	changed  func(services ...string)
 	last     map[string]description
@@ -61,7 +63,7 @@ func (s *source) Services() []string {
 }
 
 func (s *source) Describe(key string) *rollcallv1.ServiceUpdate {
-	service, result := s.mirror.Translate(key)
+	service, result := s.gates.Translate(key)
 	if service == nil {
 		s.forget(key)
 		return nil

@@ -22,6 +22,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/watcher/internal/election"
+	"github.com/rollcall/rollcall/watcher/internal/gatekeeper"
 	"github.com/rollcall/rollcall/watcher/internal/importer"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
@@ -39,6 +40,7 @@ type Watcher struct {
 	source    *source
 	client    *stream.Client
 	importer  *importer.Importer
+	gates     *gatekeeper.Keeper
 	candidate *election.Candidate // nil without an election
 	listed    chan struct{}       // closed when the mirror is first current
 	leading   atomic.Bool
@@ -56,16 +58,16 @@ func New(config Config) (*Watcher, error) {
 		Source: w.source, Writers: config.Writers, DialOptions: config.DialOptions, ResyncInterval: config.ResyncInterval,
 		Check: w.source.check, Refreshing: w.source.relisting,
 		Imports:     func() *rollcallv1.ImportStatus { return w.importer.Status() },
-		OnRejection: w.rejected, Logger: config.Logger, Registerer: config.Registerer,
+		OnRejection: w.rejected, OnReceipts: w.onReceipts(), Logger: config.Logger, Registerer: config.Registerer,
 	})
 	firstListed := sync.OnceFunc(func() { close(w.listed) })
 	w.mirror = mirror.New(mirror.Config{
 		Client: config.Kubernetes, Options: config.Options, Logger: config.Logger,
 		ProbeInterval: min(config.leaseTTL()/6, maxProbeInterval),
-		OnChange:      func(services ...string) { w.client.Changed(services...); w.importer.Changed(services...) },
+		OnChange:      w.changed,
 		// Send a new list as a snapshot and not as deltas, so that the writer's
 		// hold guards against a cluster that comes back empty.
-		OnListed:  func() { w.client.Resync(); w.importer.Listed(); firstListed() },
+		OnListed:  func() { w.client.Resync(); w.importer.Listed(); w.gates.Listed(); firstListed() },
 		OnFailure: w.registerMetrics().Inc,
 		OnChecked: w.registerCheckMetric(),
 	})
@@ -76,11 +78,24 @@ func New(config Config) (*Watcher, error) {
 	w.importer = importer.New(importer.Config{
 		Kubernetes: config.Kubernetes, Mirror: w.mirror, Reporter: w.reporter, Options: config.Options, ExternalNames: config.ExternalNames,
 		Client:   &subscribe.Client{Writers: config.Writers, DialOptions: config.DialOptions, Logger: config.Logger},
-		MayWrite: func() bool { return w.candidate == nil || w.candidate.Holds() },
+		MayWrite: w.mayWrite,
 		Logger:   config.Logger, Registerer: config.Registerer,
 	})
+	w.gates = gatekeeper.New(gatekeeper.Config{
+		Kubernetes: config.Kubernetes, Mirror: w.mirror, Reporter: w.reporter, Stream: w.client, MayWrite: w.mayWrite,
+		Options: config.Options, Timeout: config.ReadinessGateTimeout, Logger: config.Logger, Registerer: config.Registerer,
+	})
+	w.source.gates = w.gates
 	return w, nil
 }
+
+func (w *Watcher) changed(services ...string) {
+	w.client.Changed(services...)
+	w.importer.Changed(services...)
+	w.gates.Changed(services...)
+}
+
+func (w *Watcher) mayWrite() bool { return w.candidate == nil || w.candidate.Holds() }
 
 // Run syncs until ctx ends, and then returns nil; stopping removes nothing from
 // the catalog. It outlasts any outage of the API server or the writers, and fails
@@ -94,6 +109,8 @@ func (w *Watcher) Run(ctx context.Context) error {
 		if _, ok := w.AwaitID(ctx); !ok {
 			return nil
 		}
+		group.Go(func() error { w.gates.Follow(ctx); return nil })
+		w.gates.AwaitPods(ctx)
 		return w.sync(ctx, w.config.hello(w.mirror.UID()))
 	})
 	return group.Wait()
@@ -124,10 +141,11 @@ func (w *Watcher) sync(ctx context.Context, hello *rollcallv1.Hello) error {
 func (w *Watcher) lead(term context.Context, hello *rollcallv1.Hello) {
 	w.leading.Store(true)
 	defer w.leading.Store(false)
-	var importing sync.WaitGroup
-	defer importing.Wait()
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	writing.Go(func() { w.gates.Run(term) })
 	if w.importer.Enabled() {
-		importing.Go(func() { w.importer.Run(term, importHello(hello), w.datacenter) })
+		writing.Go(func() { w.importer.Run(term, importHello(hello), w.datacenter) })
 	}
 	if w.config.ImportOnly {
 		<-term.Done()

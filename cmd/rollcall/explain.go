@@ -19,7 +19,8 @@ func newExplainCommand() *cobra.Command {
 		Short: "Tell why a Service is synced or not, and as what",
 		Long: `Explain reads the cluster and names each rule, annotation and flag that decides about
 a Service, and the instances that result. NAME is namespace/name or a Consul name.
-For a Service that imports, it also shows its imported endpoints. It writes nothing.
+For a Service that imports, it also shows its imported endpoints, and with
+--readiness-gates the pods that wait at their gate. It writes nothing.
 
 Given --writer, it uses the running watcher's selection and naming flags, unless you
 override them, and shows what Consul has and any rejection. Without --writer it asks

@@ -29,6 +29,9 @@ func printExplanations(w io.Writer, explanations []watcher.Explanation) error {
 		if err := printCatalog(w, e.Consul); err != nil {
 			return err
 		}
+		if err := printWaiting(w, e.Waiting); err != nil {
+			return err
+		}
 		if err := printImports(w, e.Imports); err != nil {
 			return err
 		}
@@ -75,6 +78,19 @@ func printCatalog(w io.Writer, catalog *watcher.Catalog) error {
 	printEach(w, "writer:", catalog.Rejections)
 	printEach(w, "cluster:", catalog.Concerns)
 	return nil
+}
+
+func printWaiting(w io.Writer, pods []watcher.WaitingPod) error {
+	if len(pods) == 0 {
+		return nil
+	}
+	output.Line(w, "")
+	output.Line(w, "These pods wait at their readiness gate:")
+	table := output.NewTable(w, "POD", "WAITS FOR")
+	for _, pod := range pods {
+		table.Row(pod.Name, pod.WaitsFor)
+	}
+	return table.Flush()
 }
 
 func printImports(w io.Writer, imports *watcher.ImportExplanation) error {

@@ -51,6 +51,8 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	flags.DurationVar(&f.ResyncInterval, "resync-interval", stream.DefaultResyncInterval, "time between full snapshots, each after a check against the cluster")
 	flags.DurationVar(&f.AddressGrace, "address-grace", watcher.DefaultAddressGrace,
 		"how long an instance stays after the address of its load balancer, Ingress or node has gone blank; 0 is not at all")
+	flags.DurationVar(&f.ReadinessGateTimeout, "readiness-gate-timeout", watcher.DefaultReadinessGateTimeout,
+		"with --readiness-gates, how long a pod waits for Consul before its gate passes all the same; 0 is never")
 
 	flags.DurationVar(&f.ttl, "lease-ttl", rules.DefaultLeaseTTL, "time without a healthy watcher after which the cluster is stale; at least 3s")
 	settings.Choice(cmd, &f.onStale, "on-stale", "what becomes of a stale cluster's passing checks", "keep", "warning", "critical")
@@ -99,6 +101,8 @@ func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 
 	flags.BoolVar(&o.Import, "import", false, "give Services that have the annotation rollcall/import their endpoints from Consul")
 	flags.StringSliceVar(&o.ImportCIDRs, "import-cidr", nil, "`NETWORK` whose addresses may be imported; repeatable; none means all")
+
+	flags.BoolVar(&o.ReadinessGates, "readiness-gates", false, "pass the readiness gate rollcall/registered of pods that list it, once Consul has their instances as passing")
 }
 
 // config reads the kubeconfig and sends no request. certClusterID is the ID in the

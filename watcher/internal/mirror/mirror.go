@@ -85,13 +85,28 @@ func (m *Mirror) Translate(key string) (*corev1.Service, translate.Result) {
 	if service == nil {
 		return nil, translate.Result{}
 	}
-	return service, m.config.Options.Translate(translate.Input{
+	return service, m.config.Options.Translate(m.input(service))
+}
+
+// WithInput calls read with all that a Service's translation reads, unless there is
+// no such Service. read runs under the lock: it must not call the mirror, or keep Nodes.
+func (m *Mirror) WithInput(key string, read func(translate.Input)) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if service := m.services.objects[key]; service != nil {
+		read(m.input(service))
+	}
+}
+
+func (m *Mirror) input(service *corev1.Service) translate.Input {
+	key := keyOf(service)
+	return translate.Input{
 		Service:        service,
 		Slices:         m.slices.lookup(key),
 		Ingresses:      m.ingresses.lookup(key),
 		Nodes:          m.nodes.objects,
 		NameCollisions: m.collisions(service),
-	})
+	}
 }
 
 // Service returns a trimmed Service, or nil.

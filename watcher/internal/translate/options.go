@@ -41,6 +41,10 @@ type Options struct {
 	Import bool
 	// ImportCIDRs, unless empty, are the only networks whose addresses are imported.
 	ImportCIDRs []string
+
+	// ReadinessGates sets the condition rollcall/registered on pods that list it as a
+	// readiness gate, and counts those that wait only for it as ready.
+	ReadinessGates bool
 }
 
 const (

@@ -1,0 +1,63 @@
+package gatekeeper
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollcall/rollcall/watcher/internal/gate"
+)
+
+type decision struct {
+	pod gate.Pod
+	gate.Verdict
+}
+
+// decide gives a verdict for each of a namespace's pods whose gate has not passed.
+// It translates each Service at most once.
+func (k *Keeper) decide(pods []gate.Pod, facts gate.Facts) (decisions []decision) {
+	if len(pods) == 0 {
+		return nil
+	}
+	byName, _ := k.Mirror.InNamespace(pods[0].Namespace)
+	services := slices.SortedFunc(maps.Values(byName), func(a, b *corev1.Service) int { return cmp.Compare(a.Name, b.Name) })
+	backed := make([][]gate.Backed, len(pods))
+	for _, service := range services {
+		if !slices.ContainsFunc(pods, func(pod gate.Pod) bool { return pod.Backs(service) }) {
+			continue
+		}
+		key := service.Namespace + "/" + service.Name
+		_, export := k.export(key, pods)
+		one := gate.Backed{Service: key, Export: export, Receipts: k.Stream.Receipts(key)}
+		for i, pod := range pods {
+			if pod.Backs(service) {
+				backed[i] = append(backed[i], one)
+			}
+		}
+	}
+	facts.Now = time.Now()
+	for i, pod := range pods {
+		if pod.PassedAt.IsZero() {
+			decisions = append(decisions, decision{pod, gate.Decide(pod, backed[i], facts)})
+		}
+	}
+	return decisions
+}
+
+// Waiting says, by name, what a Service's pods whose gate has not passed wait for.
+func (k *Keeper) Waiting(key string) map[string]string {
+	service, waiting := k.Mirror.Service(key), map[string]string{}
+	for _, d := range k.decide(k.pods.in(namespaceOf(key)), gate.Facts{Current: true}) {
+		if !d.pod.Backs(service) {
+			continue
+		}
+		waiting[d.pod.Name] = d.Message
+		if d.Reason != "" {
+			waiting[d.pod.Name] = "a watcher with --readiness-gates, which will pass it: " + d.Message
+		}
+	}
+	return waiting
+}

@@ -1,0 +1,202 @@
+package gatekeeper
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/watcher/internal/apierror"
+	"github.com/rollcall/rollcall/watcher/internal/gate"
+)
+
+const (
+	pageSize       = 500
+	requestTimeout = 30 * time.Second
+	// watchLifetime bounds how long a stalled watch hides a pod. The next goes on from
+	// the last event. The API server gets watchSlack to end it with a bookmark.
+	watchLifetime, watchSlack = time.Minute, 5 * time.Second
+	// minWatch is how long a watch must have lasted to be worth resuming.
+	minWatch = time.Second
+	// maxFirstList is how long the first snapshot waits for the pods.
+	maxFirstList = 5 * time.Second
+
+	// unfinished is as near as a selector comes to the pods that list the gate.
+	unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+)
+
+// A watch that is forbidden follows a whole list each time, so the pauses get long.
+var relistBackoff = backoff.Schedule{First: 250 * time.Millisecond, Last: 30 * time.Second}
+
+var (
+	errRelist      = errors.New("the cluster was listed again")
+	errInterrupted = errors.New("the watch of pods keeps being interrupted; check the API server's health")
+)
+
+// Listed says that the mirror was read afresh. The pods follow, since the cause may be
+// a restore of etcd, which their watch would not notice. It never blocks.
+func (k *Keeper) Listed() {
+	select {
+	case k.relist <- struct{}{}:
+	default:
+	}
+}
+
+// AwaitPods gives Follow a moment for its first list. A snapshot without the pods would
+// turn those critical that an earlier watcher has just passed.
+func (k *Keeper) AwaitPods(ctx context.Context) {
+	if !k.Options.ReadinessGates {
+		return
+	}
+	select {
+	case <-k.tried:
+	case <-ctx.Done():
+	case <-time.After(maxFirstList):
+	}
+}
+
+// Load reads the pods of a namespace, or of all, once in place of Follow.
+func (k *Keeper) Load(ctx context.Context, namespace string) error {
+	if !k.Options.ReadinessGates {
+		return nil
+	}
+	pods, _, err := k.list(ctx, namespace)
+	k.pods.replace(pods)
+	return err
+}
+
+// Follow follows the pods until ctx ends, on a standby too. It is apart from the mirror,
+// so that a failure here never stops the sync: the slices alone count then.
+func (k *Keeper) Follow(ctx context.Context) {
+	if !k.Options.ReadinessGates {
+		return
+	}
+	var aging sync.WaitGroup
+	defer aging.Wait()
+	aging.Go(func() {
+		for backoff.Sleep(ctx, lookAgain) {
+			k.pods.age()
+		}
+	})
+	tried := sync.OnceFunc(func() { close(k.tried) })
+	var logged logonce.Causes
+	for failures := 0; ; {
+		began := time.Now()
+		err := k.listAndWatch(ctx, func() {
+			tried()
+			k.blind.Store(false)
+			if logged.Any() {
+				k.Logger.Info("following pods again")
+				logged.Reset()
+			}
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(began) > watchLifetime || errors.Is(err, errRelist) {
+			failures = 0
+		}
+		failures++
+		// One interrupted watch is normal.
+		if errors.Is(err, errRelist) || errors.Is(err, errInterrupted) && failures == 1 {
+			continue
+		}
+		k.blind.Store(true)
+		k.forgetWaiting()
+		tried()
+		if logged.First(logonce.Of(err)) {
+			k.Logger.Warn("cannot follow pods, so no readiness gate passes; syncing goes on", "cause", err)
+		}
+		backoff.Sleep(ctx, relistBackoff.Delay(failures))
+	}
+}
+
+// forgetWaiting keeps a pod whose containers fail unseen from counting as ready.
+func (k *Keeper) forgetWaiting() {
+	for _, pod := range k.pods.waiting() {
+		k.pods.drop(pod.Namespace, pod.Name)
+	}
+}
+
+// listAndWatch runs until ctx ends or a new list is needed, and returns why. It calls
+// onWatching once a watch has been accepted.
+func (k *Keeper) listAndWatch(ctx context.Context, onWatching func()) error {
+	select {
+	case <-k.relist:
+	default:
+	}
+	k.pods.forgetPatches()
+	pods, version, err := k.list(ctx, metav1.NamespaceAll)
+	// The list counts only with a watch. Under a right to list alone, each try would
+	// otherwise turn the waiting pods passing and then critical again.
+	accepted := sync.OnceFunc(func() {
+		k.pods.replace(pods)
+		onWatching()
+	})
+	for err == nil && ctx.Err() == nil {
+		version, err = k.watch(ctx, version, accepted)
+	}
+	return err
+}
+
+// list trims each page as it comes, so that the other pods are never all in memory.
+func (k *Keeper) list(ctx context.Context, namespace string) (pods []gate.Pod, version string, _ error) {
+	options := metav1.ListOptions{FieldSelector: unfinished, Limit: pageSize}
+	for more := true; more; more = options.Continue != "" {
+		requesting, cancel := context.WithTimeout(ctx, requestTimeout)
+		page, err := k.Kubernetes.CoreV1().Pods(namespace).List(requesting, options)
+		cancel()
+		if err != nil {
+			return nil, "", apierror.Explain("list", "pods", err)
+		}
+		for i := range page.Items {
+			if pod, gated := gate.Trim(&page.Items[i]); gated && !pod.Settled(time.Now()) {
+				pods = append(pods, pod)
+			}
+		}
+		version, options.Continue = page.ResourceVersion, page.Continue
+	}
+	return pods, version, nil
+}
+
+// watch takes in the events of one watch, and returns the version to go on from.
+func (k *Keeper) watch(ctx context.Context, version string, accepted func()) (string, error) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, watchLifetime+watchSlack)
+	defer cancel()
+	events, err := k.Kubernetes.CoreV1().Pods(metav1.NamespaceAll).Watch(ctx, metav1.ListOptions{
+		FieldSelector: unfinished, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchLifetime / time.Second)),
+	})
+	if err != nil {
+		return "", apierror.Explain("watch", "pods", err)
+	}
+	defer events.Stop()
+	accepted()
+	for {
+		select {
+		case <-ctx.Done():
+			return version, nil
+		case <-k.relist:
+			return "", errRelist
+		case event, open := <-events.ResultChan():
+			pod, isPod := event.Object.(*corev1.Pod)
+			switch {
+			case ctx.Err() != nil, !open && time.Since(began) >= minWatch:
+				return version, nil
+			case !isPod:
+				return "", errInterrupted
+			case event.Type == watch.Deleted:
+				k.pods.drop(pod.Namespace, pod.Name)
+			case event.Type != watch.Bookmark:
+				k.pods.put(pod)
+			}
+			version = pod.ResourceVersion
+		}
+	}
+}

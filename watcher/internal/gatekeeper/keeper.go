@@ -1,0 +1,169 @@
+// Package gatekeeper passes pods' readiness gates. It follows the pods that list the
+// gate, asks package gate what to export and when a gate passes, and patches the pods.
+package gatekeeper
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/watcher/internal/gate"
+	"github.com/rollcall/rollcall/watcher/internal/mirror"
+	"github.com/rollcall/rollcall/watcher/internal/notice"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+const (
+	// workers keeps a namespace that is slow to patch from delaying the others.
+	workers = 4
+	// patchesAtOnce bounds each worker's requests.
+	patchesAtOnce = 8
+	// lookAgain is the pause before what no event announces: timeouts and retries.
+	lookAgain = time.Second
+)
+
+// Stream is the part of a stream.Client that gates need.
+type Stream interface {
+	Changed(services ...string)
+	Receipts(service string) *rollcallv1.Receipts
+	LacksReceipts() bool
+}
+
+// Config sets up a Keeper. Options must be clean.
+type Config struct {
+	Kubernetes kubernetes.Interface
+	Mirror     *mirror.Mirror
+	Reporter   *notice.Reporter
+	Stream     Stream
+
+	Options translate.Options
+	// Timeout is 0 for never.
+	Timeout time.Duration
+	// MayWrite is asked before each patch, and after the reads that it was decided from.
+	MayWrite func() bool
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Keeper is safe for concurrent use. Without Options.ReadinessGates it makes no request.
+type Keeper struct {
+	Config
+	pods    table
+	metrics metrics
+	// queue has the namespaces whose pods need a verdict. It is nil while the watcher does not lead.
+	queue atomic.Pointer[workqueue.Typed[string]]
+	// relist asks for a new list of the pods, and tried is closed after the first.
+	relist, tried chan struct{}
+	// blind is set while the pods cannot be followed.
+	blind atomic.Bool
+}
+
+// New returns a keeper that knows no pod until Follow or Load.
+func New(config Config) *Keeper {
+	k := &Keeper{Config: config, relist: make(chan struct{}, 1), tried: make(chan struct{})}
+	k.pods.onChange = k.podChanged
+	k.registerMetrics()
+	return k
+}
+
+// Translate is the mirror's, with the gated pods that count as ready.
+func (k *Keeper) Translate(key string) (*corev1.Service, translate.Result) {
+	service, export := k.export(key, k.pods.in(namespaceOf(key)))
+	return service, export.Result
+}
+
+func (k *Keeper) export(key string, pods []gate.Pod) (service *corev1.Service, export gate.Export) {
+	k.Mirror.WithInput(key, func(in translate.Input) {
+		service, export = in.Service, gate.Translate(k.Options, in, pods, time.Now())
+	})
+	for _, name := range export.Shown {
+		k.pods.noteShown(service, name)
+	}
+	return service, export
+}
+
+// Changed has the pods of Services, as "namespace/name", looked at again. It never
+// blocks or calls the mirror.
+func (k *Keeper) Changed(services ...string) {
+	for _, key := range services {
+		k.enqueue(namespaceOf(key))
+	}
+}
+
+func (k *Keeper) enqueue(namespace string) {
+	if queue := k.queue.Load(); queue != nil {
+		queue.Add(namespace)
+	}
+}
+
+// podChanged takes the states of a pod before and after a change to what it exports.
+func (k *Keeper) podChanged(namespace string, states ...gate.Pod) {
+	services, _ := k.Mirror.InNamespace(namespace)
+	for name, service := range services {
+		if slices.ContainsFunc(states, func(pod gate.Pod) bool { return pod.Backs(service) }) {
+			k.Stream.Changed(namespace + "/" + name)
+		}
+	}
+	k.enqueue(namespace)
+}
+
+// Run passes gates for one leadership term, until ctx ends. Calls must not overlap.
+func (k *Keeper) Run(ctx context.Context) {
+	if !k.Options.ReadinessGates {
+		return
+	}
+	queue := workqueue.NewTyped[string]()
+	k.queue.Store(queue)
+	defer k.queue.Store(nil)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer queue.ShutDown()
+	patcher := &patcher{Keeper: k, attempts: map[uint64]attempt{}}
+	for range workers {
+		running.Go(func() { k.work(ctx, queue, patcher) })
+	}
+	for ctx.Err() == nil {
+		waiting := k.pods.waiting()
+		patcher.keepOnly(waiting)
+		for _, pod := range waiting {
+			queue.Add(pod.Namespace)
+		}
+		backoff.Sleep(ctx, lookAgain)
+	}
+}
+
+func (k *Keeper) work(ctx context.Context, queue *workqueue.Typed[string], patcher *patcher) {
+	for {
+		namespace, shutDown := queue.Get()
+		if shutDown || ctx.Err() != nil {
+			return
+		}
+		pods := slices.DeleteFunc(k.pods.in(namespace), func(pod gate.Pod) bool { return !pod.Waiting() })
+		facts := gate.Facts{Current: k.Mirror.Err() == nil, LacksReceipts: k.Stream.LacksReceipts(), Timeout: k.Timeout}
+		var patching errgroup.Group
+		patching.SetLimit(patchesAtOnce)
+		for _, d := range k.decide(pods, facts) {
+			patching.Go(func() error { patcher.carryOut(ctx, d); return nil })
+		}
+		_ = patching.Wait()
+		queue.Done(namespace)
+	}
+}
+
+func namespaceOf(key string) string {
+	namespace, _, _ := strings.Cut(key, "/")
+	return namespace
+}
