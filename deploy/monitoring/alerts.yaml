@@ -129,6 +129,22 @@ groups:
           summary: What watcher {{ $labels.instance }} imports may differ from Consul.
           runbook: operations.md#imports-need-attention
 
+      # It fires well before the default timeout lets the rollout go on without Consul.
+      - alert: RollcallPodsWaitAtGate
+        expr: rollcall_watcher_gate_longest_wait_seconds > 120
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has waited for Consul for over 2 minutes, by watcher {{ $labels.instance }}, and holds up its rollout.
+          runbook: readiness-gates.md#pods-wait
+
+      - alert: RollcallGatesBroken
+        expr: rollcall_watcher_gate_broken > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The readiness gates of watcher {{ $labels.instance }} do not pass, or do not wait for Consul.
+          runbook: readiness-gates.md#gates-are-broken
+
       # The next two also speak for clusters whose watchers are not scraped. The writer
       # repeats a filtered or failed read until it is whole.
       - alert: RollcallImportReadsFiltered

@@ -121,6 +121,21 @@ tests:
           - {labels: '{alertname="RollcallImportReadsFailing",instance="failing"}', value: 1}
           - {labels: '{alertname="RollcallWriterCutOff",instance="cut"}', value: 1}
 
+  - name: gates fire for a long wait and a lasting fault, and not for a busy rollout
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_writer_consul_up{instance="w1"}', values: 1x20}
+      - {series: 'rollcall_watcher_gate_longest_wait_seconds{instance="held"}', values: 0x4 30+60x5 0x9}
+      - {series: 'rollcall_watcher_gate_longest_wait_seconds{instance="busy"}', values: 5x20}
+      - {series: 'rollcall_watcher_gate_broken{instance="forbidden"}', values: 1x20}
+      - {series: 'rollcall_watcher_gate_broken{instance="busy"}', values: 0x4 1 1 0x13}
+    promql_expr_test:
+      - expr: max by (alertname, instance) (max_over_time(ALERTS{alertstate="firing"}[20m]))
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RollcallPodsWaitAtGate",instance="held"}', value: 1}
+          - {labels: '{alertname="RollcallGatesBroken",instance="forbidden"}', value: 1}
+
   - name: the last writer vanishes
     interval: 1m
     input_series:

@@ -118,6 +118,11 @@ cluster:
   import: false
   # The networks whose addresses may be imported, such as 192.0.2.0/24. Empty means all.
   importCIDRs: []
+  # Keep pods that list the readiness gate rollcall/registered unready until Consul
+  # has them as passing, as in docs/readiness-gates.md. The watcher may then read all pods.
+  readinessGates: false
+  # How long a pod waits before its gate passes all the same. 0 is never.
+  readinessGateTimeout: 10m
 
 # Consul, for the writer or syncCatalog.enabled.
 consul:

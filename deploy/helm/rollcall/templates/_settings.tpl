@@ -44,6 +44,9 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
 {{- if $cluster.import }}
 {{- include "rollcall.variables" (dict "import" true "import-cidr" $cluster.importCIDRs) }}
 {{- end }}
+{{- if $cluster.readinessGates }}
+{{- include "rollcall.variables" (dict "readiness-gates" true "readiness-gate-timeout" $cluster.readinessGateTimeout) }}
+{{- end }}
 {{- if $sync.toK8S }}
 {{- include "rollcall.variables" (dict
   "to-k8s" true

@@ -49,6 +49,9 @@
 {{- if $values.cluster.purgeOnUninstall }}
 {{- fail "syncCatalog.toConsul=false leaves Consul as it is, and cluster.purgeOnUninstall would remove what consul-k8s registers: choose one" }}
 {{- end }}
+{{- if $values.cluster.readinessGates }}
+{{- fail "syncCatalog.toConsul=false registers nothing, and cluster.readinessGates waits for that: choose one" }}
+{{- end }}
 {{- end }}
 
 {{- if and $values.cluster.purgeOnUninstall $hasWriter }}

@@ -13,6 +13,11 @@ rules:
   # Imported slices. RBAC cannot limit this to those with rollcall's label.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update, delete]}
   {{- end }}
+  {{- if $.Values.cluster.readinessGates }}
+  # Readiness gates. RBAC cannot limit this to the pods that list the gate.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
   {{- if $.Values.syncCatalog.ingress.enabled }}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
   {{- end }}
