@@ -95,7 +95,9 @@ func (w *Watcher) changed(services ...string) {
 	w.gates.Changed(services...)
 }
 
-func (w *Watcher) mayWrite() bool { return w.candidate == nil || w.candidate.Holds() }
+func (w *Watcher) mayWrite(ctx context.Context) bool {
+	return w.candidate == nil || w.candidate.Holds(ctx)
+}
 
 // Run syncs until ctx ends, and then returns nil; stopping removes nothing from
 // the catalog. It outlasts any outage of the API server or the writers, and fails

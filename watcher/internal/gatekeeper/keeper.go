@@ -52,7 +52,7 @@ type Config struct {
 	// Timeout is 0 for never.
 	Timeout time.Duration
 	// MayWrite is asked before each patch, and after the reads that it was decided from.
-	MayWrite func() bool
+	MayWrite func(context.Context) bool
 
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer

@@ -1,6 +1,7 @@
 package gatekeeper
 
 import (
+	"context"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -34,7 +35,7 @@ func waitingPod() *corev1.Pod {
 // newKeeper also returns a count of the changes to what pods export.
 func newKeeper(client *fake.Clientset, gates bool) (*Keeper, *atomic.Int32) {
 	k := New(Config{
-		Kubernetes: client, Options: translate.Options{ReadinessGates: gates}, MayWrite: func() bool { return true }, Logger: slog.New(slog.DiscardHandler),
+		Kubernetes: client, Options: translate.Options{ReadinessGates: gates}, MayWrite: func(context.Context) bool { return true }, Logger: slog.New(slog.DiscardHandler),
 	})
 	var changes atomic.Int32
 	k.pods.onChange = func(string, ...gate.Pod) { changes.Add(1) }
@@ -85,11 +86,11 @@ func TestAGateIsPatchedOnceByTheLeaderAndThenForgotten(t *testing.T) {
 		k, changes := newKeeper(client, true)
 		k.pods.put(waitingPod())
 		p, d := &patcher{Keeper: k, attempts: map[uint64]attempt{}}, decision{k.pods.waiting()[0], gate.Verdict{Reason: gate.Registered}}
-		k.MayWrite = func() bool { return false }
+		k.MayWrite = func(context.Context) bool { return false }
 		p.carryOut(t.Context(), d)
 		fixture.Equal(t, "requests of a former leader", len(client.Actions()), 0)
 
-		k.MayWrite = func() bool { return true }
+		k.MayWrite = func(context.Context) bool { return true }
 		p.carryOut(t.Context(), d)
 		if patch := client.Actions()[0].(clienttesting.PatchAction); patch.GetSubresource() != "status" || !strings.Contains(string(patch.GetPatch()), `"uid":"uid-1"`) {
 			t.Errorf("the patch of %q is %s", patch.GetSubresource(), patch.GetPatch())

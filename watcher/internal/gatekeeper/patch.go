@@ -43,7 +43,7 @@ type attempt struct {
 // Consul, so it gets dry runs until one succeeds, and then a new wait.
 func (p *patcher) carryOut(ctx context.Context, d decision) {
 	blocked := d.pod.Blocked(time.Now())
-	if d.Reason == "" && !blocked || p.mustWait(d.pod) || !p.MayWrite() {
+	if d.Reason == "" && !blocked || p.mustWait(d.pod) || !p.MayWrite(ctx) {
 		return
 	}
 	patched, err := p.patch(ctx, d, blocked)
