@@ -147,3 +147,24 @@ func TestCleanNamesTheFlag(t *testing.T) {
 		fixture.Says(t, err, flag)
 	}
 }
+
+func TestATargetWithAFinalDotIsTakenOver(t *testing.T) {
+	s := newSite(t, Options{Domain: "consul."}, "db")
+	s.Services["db"].Spec.ExternalName = "db.service.consul."
+	plan := s.sync("db")
+	fixture.Equal(t, "warnings", plan.Warnings, nil)
+	fixture.Equal(t, "writes", len(plan.Writes), 0)
+	s.sync()
+	fixture.Equal(t, "Services once the name is gone", len(s.Services), 0)
+}
+
+func TestTwoNamesDoNotFightOverOneService(t *testing.T) {
+	names := []string{"3scale", mapName("3scale")}
+	for _, first := range names {
+		s := newSite(t, Options{}, first)
+		s.sync(names...)
+		plan := s.sync(names...)
+		fixture.Equal(t, "writes of a second plan", len(plan.Writes), 0)
+		fixture.Equal(t, "warnings", len(plan.Warnings), 1)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 // group is what all endpoints of one slice have in common.
@@ -38,6 +39,8 @@ type wants struct {
 	problems []string
 	// examples has, for each warning, the first instance that it is about.
 	examples map[string]string
+	// unmatched are the warnings that are about no instance.
+	unmatched []string
 }
 
 // addPort adds a name's instances. Unless they are surely all that Consul has, what
@@ -49,10 +52,14 @@ func (w *wants) addPort(port Port, answer *Answer, own []*discoveryv1.EndpointSl
 		}
 	}
 	if answer != nil && answer.Doubt == nil {
+		w.warnIfNoneMatches(port.ConsulName, answer)
 		return
 	}
 	for _, slice := range own {
 		g, stored := contentsOf(slice)
+		if slice.Annotations[translate.AnnotationConsulName] == port.ConsulName && !hasPort(w.service, g.portName) {
+			g.portName = port.Name // The port has been renamed.
+		}
 		for address, ready := range stored {
 			if _, known := w.groups[g][address]; !known && g.portName == port.Name {
 				w.add(g, address, ready)
@@ -130,6 +137,10 @@ func familyOf(address netip.Addr) discoveryv1.AddressType {
 	return discoveryv1.AddressTypeIPv6
 }
 
+func hasPort(service *corev1.Service, name string) bool {
+	return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Name == name })
+}
+
 func isHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
 
 // warn keeps one example for each warning, so that a name with many such instances
@@ -142,10 +153,21 @@ func (w *wants) warn(warning string, instance *rollcallv1.ImportedInstance) {
 	w.examples[warning] = min(example, cmp.Or(w.examples[warning], example))
 }
 
-func (w *wants) warnings() (warnings []string) {
+// warnIfNoneMatches is the only sign of a misspelt name or tag.
+func (w *wants) warnIfNoneMatches(name string, answer *Answer) {
+	switch {
+	case len(answer.Instances) == 0:
+		w.unmatched = append(w.unmatched, fmt.Sprintf("Consul has no instance of %q outside this cluster", name))
+	case !slices.ContainsFunc(answer.Instances, func(instance *rollcallv1.ImportedInstance) bool { return hasAllTags(instance, w.tags) }):
+		w.unmatched = append(w.unmatched, fmt.Sprintf("no instance of %q has all of the tags %.80q", name, w.tags))
+	}
+}
+
+func (w *wants) warnings() []string {
+	warnings := slices.Clone(w.unmatched)
 	for warning, example := range w.examples {
 		warnings = append(warnings, warning+"; one is "+example)
 	}
 	slices.Sort(warnings)
-	return warnings
+	return slices.Compact(warnings)
 }

@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
+)
+
+type services = map[string]*desired.Service
+
+func exported(service, consulName string, endpoints ...*rollcallv1.Endpoint) *desired.Service {
+	return wantedAs(&catalog.Shared{Cluster: ours, Service: service, Name: consulName, Weight: 1}, endpoints...)
+}
+
+// rebuilt is a cluster that has just taken over an ID.
+type rebuilt struct {
+	*Input
+	t    *testing.T
+	node *fakeNode
+}
+
+// handOver puts the old cluster's Services in Consul, and takes in the new one's snapshot.
+func handOver(t *testing.T, old, snapshot services) rebuilt {
+	r := rebuilt{liveInput(t), t, newNode(t)}
+	r.node.sync(ours, old)
+	r.Stored, _ = r.node.read(ours)
+	r.Record.Handover = record.Handover{From: "old", Since: epoch}
+	r.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: snapshot})
+	return r
+}
+
+// expect commits the next plan, which must have the given changes.
+func (r rebuilt) expect(changes ...string) {
+	r.t.Helper()
+	p := settle(r.t, r.Input)
+	expectChanges(r.t, p.Changes(), changes...)
+	r.node.apply(p.Writes.Fresh, p.Removals(nil).Fresh)
+	r.Stored, _ = r.node.read(ours)
+	r.Committed(p, Stage{}, nil, r.Now)
+}
+
+func TestOutgoingInstancesStayUntilTheirTimeIsUpOnACurrentView(t *testing.T) {
+	unready := services{"a/web": exported("a/web", "web", pod("198.18.0.1", false))}
+	r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, unready)
+	r.expect("ADD 198.18.0.1 critical")
+	fixture.Equal(t, "outgoing", r.Outgoing(), 1)
+
+	r.Now = epoch.Add(r.ReapHold)
+	r.Renewed, r.Doubted = r.Now, r.Now.Add(-time.Second)
+	r.expect()
+	r.Receive(desired.Update{Snapshot: 2, Taken: r.Now, Services: unready})
+	r.expect("REMOVE 192.0.2.1 passing")
+	fixture.Equal(t, "outgoing", r.Outgoing(), 0)
+}
+
+func TestADrainCoversOutgoingInstances(t *testing.T) {
+	r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, services{"a/web": exported("a/web", "web")})
+	r.expect()
+	r.Record.Drains = record.Drains{{By: "admin/ops"}}
+	r.expect("HEALTH 192.0.2.1 critical")
+}
+
+func TestOutgoingInstancesTakeNoRoomAndOutlastARejection(t *testing.T) {
+	r := handOver(t,
+		services{"a/web": exported("a/web", "web", pod("192.0.2.1", true)), "a/db": exported("a/db", "db", pod("192.0.2.2", true))},
+		services{"a/web": exported("a/web", "web", pod("198.18.0.1", true)), "a/db": exported("a/db", "db", pod("198.18.0.2", true), pod("198.18.0.3", true))})
+	r.MaxInstances = 2
+	r.expect("ADD 198.18.0.1 passing", "REMOVE 192.0.2.1 passing")
+	fixture.Equal(t, "Services planned again", len(settle(t, r.Input).Services), 0)
+
+	r.Receive(deltaOf("a/db", exported("a/db", "db", pod("198.18.0.2", true))))
+	r.expect("ADD 198.18.0.2 passing", "REMOVE 192.0.2.2 passing")
+}
+
+// manyServices are enough for a hold. Each has a ready pod, unless network is empty.
+func manyServices(prefix, network string) services {
+	all := services{}
+	for i := range 11 {
+		service := fmt.Sprint("a/s", i)
+		all[service] = exported(service, fmt.Sprint(prefix, "s", i))
+		if network != "" {
+			all[service] = wantedAs(all[service].Shared, pod(fmt.Sprint(network, i+1), true))
+		}
+	}
+	return all
+}
+
+func TestOneReapRemovesOutgoingInstancesThatAreHeld(t *testing.T) {
+	r := handOver(t, manyServices("", "192.0.2."), manyServices("", ""))
+	r.expect()
+	r.Goal = GoalReap
+	fixture.Equal(t, "removals", len(settle(t, r.Input).Changes()), 11)
+}
+
+func TestANewClusterThatLacksThePrefixLeavesTheHeldNamesPassing(t *testing.T) {
+	r := handOver(t, manyServices("eu-", "192.0.2."), manyServices("", "198.18.0."))
+	changes := settle(t, r.Input).Changes()
+	fixture.Equal(t, "changes but additions", len(slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == Add })), 0)
+	_, held := r.Held()
+	fixture.Equal(t, "held", held, 11)
+}
+
+func TestAnUnreadyNodeDoesNotReplaceTheOldClustersNodeOfTheSameName(t *testing.T) {
+	on := func(address string, ready bool) *desired.Service {
+		return exported("a/web", "web", &rollcallv1.Endpoint{Kind: kindNodePort, NodeName: "worker-1", Address: address, Port: 30080, Ready: ready})
+	}
+	r := handOver(t, services{"a/web": on("192.0.2.1", true)}, services{"a/web": on("198.18.0.1", false)})
+	r.expect()
+	r.Receive(deltaOf("a/web", on("198.18.0.1", true)))
+	r.expect("UPDATE 198.18.0.1 passing")
+	fixture.Equal(t, "outgoing", r.Outgoing(), 0)
+
+	// At the same address it is the same endpoint, of which the new cluster knows best.
+	r = handOver(t, services{"a/web": on("192.0.2.1", true)}, services{"a/web": on("192.0.2.1", false)})
+	r.expect("HEALTH 192.0.2.1 critical")
+}
+
+func TestAConsulNameThatMovesToAnotherServiceIsNeverDark(t *testing.T) {
+	start := func() rebuilt {
+		r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, services{"b/web": exported("b/web", "web", pod("198.18.0.1", false))})
+		r.expect("ADD 198.18.0.1 critical")
+		r.expect()
+		return r
+	}
+	r := start()
+	r.Receive(deltaOf("b/web", exported("b/web", "web", pod("198.18.0.1", true))))
+	failWrites(r.Input, settle(t, r.Input), consul.ErrDenied)
+	r.expect()
+	r.Now = r.retries.nextDue()
+	r.Renewed = r.Now
+	retry := settle(t, r.Input)
+	r.node.apply(retry.Writes.Retried)
+	r.Stored, _ = r.node.read(ours)
+	r.Committed(retry, Stage{}, nil, r.Now)
+	fixture.Equal(t, "unsettled", r.Unsettled(), true)
+	r.expect("REMOVE 192.0.2.1 passing")
+
+	r = start()
+	r.Receive(deltaOf("b/web", nil))
+	r.expect("REMOVE 192.0.2.1 passing", "REMOVE 198.18.0.1 critical")
+}
