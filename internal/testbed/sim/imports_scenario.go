@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// importEvery is the share of seeds that import. They take about twice as long.
+// importEvery is the distance between the seeds that import.
 const importEvery = 4
 
 // Imports is what all clusters of a scenario import.
