@@ -147,3 +147,25 @@ func TestOnlyTheLeaderImports(t *testing.T) {
 		t.Errorf("the first leader made %v writes and the second %v, want one each", led, followed)
 	}
 }
+
+func TestWithoutAnElectionTheLaterWatcherImports(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.importingCluster("east"), w.writer("--serve-imports")
+	w.vm("db", "192.0.2.1", 5432, "passing")
+	w.vm("db", "203.0.113.1", 5432, "passing")
+	c.apply(kube.Service("db", importing("db")))
+	earlier := c.watcher(writer.Address, "--import")
+	c.awaitImports("db", "http 192.0.2.1:5432 ready", "http 203.0.113.1:5432 ready")
+
+	c.watcher(writer.Address, "--import", "--import-cidr", "192.0.2.0/24")
+	earlier.awaitLog("code=Aborted")
+	c.awaitImports("db", "http 192.0.2.1:5432 ready")
+	writes := earlier.importWrites()
+	throughout(t, 2*time.Second, func() error {
+		if more := earlier.importWrites() - writes; more > 1 { // One may have been on its way.
+			return fmt.Errorf("the refused watcher has made %v more writes", more)
+		}
+		return nil
+	})
+}

@@ -95,8 +95,13 @@ func (w *Watcher) changed(services ...string) {
 	w.gates.Changed(services...)
 }
 
+// mayWrite reports whether this is the watcher that writes to the cluster. Without an
+// election the writers decide, or two watchers would undo each other's work.
 func (w *Watcher) mayWrite(ctx context.Context) bool {
-	return w.candidate == nil || w.candidate.Holds(ctx)
+	if w.candidate == nil {
+		return !w.client.Superseded()
+	}
+	return w.candidate.Holds(ctx)
 }
 
 // Run syncs until ctx ends, and then returns nil; stopping removes nothing from

@@ -65,11 +65,11 @@ type Config struct {
 
 // Client holds one stream at a time open to one of the writers.
 type Client struct {
-	config    Config
-	log       *slog.Logger
-	metrics   *metrics
-	backlog   *backlog
-	connected atomic.Bool
+	config                Config
+	log                   *slog.Logger
+	metrics               *metrics
+	backlog               *backlog
+	connected, superseded atomic.Bool
 	// resyncedAt is when Resync was last called, or nil.
 	resyncedAt atomic.Pointer[time.Time]
 
@@ -105,6 +105,10 @@ func (c *Client) Resync() {
 
 // Connected reports whether a writer has welcomed the present stream.
 func (c *Client) Connected() bool { return c.connected.Load() }
+
+// Superseded reports whether a writer has said, since the last welcome, that another
+// watcher has the cluster.
+func (c *Client) Superseded() bool { return c.superseded.Load() }
 
 // Datacenter returns the Consul datacenter that the cluster syncs to. It is "" until
 // that is settled, and if the writers do not say.

@@ -155,6 +155,7 @@ func (c *connector) open(ctx context.Context, d dialResult) (*session, error) {
 		c.datacenters.note(d.writer.address, refusedBy(err))
 		return nil, err
 	}
+	c.superseded.Store(false)
 	s.features = c.agree(d.writer, welcome)
 	c.datacenters.note(d.writer.address, welcome.GetDatacenter())
 	c.datacenters.settle(welcome.GetDatacenter())
@@ -196,6 +197,9 @@ func (c *connector) recordFailure(ctx context.Context, w *writer, what string, e
 		return
 	}
 	w.failures++
+	if status.Code(err) == codes.Aborted {
+		c.superseded.Store(true)
+	}
 	c.metrics.failures.WithLabelValues(status.Code(err).String()).Inc()
 	if w.logged.First(logonce.Of(err)) {
 		c.welcomeLogged = false

@@ -23,7 +23,7 @@ const (
 	resourceSlices, resourceServices              = "endpointslices", "services"
 )
 
-var errMayNotWrite = errors.New("the watcher cannot tell that it still leads; check its contact with the API server")
+var errMayNotWrite = errors.New("the watcher cannot tell that it still leads; check its contact with the API server, and for a second watcher")
 
 // write is one request to the API server. Each is guarded by the state of the object
 // that it was planned from, so one that is late or repeated changes nothing.

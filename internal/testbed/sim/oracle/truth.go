@@ -68,7 +68,9 @@ func (c commit) checkImprovement(change change) {
 	if rank(s) <= rank(change.before) {
 		return
 	}
-	if c.stream == nil || !c.stream.anyLive(s.owner.Name, func(want Want) bool { return want.readyAt(s.identity) }) {
+	// The write of a check cannot be guarded against an outsider's edit of its instance's port.
+	unguarded := c.edited[s.owner] && change.before != nil && change.before.identity == s.identity
+	if c.stream == nil || !unguarded && !c.stream.anyLive(s.owner.Name, func(want Want) bool { return want.readyAt(s.identity) }) {
 		c.violated(Health, "%v improved, and no stream says that its endpoint is ready", s)
 		return
 	}
