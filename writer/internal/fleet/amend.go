@@ -26,7 +26,11 @@ func (s *Stream) Do(ctx context.Context, work func(context.Context, *Stream) err
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.Context, func() { cancel(ErrStreamEnded) })()
-	return work(ctx, s)
+	err := work(ctx, s)
+	if err != nil && s.Context.Err() != nil { // The work may have noticed the end first.
+		return ErrStreamEnded
+	}
+	return err
 }
 
 // order is an operator's change to a cluster's record.
