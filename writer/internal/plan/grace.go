@@ -124,6 +124,9 @@ func (in *Input) tendGraces() {
 		instances := map[string]time.Time{}
 		for id, stand := range standIns(in.want[service], in.storedOf(service)) {
 			since, graced := in.graces[service][id]
+			if graced && in.graceIsOver(since) {
+				delete(in.dirty, service) // A delta in the same round must not pass for the reason.
+			}
 			if !graced && in.wentBlank[service][stand.blank] {
 				since, graced = cmp.Or(in.inheritedGraces[waitKey(service, id)], in.Now), true
 			}
