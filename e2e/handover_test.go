@@ -29,7 +29,7 @@ func TestTheRunbookForRebuildingACluster(t *testing.T) {
 	newWatcher.Pause()
 
 	cli := w.cli(writer.Address)
-	w.runbook("Rebuilding a cluster", writer, "KUBECONFIG="+rebuilt.Kubeconfig)(0).exits(t, 3, "may now take the ID eu-1", "Handover to: "+rebuilt.uid())
+	w.runbook("Rebuilding a cluster", writer, "KUBECONFIG="+rebuilt.Kubeconfig)(0).exits(t, 0, "may now take the ID eu-1", "Handover to: "+rebuilt.uid())
 	cli(append([]string{"plan"}, rebuilt.flags()...)...).exits(t, 0, "2 added, 1 removed, 1 held")
 	old.deploy("web", "192.0.2.1", "192.0.2.3")
 	w.await("web", passing("192.0.2.1", "192.0.2.3")...)
@@ -53,6 +53,9 @@ func TestTheRunbookForRenamingACluster(t *testing.T) {
 	w.await("web", passing("192.0.2.1")...)
 	w.neverDark("web")
 
+	eventually(t, func() error {
+		return w.cli(writer.Address)(append([]string{"plan"}, append(c.flags(), "--cluster-id=eu-west-1")...)...).is(3, "1 added", "is in Consul as eu-1")
+	})
 	c.watcher(writer.Address, "--cluster-id", "eu-west-1")
 	writer.awaitSynced("eu-west-1", time.Time{})
 	old.stop()

@@ -27,6 +27,9 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 			note("watcher %q, of the cluster that had this ID before the handover, still runs and is refused; stop it", refused.GetWatcher())
 			continue
 		}
+		if refused.GetUid() == cluster.GetSuccessorUid() {
+			continue // That was before the offer. Its next attempt takes the ID.
+		}
 		note("watcher %q, of another cluster with UID %q, was refused at %s for using this ID, and nothing of that cluster is in Consul; "+
 			"this row is the cluster with UID %q. Give the other one a --cluster-id of its own or, if it is to replace this one, run `rollcall handover %s --to-uid UID`",
 			refused.GetWatcher(), refused.GetUid(), timestamp(refused.GetTime()), cluster.GetUid(), id)

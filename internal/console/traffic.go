@@ -80,6 +80,8 @@ func (c Console) Handover(ctx context.Context, request *rollcallv1.HandoverReque
 		return err
 	case c.json():
 		return output.JSON(c.Out, response)
+	case response.GetSuccessorUid() == "" && !request.GetCancel():
+		output.Line(c.Out, "Nothing to hand over: the cluster with UID %s has the ID %s already. If that is the old one, take the UID from the new one.", response.GetUid(), id)
 	case response.GetSuccessorUid() == "":
 		output.Line(c.Out, "The cluster with UID %s has the ID %s, and no other may take it.", response.GetUid(), id)
 	default:

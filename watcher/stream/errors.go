@@ -19,13 +19,13 @@ func cure(err error) string {
 	}
 	switch s := status.Convert(err); s.Code() {
 	case codes.AlreadyExists:
-		return "give this cluster a --cluster-id of its own; if the other cluster is gone, run `rollcall purge` on it"
+		return "another cluster has this --cluster-id; the cause says how to go on"
 	case codes.PermissionDenied:
 		return "check that the certificate is this cluster's and that the writer's policy allows these settings"
 	case codes.Unauthenticated:
 		return "give the watcher a current certificate from the writer's CA"
 	case codes.Aborted:
-		return "if two watchers serve this cluster, stop one or give both --leader-elect"
+		return "if two watchers serve this cluster, stop one or give both --leader-elect; after a handover, stop this one"
 	case codes.ResourceExhausted:
 		return "raise the writer's limit, or sync less"
 	case codes.FailedPrecondition, codes.InvalidArgument:

@@ -93,7 +93,7 @@ func (t *term) lagProblems() []*rollcallv1.ImportProblem {
 		return nil
 	}
 	cause = cmp.Or(failure, cause, "no writer has answered; read the watcher's log")
-	return []*rollcallv1.ImportProblem{{Message: "imports do not follow Consul, and stay as they are: " + cause}}
+	return []*rollcallv1.ImportProblem{{Message: "what is imported stays as it is, and does not follow Consul: " + cause}}
 }
 
 // problems has one problem if any writes have been getting nowhere. That includes one

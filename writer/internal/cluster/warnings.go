@@ -96,11 +96,12 @@ func (f firstSync) renamed(tags map[string]string) []string {
 			lost = append(lost, name)
 		}
 	}
-	for name := range tags {
-		if !existing[name] {
-			gained = append(gained, name)
+	for _, service := range f.want {
+		if service.Shared != nil && len(service.Wanted) > 0 && !existing[service.Shared.Name] {
+			gained = append(gained, service.Shared.Name)
 		}
 	}
+	gained = slices.Compact(slices.Sorted(slices.Values(gained)))
 	// Names set by annotation survive any flag, so it is enough that most are lost.
 	if len(gained) == 0 || 2*len(lost) <= len(existing) {
 		return nil

@@ -3,7 +3,10 @@ package fleet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -71,7 +74,13 @@ func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, li
 	if err != nil {
 		return nil, err
 	}
-	return cluster.PreviewSnapshot(ctx, f.Env, rec, hello, limits, snapshot)
+	preview, err := cluster.PreviewSnapshot(ctx, f.Env, rec, hello, limits, snapshot)
+	others := slices.DeleteFunc(f.IDsOf(entry.Cluster, rec.UID), func(id string) bool { return id == entry.Cluster })
+	if err == nil && entry.Index == 0 && len(others) > 0 {
+		preview.Warnings = append(preview.Warnings, fmt.Sprintf(
+			"This plan is for the new ID %s, but the same cluster is in Consul as %s. To plan for that, pass --cluster-id.", entry.Cluster, strings.Join(others, ", ")))
+	}
+	return preview, err
 }
 
 // recordAfter returns the record that a hello makes of the stored one.

@@ -151,16 +151,18 @@ func (in *Input) reap() (Plan, error) {
 	switch {
 	case !in.Described() || in.Record.Stale() || in.outdated():
 		return Plan{}, ErrNotCurrent
-	case len(in.held) > 0 || len(in.outgoing) > 0 && !in.Record.Handover.Since.IsZero():
-		// Both end together, or what the hold lets go would stay as outgoing.
+	case len(in.held) > 0:
 		for service := range in.held {
 			in.mark(service, byReap)
 		}
+		in.held = nil
+		in.recordWaits()
+		return in.need(NeedRecord), nil
+	case in.reapEndsHandover():
 		for service := range in.outgoing {
 			in.mark(service, byReap)
 		}
-		in.held, in.Record.Handover.Since = nil, time.Time{}
-		in.recordWaits()
+		in.Record.Handover.Since = time.Time{}
 		return in.need(NeedRecord), nil
 	}
 	// A reap only removes. An addition that is still missing keeps what it replaces.

@@ -51,6 +51,19 @@ func (in *Input) handoverDeadline(p Plan) time.Time {
 	return deadline
 }
 
+// reapEndsHandover reports whether a reap is about the outgoing instances. It is not if
+// it removes a Service that the new cluster lacks: whoever confirms that has not asked
+// to darken those that are only waiting for a ready endpoint.
+func (in *Input) reapEndsHandover() bool {
+	reaped := in.Reaped()
+	for service := range reaped {
+		if in.want[service] == nil {
+			return false
+		}
+	}
+	return in.overlapping() && len(reaped)+len(in.outgoing) > 0
+}
+
 // fromOldCluster reports whether an instance dates from before a handover, and may still stay.
 func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
 	return in.overlapping() && !stored.Unmarked && stored.ModifyIndex <= in.Record.Handover.Index

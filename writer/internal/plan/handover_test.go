@@ -100,6 +100,17 @@ func TestOneReapRemovesOutgoingInstancesThatAreHeld(t *testing.T) {
 	fixture.Equal(t, "removals", len(settle(t, r.Input).Changes()), 11)
 }
 
+func TestToReapLostServicesSparesThoseThatWait(t *testing.T) {
+	old := manyServices("", "192.0.2.")
+	old["shop/web"] = exported("shop/web", "web", &rollcallv1.Endpoint{Address: "203.0.113.1", Port: 80, Ready: true})
+	r := handOver(t, old, services{"shop/web": exported("shop/web", "web")})
+	r.expect()
+	r.Goal = GoalReap
+	reaping := settle(t, r.Input).Changes()
+	fixture.Equal(t, "removals", len(reaping), 11)
+	fixture.Equal(t, "web is among them", slices.ContainsFunc(reaping, func(c Change) bool { return c.Old.Name == "web" }), false)
+}
+
 func TestANewClusterThatLacksThePrefixLeavesTheHeldNamesPassing(t *testing.T) {
 	r := handOver(t, manyServices("eu-", "192.0.2."), manyServices("", "198.18.0."))
 	changes := settle(t, r.Input).Changes()
