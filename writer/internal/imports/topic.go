@@ -13,10 +13,11 @@ import (
 const listOfNames = ""
 
 // The pace of reading. Each read is followed by a rest that grows with its answer,
-// and is about ten times the work that the answer cost Consul.
+// and is about eight times the work that the answer cost Consul. A sweep through 2,000
+// names of 10 instances then takes 8.8 s, and with the probe's second stays within 10 s.
 const (
-	restPerRead     = 3300 * time.Microsecond
-	restPerInstance = 300 * time.Microsecond
+	restPerRead     = 2200 * time.Microsecond
+	restPerInstance = 220 * time.Microsecond
 	// restPerList is long because Consul scans every instance for the list of names.
 	restPerList = time.Second
 )

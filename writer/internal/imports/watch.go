@@ -17,8 +17,9 @@ const (
 	probeEvery = time.Second
 	// sweepAnyway is for changes that move no index that a probe sees, such as to a token.
 	sweepAnyway = 5 * time.Minute
-	// minRest is the shortest pause worth a timer. A sweep saves up shorter ones.
-	minRest = 25 * time.Millisecond
+	// minRest is the shortest pause of a sweep, which saves up shorter ones. Reads cost
+	// Consul less in bursts, but a change of health may wait behind one.
+	minRest = 100 * time.Millisecond
 )
 
 // watch finds out when topics must be read again.
