@@ -143,16 +143,16 @@ func (r importRace) reportWrites(work string, before, changes int) {
 
 // sweepsEnd is how long the writer goes on reading and resting after a change among
 // up to 5,000 instances.
-const sweepsEnd = 4 * time.Second
+const sweepsEnd = 3 * time.Second
 
 func BenchmarkImportDelay(b *testing.B) {
-	const names, rounds = 100, 150
+	const names = 100
 	r := newImportRace(b, names, perService)
 	defer r.profile("import-delay", 20)()
 	before := r.sliceWrites()
 	var bare, imported samples
-	for round := range rounds {
-		in := r.instances[round%names*perService]
+	for n := range names {
+		in := r.instances[n*perService]
 		for _, c := range []change{failure(in), recovery(in)} {
 			bare.add(r.baseline.time(c))
 			imported.add(r.time(c))

@@ -25,6 +25,7 @@ func (d *deployment) countReads(r *relay, clusters int) (_ *importers, _ readCou
 	c := registration(newInstance(importedName(manyNames-1), clusters))
 	sent := d.send(c)
 	delay = streams.await(c).Sub(sent)
+	time.Sleep(time.Second) // The last name may overtake the others of its burst.
 	return streams, readCount{r.nameReads.Load() - before.names, r.reads.Load() - before.all}, delay
 }
 
@@ -83,8 +84,8 @@ func BenchmarkImportFleet(b *testing.B) {
 // window is how long a share of a core is measured: two audits.
 const window = 15 * time.Second
 
-// settle lets Consul finish with the writes that filled it.
-const settle = 5 * time.Second
+// settle keeps what is left of a start out of the window.
+const settle = 2 * time.Second
 
 func (d *deployment) consulShare() float64 {
 	shares := meter(d.b, d.Process)
@@ -166,6 +167,7 @@ func BenchmarkImportBusy(b *testing.B) {
 	without, delaysWithout := d.consulShare(), d.exportDelays(c)
 
 	d.startImporters(importingClusters, manyNames)
+	time.Sleep(settle)
 	wait, shares := d.profile("import-busy", 10), meter(b, d.writer.Process)
 	with := d.consulShare()
 	b.Logf("percent of a core for the writer: %.1f; its peak: %d MB", shares()[0], peakMB(b, d.writer.Process))
