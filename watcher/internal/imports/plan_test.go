@@ -146,7 +146,7 @@ func TestPlansConvergeWithoutAGap(t *testing.T) {
 			want := rapid.SliceOfNDistinct(instance, 0, 250, place).Draw(t, "instances")
 			s.Answers["db"] = answer(want...)
 			before := s.served()
-			for _, w := range s.Planner.Plan(s.Input).Writes {
+			for _, w := range s.Plan(s.Input).Writes {
 				s.write(w)
 				now := s.served()
 				for _, kept := range want {
@@ -162,9 +162,43 @@ func TestPlansConvergeWithoutAGap(t *testing.T) {
 				t.Fatalf("got %v", got)
 			}
 			slices.Reverse(s.Slices)
-			if again := s.Planner.Plan(s.Input).Writes; len(again) > 0 {
+			if again := s.Plan(s.Input).Writes; len(again) > 0 {
 				t.Fatalf("a second plan has %d writes", len(again))
 			}
 		}
 	})
+}
+
+func TestARequestThatMatchesNothingSaysSo(t *testing.T) {
+	s := newSite("true", kube.Annotation(translate.AnnotationImportTags, "primary v2"))
+	fixture.Equal(t, "while the name is unknown", s.sync().Warnings, nil)
+	s.Answers["true"] = answer()
+	fixture.Equal(t, "for a name", s.sync().Warnings, []string{`Consul has no instance of "true" outside this cluster`})
+	s.Answers["true"] = answer("192.0.2.1:80 primary v2")
+	fixture.Equal(t, "for tags", s.sync().Warnings, []string{`no instance of "true" has all of the tags ["primary v2"]`})
+}
+
+func TestARenamedPortKeepsTheLastKnownAnswer(t *testing.T) {
+	s := newSite("http=db, dns=bind", secondPort)
+	s.Answers["db"], s.Answers["bind"] = answer("192.0.2.1:80"), answer("192.0.2.2:53")
+	s.sync()
+	clear(s.Answers)
+	s.Service.Spec.Ports[0].Name, s.Service.Annotations[translate.AnnotationImport] = "sql", "db"
+	s.sync()
+	fixture.Equal(t, "endpoints", s.served(), []string{"192.0.2.1:80"})
+	fixture.Equal(t, "the slice's port", *s.Slices[0].Ports[0].Name, "sql")
+}
+
+func TestAPortKeepsItsSliceUntilItHasAnother(t *testing.T) {
+	for _, ports := range [][2]string{{"http", "dns"}, {"dns", "http"}} {
+		s := newSite(ports[0]+"=db", secondPort)
+		s.Answers["db"], s.Answers["bind"] = answer("192.0.2.1:80"), answer("192.0.2.2:53")
+		s.sync()
+		s.Service.Annotations[translate.AnnotationImport] = ports[0] + "=bind, " + ports[1] + "=bind"
+		for _, w := range s.sync().Writes {
+			if w.Old != nil && *w.New.Ports[0].Name != ports[0] {
+				t.Errorf("the only slice of port %s is given to port %s", ports[0], ports[1])
+			}
+		}
+	}
 }
