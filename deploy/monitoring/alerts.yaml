@@ -71,6 +71,15 @@ groups:
           summary: Another cluster uses the ID {{ $labels.cluster }}, and is not synced.
           runbook: operations.md#a-cluster-is-stale-or-not-connected
 
+      # Four hours is longer than an upgrade of a cluster usually takes.
+      - alert: RollcallDrainForgotten
+        expr: max by (cluster) (rollcall_writer_cluster_drain_age_seconds and on (job, instance) rollcall_writer_consul_up == 1) > 4 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has had a drain for {{ $value | humanizeDuration }}.
+          runbook: operations.md#a-drain-is-forgotten
+
       - alert: RollcallChangesLate
         expr: max by (cluster) (rollcall_writer_cluster_lag_seconds) > 30
         for: 5m
@@ -128,6 +137,22 @@ groups:
         annotations:
           summary: What watcher {{ $labels.instance }} imports may differ from Consul.
           runbook: operations.md#imports-need-attention
+
+      # It fires well before the default timeout lets the rollout go on without Consul.
+      - alert: RollcallPodsWaitAtGate
+        expr: rollcall_watcher_gate_longest_wait_seconds > 120
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has waited for Consul for over 2 minutes, by watcher {{ $labels.instance }}, and holds up its rollout.
+          runbook: readiness-gates.md#pods-wait
+
+      - alert: RollcallGatesBroken
+        expr: rollcall_watcher_gate_broken > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The readiness gates of watcher {{ $labels.instance }} do not pass, or do not wait for Consul.
+          runbook: readiness-gates.md#gates-are-broken
 
       # The next two also speak for clusters whose watchers are not scraped. The writer
       # repeats a filtered or failed read until it is whole.

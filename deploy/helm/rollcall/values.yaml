@@ -21,9 +21,11 @@ writer:
   # Let clusters read the catalog, for their cluster.import and syncCatalog.toK8S.
   # With a policy, each reads only its importNames.
   serveImports: false
-  # These two also apply to syncCatalog.enabled.
+  # These three also apply to syncCatalog.enabled.
   auditInterval: 10s
   reapHold: 15m
+  # Log every change to an instance, with its cluster, Service, pod and reason.
+  logChanges: false
   service:
     # A load balancer must pass TCP through.
     type: ClusterIP
@@ -118,6 +120,11 @@ cluster:
   import: false
   # The networks whose addresses may be imported, such as 192.0.2.0/24. Empty means all.
   importCIDRs: []
+  # Keep pods that list the readiness gate rollcall/registered unready until Consul
+  # has them as passing, as in docs/readiness-gates.md. The watcher may then read all pods.
+  readinessGates: false
+  # How long a pod waits before its gate passes all the same. 0 is never.
+  readinessGateTimeout: 10m
 
 # Consul, for the writer or syncCatalog.enabled.
 consul:

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,9 +11,10 @@ import (
 
 // After a handover the old cluster's instances are outgoing. Those of a Service that the
 // new cluster has too stay until that has a ready endpoint, for at most ReapHold.
+// If their Consul name has moved to other Services, its heirs, they wait for one of those.
 
 // tendHandover notes, before the new cluster's first write, which instances are outgoing.
-// It has them planned again when their time is up.
+// It has them planned again when their time is up, or their wait for an heir.
 func (in *Input) tendHandover() {
 	if handover := &in.Record.Handover; handover.From != "" && handover.Index == 0 {
 		handover.Index = 1
@@ -24,6 +26,11 @@ func (in *Input) tendHandover() {
 	}
 	if len(in.outgoing) > 0 && !in.overlapping() {
 		for service := range in.outgoing {
+			in.mark(service, byHandover)
+		}
+	}
+	for service, heirs := range in.heirs {
+		if !in.awaits(heirs) {
 			in.mark(service, byHandover)
 		}
 	}
@@ -44,19 +51,27 @@ func (in *Input) handoverDeadline(p Plan) time.Time {
 	return deadline
 }
 
+// fromOldCluster reports whether an instance dates from before a handover, and may still stay.
+func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
+	return in.overlapping() && !stored.Unmarked && stored.ModifyIndex <= in.Record.Handover.Index
+}
+
 // divideOutgoing splits a Service's instances into those that are outgoing and the rest.
-// One that the new cluster wants too is simply its own.
+// One that the new cluster wants too is simply its own. But a NodePort's key is a node's
+// name, which may now be another machine's: that one waits for a ready endpoint too.
 func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgoing, rest []*catalog.Stored) {
-	want := in.want[service]
-	if want == nil || want.Shared == nil || !in.overlapping() {
+	want := cmp.Or(in.want[service], &desired.Service{})
+	if refused := in.want[service] != nil && want.Shared == nil; refused || !in.Described() || !in.overlapping() {
 		return nil, stored
 	}
-	wanted := make(map[catalog.Key]bool, len(want.Wanted))
+	anyReady, wanted := hasReady(want), map[catalog.Key]*catalog.Wanted{}
 	for _, instance := range want.Wanted {
-		wanted[instance.Key] = true
+		wanted[instance.Key] = instance
 	}
 	for _, old := range stored {
-		if !old.Unmarked && old.ModifyIndex <= in.Record.Handover.Index && !wanted[old.Key] {
+		same := wanted[old.Key]
+		isOwn := same != nil && (anyReady || hostPortOf(same) == hostPort{old.Address, old.Port})
+		if in.fromOldCluster(old) && !isOwn {
 			outgoing = append(outgoing, old)
 		} else {
 			rest = append(rest, old)
@@ -65,18 +80,78 @@ func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgo
 	return outgoing, rest
 }
 
-// planOutgoing has one Service's outgoing instances removed after its writes, if it has
-// a ready endpoint. Otherwise they stay, and it returns the writes to their checks.
-func (p *Plan) planOutgoing(want *desired.Service, outgoing []*catalog.Stored, reason Reason) []Change {
+func hasReady(want *desired.Service) bool {
+	return slices.ContainsFunc(want.Wanted, func(instance *catalog.Wanted) bool { return instance.Endpoint.GetReady() })
+}
+
+// besideOutgoing returns what is wanted of a Service, less what would overwrite an outgoing instance.
+func besideOutgoing(want *desired.Service, outgoing []*catalog.Stored) *desired.Service {
+	if want == nil || len(outgoing) == 0 {
+		return want
+	}
+	taken := map[catalog.Key]bool{}
+	for _, old := range outgoing {
+		taken[old.Key] = true
+	}
+	rest := *want
+	rest.Wanted = slices.DeleteFunc(slices.Clone(want.Wanted), func(instance *catalog.Wanted) bool { return taken[instance.Key] })
+	return &rest
+}
+
+// heirsOf returns the Services that have a Consul name of one Service's outgoing instances,
+// unless that has one itself.
+func (in *Input) heirsOf(p *Plan, s sizing) (heirs []string) {
+	names := map[string]bool{}
+	for _, old := range s.outgoing {
+		names[catalog.Fold(old.Name)] = true
+	}
+	if s.want != nil && names[catalog.Fold(s.want.Shared.Name)] {
+		return nil
+	}
+	if p.byName == nil {
+		p.byName = map[string][]string{}
+		for service, want := range in.want {
+			if want != nil && want.Shared != nil {
+				name := catalog.Fold(want.Shared.Name)
+				p.byName[name] = append(p.byName[name], service)
+			}
+		}
+	}
+	for name := range names {
+		heirs = append(heirs, p.byName[name]...)
+	}
+	return heirs
+}
+
+// awaits reports whether any of some Services is left, while none has a ready endpoint
+// in Consul. It asks what is stored, since one Service's removals do not wait for another's writes.
+func (in *Input) awaits(heirs []string) (waiting bool) {
+	for _, heir := range heirs {
+		isReady := readyAddresses(in.want[heir])
+		if slices.ContainsFunc(in.Stored.Of(heir), func(s *catalog.Stored) bool { return isReady[hostPort{s.Address, s.Port}] && s.Check.WasReady() }) {
+			return false
+		}
+		waiting = waiting || in.want[heir] != nil
+	}
+	return waiting
+}
+
+// planOutgoing has one Service's outgoing instances removed after its writes, unless they
+// wait for a ready endpoint within the limit. Then it returns the writes to their checks.
+func (in *Input) planOutgoing(p *Plan, s sizing) []Change {
+	want, outgoing := s.want, s.outgoing
 	if len(outgoing) == 0 {
 		return nil
 	}
 	if p.outgoing == nil {
-		p.outgoing = map[string]int{}
+		p.outgoing, p.heirs = map[string]int{}, map[string][]string{}
 	}
-	if !slices.ContainsFunc(want.Wanted, func(instance *catalog.Wanted) bool { return instance.Endpoint.GetReady() }) {
-		p.outgoing[want.Shared.Service] = len(outgoing)
-		return because(reason, p.planner.Spare(outgoing, func(*catalog.Stored) readiness { return unknown }).Writes)
+	if heirs := in.heirsOf(p, s); in.awaits(heirs) {
+		p.heirs[s.service] = heirs
+	}
+	if p.heirs[s.service] != nil || want != nil && !hasReady(want) {
+		p.outgoing[s.service] = len(outgoing)
+		return because(p.Services[s.service], p.planner.Spare(outgoing, func(*catalog.Stored) readiness { return unknown }).Writes)
 	}
 	changes := make([]Change, len(outgoing))
 	for i, old := range outgoing {

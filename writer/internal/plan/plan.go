@@ -32,9 +32,12 @@ type Plan struct {
 	removals  []removals
 	overLimit map[string]int
 	outgoing  map[string]int
+	heirs     map[string][]string
 	planner   Planner
 	retries   retries
 	now       time.Time
+	// byName holds the wanted Services by folded Consul name, once a handover has needed that.
+	byName map[string][]string
 }
 
 // removals are those of one Service, with what it wants in their place.
@@ -61,15 +64,15 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 			writes = append(writes, because(services[service], p.planner.Spare(held, in.heldReadiness(service, held)).Writes)...)
 		}
 		outgoing, stored := in.divideOutgoing(service, stored)
-		writes = append(writes, p.planOutgoing(in.want[service], outgoing, services[service])...)
-		want := in.withGrace(service, stored)
+		want := besideOutgoing(in.withGrace(service, stored), outgoing)
 		if !in.Described() {
 			want = &desired.Service{} // as if refused: the instances stay
 		}
-		sizings = append(sizings, sizingOf(service, want, stored))
+		sizings = append(sizings, sizingOf(service, want, stored, outgoing))
 	}
 	p.overLimit = in.applyLimit(sizings)
 	for _, s := range sizings {
+		writes = append(writes, in.planOutgoing(&p, s)...)
 		one := p.planner.Service(s.want, s.stored)
 		writes = append(writes, because(services[s.service], one.Writes)...)
 		if len(one.Removals) > 0 {

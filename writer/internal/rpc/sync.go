@@ -28,7 +28,7 @@ type syncService struct {
 }
 
 // capabilities are what this writer understands beyond the first release's protocol.
-var capabilities = []string{rules.UnknownAddresses, rules.ImportStatus}
+var capabilities = []string{rules.UnknownAddresses, rules.ImportStatus, rules.Receipts}
 
 // Sync runs three goroutines, none of which waits for another: one receives into
 // the inbox, one owns the cluster and writes to Consul, and this one sends.
@@ -48,7 +48,7 @@ func (h syncService) Sync(call rollcallv1.SyncService_SyncServer) error {
 				s.End(contain.Run(func() error { return receive(s, call, hello.GetLease().GetTtl().AsDuration()) }))
 			}()
 		}
-		done := h.calls.work(func() error { return h.fleet.Attend(ctx, hello, limits, report, taken) })
+		done := h.calls.work(func() error { return h.attend(ctx, hello, limits, report, taken) })
 		if err := send(call, report, hello.GetHeartbeatInterval().AsDuration(), done); !errors.Is(err, errClosed) {
 			return err
 		}

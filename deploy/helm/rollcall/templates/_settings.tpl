@@ -44,6 +44,9 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
 {{- if $cluster.import }}
 {{- include "rollcall.variables" (dict "import" true "import-cidr" $cluster.importCIDRs) }}
 {{- end }}
+{{- if $cluster.readinessGates }}
+{{- include "rollcall.variables" (dict "readiness-gates" true "readiness-gate-timeout" $cluster.readinessGateTimeout) }}
+{{- end }}
 {{- if $sync.toK8S }}
 {{- include "rollcall.variables" (dict
   "to-k8s" true
@@ -70,6 +73,9 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
   "audit-interval" .Values.writer.auditInterval
   "reap-hold" .Values.writer.reapHold
 }}
+{{- if .Values.writer.logChanges }}
+{{- $_ := set $flags "log-changes" true }}
+{{- end }}
 {{- if $consul.tokenSecret.name }}
 {{- $_ := set $flags "consul-token-file" "/etc/rollcall/consul-token/token" }}
 {{- end }}
