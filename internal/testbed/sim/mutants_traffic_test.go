@@ -54,7 +54,7 @@ var trafficMutants = []mutant{
 	},
 	{
 		"outgoing instances go at once", "writer/internal/plan/handover.go",
-		"want.Shared == nil || !in.overlapping()", "want.Shared == nil || true", oracle.Handover,
+		"refused || !in.Described() || !in.overlapping()", "refused || true", oracle.Handover,
 	},
 	{
 		"outgoing instances stay for ever", "writer/internal/plan/handover.go",

@@ -105,5 +105,18 @@ func (s *Stream) mayKeepOutgoing(record Record, service string, have []*stored) 
 	noneReady := func(want Want) bool {
 		return want.Instances != nil && !slices.ContainsFunc(slices.Collect(maps.Values(want.Instances)), func(look Look) bool { return look.Ready })
 	}
-	return slices.ContainsFunc(have, func(old *stored) bool { return old.row.ModifyIndex <= record.Handover.Index }) && s.anyLive(service, noneReady)
+	outgoing := slices.ContainsFunc(have, func(old *stored) bool { return old.row.ModifyIndex <= record.Handover.Index })
+	return outgoing && (s.anyLive(service, noneReady) || s.sharesName(service))
+}
+
+// sharesName reports whether another Service has a Consul name of one Service's stored
+// instances. Outgoing ones may then wait for that Service.
+func (s *Stream) sharesName(service string) bool {
+	names := namesOf(s.oracle.now.own[Service{s.hello.GetClusterId(), service}])
+	for other, d := range s.services {
+		if other != service && names[fold(d.definition.GetConsulName())] {
+			return true
+		}
+	}
+	return false
 }
