@@ -71,7 +71,8 @@ func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgo
 	for _, old := range stored {
 		same := wanted[old.Key]
 		isOwn := same != nil && (anyReady || hostPortOf(same) == hostPort{old.Address, old.Port})
-		if in.fromOldCluster(old) && !isOwn {
+		_, graced := in.graces[service][old.ID] // It would otherwise go at once, beside a ready endpoint.
+		if in.fromOldCluster(old) && !isOwn && (!graced || !anyReady) {
 			outgoing = append(outgoing, old)
 		} else {
 			rest = append(rest, old)
