@@ -39,7 +39,7 @@ demo: ## Sync two local clusters into a local Consul
 test: test-unit test-e2e test-release ## Run all tests that need no root, with the race detector
 
 test-unit: ## Run all but the end-to-end, release and network tests
-	go test -race -vet off $$(go list ./... | grep -v -e '/e2e$$' -e '/e2e/release$$' -e '/e2e/network$$')
+	go test -race -vet off -timeout 20m $$(go list ./... | grep -v -e '/e2e$$' -e '/e2e/release$$' -e '/e2e/network$$')
 
 test-e2e: ## Run the end-to-end tests
 	go test -race -vet off -timeout 20m ./e2e
