@@ -17,7 +17,7 @@ func TestAWriterGivesUpNoNodeThatItsTokenCannotSee(t *testing.T) {
 	t.Parallel()
 	w := newGuardedWorld(t)
 	const right = `node "legacy"`
-	sightedPolicy := shippedPolicy(t) + right + ` { policy = "write" }`
+	sightedPolicy := exportingPolicy(t) + right + ` { policy = "write" }`
 	moved, silent := hello("moved"), hello("silent")
 	moved.NodeName, silent.NodeName = "legacy", "legacy"
 	silent.Lease = &rollcallv1.LeasePolicy{OnStale: rollcallv1.StaleAction_STALE_ACTION_CRITICAL}
@@ -31,7 +31,7 @@ func TestAWriterGivesUpNoNodeThatItsTokenCannotSee(t *testing.T) {
 	check(t, err)
 	w.putKey("rollcall/clusters/silent", string(value))
 
-	blind := w.writerHolding(shippedPolicy(t))
+	blind := w.writerHolding(exportingPolicy(t))
 	w.connect(blind.Address, hello("moved")).snapshot(service("new", "192.0.2.3")).awaitAck().leave()
 	for _, order := range []string{"release", "purge"} {
 		w.cli(blind.Address)(order, "moved").exits(t, 1, right)
@@ -53,7 +53,7 @@ func TestASpillNodeThatTheTokenCannotSeeStopsTheCluster(t *testing.T) {
 	w := newGuardedWorld(t)
 	spilling := hello("east")
 	spilling.NodeCapacity, spilling.HeartbeatInterval = 1, durationpb.New(100*time.Millisecond)
-	w.connect(w.writerHolding(shippedPolicy(t)).Address, spilling).snapshot(numbered(2)...).awaitAck().leave()
+	w.connect(w.writerHolding(exportingPolicy(t)).Address, spilling).snapshot(numbered(2)...).awaitAck().leave()
 
 	blind := w.writerHolding(shippedPolicyWith(t, "node_prefix", `node "k8s-sync-east" { policy = "write" }
 		node "k8s-sync-west" { policy = "write" }`))

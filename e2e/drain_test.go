@@ -57,7 +57,7 @@ func TestTheRunbookForUpgradingACluster(t *testing.T) {
 			t.Errorf("the output is %q", output)
 		}
 	}
-	cli("explain", "web", "--kubeconfig", c.Kubeconfig).exits(t, 0, "drained by admin/anonymous", "Consul has exactly these")
+	cli("explain", c.namespace+"/web", "--kubeconfig", c.Kubeconfig).exits(t, 0, "drained by admin/anonymous", "Consul has exactly these")
 	eventually(t, writer.counts("rollcall_writer_cluster_drains", 1, `cluster="eu-1"`))
 
 	watcher.stop()

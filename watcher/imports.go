@@ -27,11 +27,12 @@ type ImportExplanation struct {
 	Compared bool `json:"compared"`
 }
 
-// explainImports returns nil for a Service that has nothing to do with imports.
+// explainImports returns nil for a Service that has nothing to do with this watcher's imports.
 func (w *Watcher) explainImports(key string) *ImportExplanation {
 	service, stored, _ := w.mirror.WithSlices(key)
 	endpoints := imports.EndpointsIn(stored)
-	if !translate.Imports(service) && len(endpoints) == 0 {
+	asks := translate.Imports(service) && translate.FlagExcluding(w.config.Options, service.Namespace) == ""
+	if !asks && len(endpoints) == 0 {
 		return nil
 	}
 	request, err := imports.Parse(w.config.Options, service)
@@ -56,6 +57,10 @@ func (w *Watcher) explainImports(key string) *ImportExplanation {
 // the Service's imported slices differ from Consul. The cluster is the writer's account.
 func (w *Watcher) CompareImports(ctx context.Context, writer grpc.ClientConnInterface, cluster *rollcallv1.Cluster, e *Explanation) {
 	if e.Imports == nil {
+		return
+	}
+	if namespace, _, _ := strings.Cut(e.Service, "/"); translate.FlagExcluding(w.config.Options, namespace) != "" {
+		e.Imports.Problems = nil // Its slices may be another watcher's.
 		return
 	}
 	if !w.config.Options.Import {

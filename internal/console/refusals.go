@@ -112,7 +112,9 @@ func inForce(refusals []*rollcallv1.HelloRefusal, clusters []*rollcallv1.Cluster
 	return slices.DeleteFunc(refusals, func(refusal *rollcallv1.HelloRefusal) bool {
 		cluster := clusterOf(refusal, clusters)
 		same := refusal.GetUid() == "" || refusal.GetUid() == cluster.GetUid()
-		return same && cluster.GetStream().GetConnectedAt().AsTime().After(refusal.GetTime().AsTime())
+		// A successor was refused before the offer, and takes the ID at its next attempt.
+		offered := refusal.GetReason() == rollcallv1.HelloRefusalReason_HELLO_REFUSAL_REASON_DUPLICATE && refusal.GetUid() == cluster.GetSuccessorUid()
+		return offered || same && cluster.GetStream().GetConnectedAt().AsTime().After(refusal.GetTime().AsTime())
 	})
 }
 

@@ -94,7 +94,7 @@ func (m mutation) overlay(t *testing.T) string {
 func buildSimulator(t *testing.T, buildFlags ...string) simulator {
 	dir := t.TempDir()
 	binary := filepath.Join(dir, "sim.test")
-	args := append([]string{"test", "-c", "-vet", "off", "-o", binary}, buildFlags...)
+	args := append([]string{"test", "-c", "-vet", "off", "-ldflags", "-s -w", "-o", binary}, buildFlags...)
 	if _, err := stack.Output(exec.CommandContext(t.Context(), "go", args...)); err != nil {
 		t.Fatalf("cannot build the simulation: %v", err)
 	}
