@@ -109,6 +109,12 @@ func (c commit) renewing() bool {
 	return c.stream != nil && c.stream.renewedBefore(c.origin.Sent, c.record.Lease.TTL)
 }
 
+// leavingStale reports whether the cluster has gone stale since the stream's last acked
+// snapshot. A renewal ends that in the record, but the checks wait for a current snapshot.
+func (s *Stream) leavingStale() bool {
+	return s != nil && len(s.snapshots) > 0 && s.snapshots[0].arrived.Before(s.cluster().staleAt)
+}
+
 func (c commit) checkWrite(change change) {
 	s := change.after
 	_, steady := c.steady[s.owner][s.identity]
@@ -117,7 +123,7 @@ func (c commit) checkWrite(change change) {
 	switch {
 	case s.check.ID == "":
 		c.violated(NoGap, "%v has no check", s)
-	case s.markedStale() && (c.record.StaleSince.IsZero() || s.check.Status != c.record.Lease.OnStale):
+	case s.markedStale() && (c.record.StaleSince.IsZero() && !c.stream.leavingStale() || s.check.Status != c.record.Lease.OnStale):
 		c.violated(Lease, "%v was marked stale against its record", s)
 	case onlyMark, change.checkOnly() && c.disturbed(s.owner):
 	case steady:
