@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
@@ -38,6 +39,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 	greeting := hello("a")
 	greeting.Watcher = "pod\u202e"
+	greeting.Lease = &rollcallv1.LeasePolicy{Ttl: durationpb.New(10 * patience)} // It sends no heartbeat during the many commands.
 	s := w.connect(writer.Address, greeting).snapshot(updates...).awaitAck()
 
 	for i, name := range awkwardNames {

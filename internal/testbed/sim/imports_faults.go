@@ -69,6 +69,8 @@ func (w *world) hideUntil(s period, hidden model.Hidden) {
 func (w *world) mendDuringRead(rng *random) {
 	hidden := w.periodOf(2 * sweepBound)
 	w.hide(hidden, rng)
+	// A token that is both broken and mended within one read cannot be noticed.
+	time.Sleep(100 * time.Millisecond)
 	for _, s := range w.writers {
 		s.requestFault.set(hidden, func(r request, _ *random) delivery {
 			return when(r.isForImports() && r.Method == http.MethodGet, delivery{responseDelay: 2 * sweepBound})

@@ -54,7 +54,8 @@ var importMutants = []mutant{
 	},
 	{
 		"an invalid annotation imports nothing", "watcher/internal/imports/plan.go",
-		"if err != nil {", "if false {", oracle.NoGap,
+		"return Plan{Importing: true, Problems:",
+		"var all []Write; for _, s := range own { all = append(all, Write{Old: s}) }; return Plan{Importing: true, Writes: all, Problems:", oracle.NoGap,
 	},
 	{
 		"a slice is deleted though its replacement failed", "watcher/internal/importer/slices.go",

@@ -222,7 +222,9 @@ func (s *Stream) checkAck(sequence uint64, service Service, record Record) {
 			return later.Refused || later.Instances[instance] != acked.Instances[instance] || later.Blank[instance] != acked.Blank[instance]
 		})
 		_, wanted := acked.Instances[instance]
-		held := !record.HeldSince.IsZero() && !namesOf(acked.Instances)[fold(instance.Name)] ||
+		// A snapshot that came before the delta was written may have had the name held.
+		nameIsLost := s.anyLive(service.Name, func(want Want) bool { return !namesOf(want.Instances)[fold(instance.Name)] })
+		held := !record.HeldSince.IsZero() && nameIsLost ||
 			!wanted && s.mayKeepOutgoing(record, service.Name, have[instance])
 		if !superseded && !held && !matches(have[instance], acked, instance) {
 			s.oracle.violated(AcksAreTrue, "at ack %d of %v %v: %s", sequence, service, instance, contrast(have[instance], acked, instance))
