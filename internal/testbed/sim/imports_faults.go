@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,11 +47,17 @@ const hideAgainAfter = 30 * time.Second
 // hide takes from the writers' token the right to read a VM's node, or a name.
 func (w *world) hide(s period, rng *random) {
 	imports := w.imports
-	if !imports.ACL || imports.hidWithin(hideAgainAfter) {
+	if !imports.ACL || imports.hidWithin(hideAgainAfter) || slices.ContainsFunc(w.writers, (*writerReplica).mayBeSlow) {
 		return
 	}
 	hidden := pick(rng, model.Hidden{Nodes: []string{vmNode(rng.below(vmNodes))}}, model.Hidden{Services: []string{pick(rng, "db", "db", "cache")}})
 	w.hideUntil(s, hidden)
+}
+
+// mayBeSlow reports whether one read could outlast the whole time for which something is hidden.
+func (s *writerReplica) mayBeSlow() bool {
+	_, ongoing := s.requestFault.get()
+	return ongoing != nil
 }
 
 func (w *world) hideUntil(s period, hidden model.Hidden) {
@@ -69,8 +76,6 @@ func (w *world) hideUntil(s period, hidden model.Hidden) {
 func (w *world) mendDuringRead(rng *random) {
 	hidden := w.periodOf(2 * sweepBound)
 	w.hide(hidden, rng)
-	// A token that is both broken and mended within one read cannot be noticed.
-	time.Sleep(100 * time.Millisecond)
 	for _, s := range w.writers {
 		s.requestFault.set(hidden, func(r request, _ *random) delivery {
 			return when(r.isForImports() && r.Method == http.MethodGet, delivery{responseDelay: 2 * sweepBound})
