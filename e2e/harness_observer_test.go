@@ -73,14 +73,19 @@ func (c catalog) keptIn(entries []*api.ServiceEntry) error {
 	return nil
 }
 
-// follow moves to the next server after an error.
+// emptyStore is the index of an answer from a store that holds nothing. Newer
+// Consul can answer a blocking health query from a server that has just restarted
+// and is yet to replay its log, though the query asks for consistency.
+const emptyStore = 1
+
+// follow moves to the next server after an error, or an answer from an empty store.
 func (o *observer) follow(ctx context.Context, service string, judge func([]*api.ServiceEntry) error) {
 	servers := o.world.consul.Servers
 	var index uint64
 	for failures := 0; ctx.Err() == nil; {
 		query := &api.QueryOptions{RequireConsistent: true, WaitIndex: index, WaitTime: 2 * time.Second}
 		entries, meta, err := servers[failures%len(servers)].Client.Health().Service(service, "", false, query.WithContext(ctx))
-		if err != nil {
+		if err != nil || meta.LastIndex == emptyStore {
 			failures, index = failures+1, 0
 			time.Sleep(50 * time.Millisecond)
 			continue
