@@ -1,11 +1,13 @@
 # The defaults install a writer and a watcher, with mutual TLS between them.
 # docs/install.md has the steps, and docs/flags.md the flags behind these values.
 
-# No image is published: build deploy/Dockerfile and push the result.
+# No image is published: docs/install.md shows how to push one.
 image:
   repository: rollcall
   # Empty means the chart's appVersion.
   tag: ""
+  # sha256:HEX pins the image, whatever the tag points at.
+  digest: ""
   pullPolicy: IfNotPresent
   # Names of Secrets.
   pullSecrets: []

@@ -41,6 +41,16 @@ where C is writer, watcher, sync-catalog or purge. The others take the root.
 {{ .Values.syncCatalog.k8sWriteNamespace | default .Release.Namespace }}
 {{- end -}}
 
+{{/* A digest decides what is pulled. A tag beside it is only for people to read. */}}
+{{- define "rollcall.image" -}}
+{{- $image := .Values.image }}
+{{- if $image.digest }}
+{{- $image.repository }}{{ with $image.tag }}:{{ . }}{{ end }}@{{ $image.digest }}
+{{- else }}
+{{- $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- end }}
+{{- end -}}
+
 {{- define "rollcall.writerHost" -}}
 {{ include "rollcall.prefix" . }}-writer.{{ .Release.Namespace }}.svc
 {{- end -}}

@@ -45,7 +45,7 @@ spec:
   {{- end }}
   containers:
     - name: rollcall
-      image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default .root.Chart.AppVersion) | quote }}
+      image: {{ include "rollcall.image" .root | quote }}
       imagePullPolicy: {{ $values.image.pullPolicy }}
       args:
         {{- toYaml .args | nindent 8 }}
