@@ -102,7 +102,7 @@ func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
 		header = append(header, column.header)
 	}
 	table := output.NewTable(c.Out, header...)
-	var notes, drains []string
+	var notes, drains, advice []string
 	for _, cluster := range clusters {
 		var lag, rejections any = "", ""
 		if stream := cluster.GetStream(); stream != nil {
@@ -117,12 +117,16 @@ func (c Console) printClusters(clusters []*rollcallv1.Cluster) error {
 		for _, drain := range describeDrains(cluster.GetDrains()) {
 			drains = append(drains, cluster.GetId()+": "+drain)
 		}
+		for _, line := range cluster.GetStream().GetAdvice() {
+			advice = append(advice, cluster.GetId()+": "+line)
+		}
 		for _, concern := range concerns(cluster) {
 			notes = append(notes, cluster.GetId()+": "+concern)
 		}
 	}
 	err := table.Flush()
 	c.printSection("Drained", drains, 0)
+	c.printSection("Advice", advice, 0)
 	c.printSection("Needs attention", notes, 0)
 	return err
 }
@@ -171,6 +175,7 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 	}
 	c.printSection("Held Services", cluster.GetHold().GetServices(), cluster.GetHold().GetServiceCount())
 	c.printSection("Left over from adoption", cluster.GetLeftovers(), cluster.GetLeftoverCount())
+	c.printSection("Advice", stream.GetAdvice(), 0)
 	c.printSection("Needs attention", concerns(cluster), 0)
 	return err
 }

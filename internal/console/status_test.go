@@ -48,3 +48,13 @@ func TestStatusSaysHowMuchOfAListIsLeftOut(t *testing.T) {
 	must(c.Status(t.Context(), "eu"))
 	stdout.expect(t, "Cluster: eu", "Held Services: shop/api shop/web and 3 more", "`rollcall reap eu`")
 }
+
+func TestAdviceIsShownAndNeedsNoAttention(t *testing.T) {
+	w := newFakeWriter()
+	w.clusters = []*rollcallv1.Cluster{{Id: "eu", Connected: true, Stream: &rollcallv1.StreamStatus{Advice: []string{"set a capacity"}}}}
+	c, stdout, _ := w.serve(t)
+	if !must(c.Status(t.Context(), "")) || !must(c.Status(t.Context(), "eu")) {
+		t.Errorf("the cluster is not healthy: %s", stdout)
+	}
+	stdout.expect(t, "Advice: eu: set a capacity", "Advice: set a capacity")
+}

@@ -147,23 +147,32 @@ type Answer struct {
 
 // Send returns an answer undecoded, since Client is slow to decode large ones.
 // A status other than 200 is an api.StatusError, as it is from Client.
-func (c *Connection) Send(ctx context.Context, method, path string, query url.Values, body []byte) (Answer, error) {
+func (c *Connection) Send(ctx context.Context, method, path string, query url.Values, body []byte) (answer Answer, err error) {
+	answer.Header, err = c.Stream(ctx, method, path, query, body, func(r io.Reader) (err error) {
+		answer.Body, err = io.ReadAll(r)
+		return err
+	})
+	return answer, err
+}
+
+// Stream is Send for an answer too large to hold. It calls read only if the status is 200.
+func (c *Connection) Stream(ctx context.Context, method, path string, query url.Values, body []byte, read func(io.Reader) error) (http.Header, error) {
 	target := url.URL{Scheme: c.nominal.scheme, Host: c.nominal.host, Path: path, RawQuery: query.Encode()}
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return Answer{}, err
+		return nil, err
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return Answer{}, err
+		return nil, err
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
-		err = api.StatusError{Code: response.StatusCode, Body: strings.TrimSpace(string(answer))}
+		text, _ := io.ReadAll(response.Body) // The status says enough.
+		return response.Header, api.StatusError{Code: response.StatusCode, Body: strings.TrimSpace(string(text))}
 	}
-	return Answer{Header: response.Header, Body: answer}, err
+	return response.Header, read(response.Body)
 }

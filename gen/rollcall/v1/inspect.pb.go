@@ -1226,7 +1226,9 @@ type StreamStatus struct {
 	// Why the writer cannot commit at present.
 	Trouble string `protobuf:"bytes,8,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// From the watcher's last heartbeat. Unset if it imports nothing.
-	Imports       *ImportStatus `protobuf:"bytes,9,opt,name=imports,proto3" json:"imports,omitempty"`
+	Imports *ImportStatus `protobuf:"bytes,9,opt,name=imports,proto3" json:"imports,omitempty"`
+	// What would make the cluster lighter on Consul. It does not mean that anything is wrong in the catalog.
+	Advice        []string `protobuf:"bytes,10,rep,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1320,6 +1322,13 @@ func (x *StreamStatus) GetTrouble() string {
 func (x *StreamStatus) GetImports() *ImportStatus {
 	if x != nil {
 		return x.Imports
+	}
+	return nil
+}
+
+func (x *StreamStatus) GetAdvice() []string {
+	if x != nil {
+		return x.Advice
 	}
 	return nil
 }
@@ -2282,7 +2291,7 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1a\n" +
 	"\bservices\x18\x03 \x03(\tR\bservices\x12#\n" +
 	"\rservice_count\x18\x04 \x01(\rR\fserviceCount\x12%\n" +
-	"\x0einstance_count\x18\x05 \x01(\rR\rinstanceCount\"\xb9\x03\n" +
+	"\x0einstance_count\x18\x05 \x01(\rR\rinstanceCount\"\xd1\x03\n" +
 	"\fStreamStatus\x12=\n" +
 	"\fconnected_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\vconnectedAt\x129\n" +
 	"\n" +
@@ -2295,7 +2304,9 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"rejections\x12'\n" +
 	"\x0frejection_count\x18\a \x01(\rR\x0erejectionCount\x12\x18\n" +
 	"\atrouble\x18\b \x01(\tR\atrouble\x123\n" +
-	"\aimports\x18\t \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\"\xf0\x01\n" +
+	"\aimports\x18\t \x01(\v2\x19.rollcall.v1.ImportStatusR\aimports\x12\x16\n" +
+	"\x06advice\x18\n" +
+	" \x03(\tR\x06advice\"\xf0\x01\n" +
 	"\x14ListInstancesRequest\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +

@@ -13,7 +13,7 @@ var mutants = []mutant{
 	},
 	{
 		"no ownership filter", "writer/internal/catalog/reading.go",
-		"return instance.Meta[MetaCluster] == cluster", "return true", oracle.OnlyItsOwn,
+		"return o.Value().cluster == c.cluster", `return o.Value().cluster != ""`, oracle.OnlyItsOwn,
 	},
 	{
 		"the writer acts on an incomplete snapshot", "writer/internal/desired/inbox.go",
@@ -44,11 +44,11 @@ var mutants = []mutant{
 	},
 	{
 		"no audit", "writer/internal/cluster/audit.go",
-		"a.next.probe = probe", "", oracle.Converges,
+		"a.next.survey = survey", "", oracle.Converges,
 	},
 	{
-		"a write keeps the node's hash", "writer/internal/catalog/inventory.go",
-		"node.Sum = consul.Sum{}", "", oracle.NeverSilent,
+		"a write keeps the node's version", "writer/internal/catalog/inventory.go",
+		"node.Version = outdated(node.Version, wroteInstance)", "", oracle.NeverSilent,
 	},
 	{
 		"a renewal does not stop an expiry", "writer/internal/cluster/events.go",

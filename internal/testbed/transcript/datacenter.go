@@ -90,6 +90,8 @@ func (d *datacenter) showRead(writer string, request *http.Request) {
 	node, isNodeRead := strings.CutPrefix(request.URL.Path, "/v1/catalog/node-services/")
 	_, exists := d.State().Nodes[node]
 	switch {
+	case isNodeRead && exists && request.URL.Query().Has("filter"):
+		d.output.add(noticed, writer+" "+node, writer+" reads the index of node "+node)
 	case isNodeRead && exists:
 		d.output.add(noticed, writer+" "+node, writer+" reads node "+node)
 	case request.URL.Path == "/v1/catalog/services" && request.URL.Query().Has("node-meta"):

@@ -24,6 +24,9 @@ var (
 	StaleCritical = Health{"critical", staleOutput}
 )
 
+// HealthOf returns the health of a check in Consul.
+func HealthOf(check *consul.Check) Health { return Health{intern(check.Status), intern(check.Output)} }
+
 // drainedOutput starts the output of a check that would pass but for a drain.
 const drainedOutput = "Drained by "
 

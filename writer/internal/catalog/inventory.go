@@ -25,12 +25,14 @@ type Node struct {
 // Read is a read of a node that is in flight.
 type Read struct {
 	Name string // of the node
-	// Known is the sum of contents that would hold no news, and so need not be merged.
-	Known consul.Sum
+	// Known is the version that would hold no news, and so need not be read.
+	Known consul.Version
 	node  *Node
 	// written holds the folded IDs written since the read began. What the read
 	// says of these may be out of date.
 	written map[string]struct{}
+	// wroteInstance is set if any of those writes was to more than a check.
+	wroteInstance bool
 }
 
 func NewInventory() *Inventory {
@@ -67,17 +69,13 @@ func (inv *Inventory) Of(service string) []*Stored {
 
 func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), inv.size }
 
-// Has reports whether any instance on the node, own or not, has a folded ID.
-func (n *Node) Has(id string) bool {
-	_, other := n.Others[id]
-	return other || n.Own[id] != nil
-}
-
 // Put notes a committed instance.
 func (inv *Inventory) Put(stored *Stored) {
-	node, id := inv.written(stored)
+	node, id := inv.nodes[Fold(stored.Node)], Fold(stored.ID)
+	old := node.Own[id]
+	inv.written(node, id, old == nil || old.ModifyIndex != stored.ModifyIndex)
 	if stored.Unmarked {
-		node.Adoptable[id], node.Others[id] = stored, struct{}{}
+		node.Adoptable[id] = stored
 		return
 	}
 	node.Own[id] = stored
@@ -85,20 +83,28 @@ func (inv *Inventory) Put(stored *Stored) {
 }
 
 // Delete notes a committed removal.
-func (inv *Inventory) Delete(stored *Stored) { inv.written(stored) }
+func (inv *Inventory) Delete(stored *Stored) {
+	inv.written(inv.nodes[Fold(stored.Node)], Fold(stored.ID), true)
+}
 
-// written forgets whatever had the instance's place.
-func (inv *Inventory) written(stored *Stored) (*Node, string) {
-	node, id := inv.nodes[Fold(stored.Node)], Fold(stored.ID)
+// written forgets whatever had an ID. It also forgets the version that the write has
+// outdated, since a restore of Consul could bring that back.
+func (inv *Inventory) written(node *Node, id string, wroteInstance bool) {
 	inv.unindex(node.Own[id])
 	delete(node.Own, id)
 	delete(node.Adoptable, id)
-	delete(node.Others, id)
-	node.Sum = consul.Sum{}
-	if node.read != nil {
-		node.read.written[id] = struct{}{}
+	node.Version = outdated(node.Version, wroteInstance)
+	if read := node.read; read != nil {
+		read.written[id], read.wroteInstance = struct{}{}, read.wroteInstance || wroteInstance
 	}
-	return node, id
+}
+
+// outdated returns what is left of a version after a write. That of a check alone moves no index.
+func outdated(version consul.Version, wroteInstance bool) consul.Version {
+	if wroteInstance {
+		return consul.Version{}
+	}
+	return consul.Version{Index: version.Index}
 }
 
 // Forget drops a node with all that is known of it.
@@ -119,7 +125,7 @@ func (inv *Inventory) BeginRead(name string) *Read {
 		node = &Node{Name: name}
 		inv.nodes[Fold(name)] = node
 	}
-	node.read = &Read{Name: node.Name, Known: node.Sum, node: node, written: map[string]struct{}{}}
+	node.read = &Read{Name: node.Name, Known: node.Version, node: node, written: map[string]struct{}{}}
 	return node.read
 }
 
@@ -142,14 +148,13 @@ func (inv *Inventory) Merge(read *Read, reading Reading) []Difference {
 		return nil
 	}
 	for id := range read.written {
-		reading.Sum = consul.Sum{}
+		reading.Version = outdated(reading.Version, read.wroteInstance)
 		delete(reading.Own, id)
 		delete(reading.Adoptable, id)
-		delete(reading.Others, id)
 		if stored := node.Own[id]; stored != nil {
 			reading.Own[id] = stored
 		} else if stored := node.Adoptable[id]; stored != nil {
-			reading.Adoptable[id], reading.Others[id] = stored, struct{}{}
+			reading.Adoptable[id] = stored
 		}
 	}
 	var differences []Difference

@@ -11,7 +11,7 @@ import (
 
 // reading is a read of node "n" that shows the cluster's instances at one index.
 func reading(index uint64, ids ...string) Reading {
-	contents := &consul.Contents{Node: &consul.Node{Name: "n"}}
+	contents := &consul.Contents{Head: consul.Head{Node: &consul.Node{Name: "n"}}}
 	for _, id := range ids {
 		meta := map[string]string{MetaCluster: "east", MetaService: "shop/web"}
 		contents.Services = append(contents.Services, consul.Service{ID: id, Meta: meta, ModifyIndex: index})
@@ -74,29 +74,53 @@ func TestAReadReportsOutsideEdits(t *testing.T) {
 	expectIDs(t, inv, "added", "edited", "same")
 }
 
-// A restore of Consul can bring back the very listing that came before a write.
-func TestAListingIsKnownUntilAWrite(t *testing.T) {
-	inv, sum := NewInventory(), consul.Sum{{1}}
-	merge := func(read *Read) {
-		listed := reading(1, "old")
-		listed.Sum = sum
-		inv.Merge(read, listed)
-	}
-	expectKnown := func(when string, want bool) {
-		t.Helper()
-		if got := inv.BeginRead("n").Known == sum; got != want {
-			t.Errorf("%s, the listing is known: %v", when, got)
+// A restore of Consul can bring back the very version that came before a write.
+func TestAVersionIsKnownUntilAWriteOutdatesIt(t *testing.T) {
+	version := consul.Version{Index: 7, Checks: 8}
+	for name, test := range map[string]struct {
+		write func(*Inventory)
+		want  consul.Version
+	}{
+		"none":     {func(*Inventory) {}, version},
+		"check":    {func(inv *Inventory) { inv.Put(reading(1, "old").Own["old"]) }, consul.Version{Index: 7}},
+		"update":   {func(inv *Inventory) { inv.Put(reading(2, "old").Own["old"]) }, consul.Version{}},
+		"addition": {func(inv *Inventory) { inv.Put(reading(2, "new").Own["new"]) }, consul.Version{}},
+		"removal":  {func(inv *Inventory) { inv.Delete(inv.Node("n").Own["old"]) }, consul.Version{}},
+	} {
+		inv := NewInventory()
+		merge := func(read *Read) {
+			listed := reading(1, "old")
+			listed.Version = version
+			inv.Merge(read, listed)
+		}
+		merge(inv.BeginRead("n"))
+		slow := inv.BeginRead("n")
+		test.write(inv)
+		before := inv.Node("n").Version
+		merge(slow)
+		if after := inv.BeginRead("n").Known; before != test.want || after != test.want {
+			t.Errorf("%s: %v is known after the write, and %v after a read that began before it; want %v", name, before, after, test.want)
 		}
 	}
-	expectKnown("before any read", false)
-	merge(inv.BeginRead("n"))
-	expectKnown("after a read", true)
-	inv.Put(reading(2, "new").Own["new"])
-	expectKnown("after a write", false)
+}
 
-	merge(inv.BeginRead("n"))
-	slow := inv.BeginRead("n")
-	inv.Delete(inv.Node("n").Own["old"])
-	merge(slow)
-	expectKnown("after a write during the read", false)
+func TestOnlyForeignIDsStayTakenOnceTheirInstancesAreRemoved(t *testing.T) {
+	contents := &consul.Contents{Head: consul.Head{Node: &consul.Node{Name: "n"}}, Services: []consul.Service{
+		{ID: "Own", Meta: map[string]string{MetaCluster: "east"}},
+		{ID: "Adoptable", Tags: []string{"k8s"}, Meta: map[string]string{MetaSource: Source}},
+		{ID: "West", Meta: map[string]string{MetaCluster: "west"}},
+		{ID: "VM"},
+	}}
+	inv := NewInventory()
+	inv.Merge(inv.BeginRead("n"), Sort("east", "k8s", "n", contents))
+	node := inv.Node("n")
+	taken := func() []bool {
+		return []bool{node.Has("own"), node.Has("adoptable"), node.Has("west"), node.Has("vm"), node.Has("new")}
+	}
+	before := taken()
+	inv.Delete(node.Own["own"])
+	inv.Delete(node.Adoptable["adoptable"])
+	if diff := cmp.Diff([][]bool{{true, true, true, true, false}, {false, false, true, true, false}}, [][]bool{before, taken()}); diff != "" {
+		t.Errorf("taken before and after (-want +got):\n%s", diff)
+	}
 }

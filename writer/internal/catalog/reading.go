@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unique"
 
-	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -35,12 +33,6 @@ type Stored struct {
 	Targeted bool
 }
 
-// Owns reports whether an instance carries a cluster's mark. This is the one
-// test that decides what the writer may touch.
-func Owns(cluster string, instance *consul.Service) bool {
-	return instance.Meta[MetaCluster] == cluster
-}
-
 // SyncTagOf returns the sync tag of an unmarked instance that consul-k8s seems
 // to have registered, and "" for any other.
 func SyncTagOf(tags []string, meta map[string]string) string {
@@ -50,80 +42,72 @@ func SyncTagOf(tags []string, meta map[string]string) string {
 	return tags[0]
 }
 
+// Fold makes IDs and names compare as they do in Consul.
+func Fold(id string) string { return strings.ToLower(id) }
+
 // Reading is what one read of a node means for one cluster.
 type Reading struct {
 	Exists, HasAgent bool
 	// Own instances carry the cluster's mark. Adoptable ones are those of
 	// consul-k8s with the sync tag. Both are keyed by folded ID.
 	Own, Adoptable map[string]*Stored
-	// Others holds the folded IDs of all instances that are not own.
-	Others map[string]struct{}
-	// Sum is that of the read that says all this. A write makes it zero.
-	Sum consul.Sum
+	// Foreign counts the instances that are neither.
+	Foreign int
+	// Version is that of the read, less what the cluster has written since.
+	Version consul.Version
+
+	// owners is the listing's, which all clusters on the node share. It is nil if nothing is foreign.
+	owners map[string]owner
+	claims claims
 }
 
-// Fold makes IDs and names compare as they do in Consul.
-func Fold(id string) string { return strings.ToLower(id) }
+// claims says whose instances a cluster may write.
+type claims struct{ cluster, syncTag string }
 
-// Sort divides a node's contents by owner. With no sync tag nothing is adoptable.
-func Sort(cluster, syncTag, node string, contents *consul.Contents) Reading {
+// owns is the one test that decides what the writer may touch, adoption aside.
+func (c claims) owns(o owner) bool { return o.Value().cluster == c.cluster }
+
+func (c claims) adopts(o owner) bool { return c.syncTag != "" && o.Value().syncTag == c.syncTag }
+
+// For divides a node's instances as one cluster sees them. With no sync tag nothing is adoptable.
+func (l *Listing) For(cluster, syncTag string) Reading {
 	reading := Reading{
-		Exists:    contents.Node != nil,
-		HasAgent:  contents.HasAgent(),
-		Own:       map[string]*Stored{},
-		Adoptable: map[string]*Stored{},
-		Others:    map[string]struct{}{},
-		Sum:       contents.Sum,
+		Exists: l.Node != nil, HasAgent: l.hasAgent, Version: l.Version, claims: claims{cluster, syncTag},
+		Own: map[string]*Stored{}, Adoptable: map[string]*Stored{},
 	}
-	for i := range contents.Services {
-		instance := &contents.Services[i]
-		id := Fold(instance.ID)
-		if Owns(cluster, instance) {
-			reading.Own[id] = storedOf(node, instance.Meta[MetaService], instance)
-			continue
-		}
-		reading.Others[id] = struct{}{}
-		if syncTag != "" && SyncTagOf(instance.Tags, instance.Meta) == syncTag {
-			stored := storedOf(node, instance.Meta[metaNamespace]+"/", instance)
-			stored.Key, stored.Unmarked = 0, true
-			reading.Adoptable[id] = stored
-		}
-	}
-	for _, check := range contents.Checks {
-		id := Fold(check.ServiceID)
-		stored := reading.Own[id]
-		if stored == nil {
-			stored = reading.Adoptable[id]
-		}
-		if stored != nil && isReadinessCheck(stored, check) {
-			stored.Check = Check{ID: check.ID, Health: Health{intern(check.Status), intern(check.Output)}, Name: intern(check.Name), Notes: intern(check.Notes)}
+	for id, owner := range l.owners {
+		switch {
+		case reading.claims.owns(owner):
+			reading.Own[id] = l.stored[id]
+		case reading.claims.adopts(owner):
+			reading.Adoptable[id] = l.stored[id]
+		default:
+			reading.Foreign++
+			reading.owners = l.owners
 		}
 	}
 	return reading
 }
 
-// isReadinessCheck passes over checks that others have put on the instance.
-func isReadinessCheck(stored *Stored, check consul.Check) bool {
-	return strings.EqualFold(check.ID, NamespaceOf(stored.Service)+"/"+stored.ID) ||
-		check.Name == checkName && stored.Check.ID == ""
+// Has reports whether any instance on the node, own or not, has a folded ID.
+func (r *Reading) Has(id string) bool {
+	owner, listed := r.owners[id]
+	return r.Own[id] != nil || r.Adoptable[id] != nil || listed && !r.claims.owns(owner) && !r.claims.adopts(owner)
 }
 
-// intern lets instances share their repeated strings.
-func intern(text string) string { return unique.Make(text).Value() }
+// Size counts all instances on the node, own or not.
+func (r *Reading) Size() int { return len(r.Own) + len(r.Adoptable) + r.Foreign }
 
-func storedOf(node, service string, instance *consul.Service) *Stored {
-	return &Stored{
-		Node:        node,
-		ID:          instance.ID,
-		Name:        intern(instance.Name),
-		Service:     intern(service),
-		Key:         parseKey(instance.Meta[MetaKey]),
-		Address:     instance.Address,
-		Port:        instance.DefaultPort(),
-		Digest:      DigestOf(instance),
-		Pod:         rules.PodIn(instance.Meta),
-		Targeted:    instance.Meta[metaNodeName] != "" || instance.Meta[metaRefName] != "",
-		CreateIndex: instance.CreateIndex,
-		ModifyIndex: instance.ModifyIndex,
+// Matches reports whether just those own checks do not pass that Consul says do not, by check ID.
+func (r *Reading) Matches(failing map[string]Health) bool {
+	for _, stored := range r.Own {
+		known := stored.Check.Health
+		if known.Status == Ready.Status {
+			known = Health{}
+		}
+		if failing[stored.Check.ID] != known {
+			return false
+		}
 	}
+	return true
 }

@@ -18,51 +18,135 @@ const (
 	rereadWait       = time.Second
 )
 
-// Probe is the catalog's stamp, and a time before it was asked for. The stamp is
-// zero if Consul gave none.
-type Probe struct {
-	Stamp consul.Stamp
-	At    time.Time
-}
-
-// audit reads all of a cluster's nodes in the background, so that deltas do not
-// wait for it. Probes and snapshots ask for a pass; one runs at a time.
+// audit looks over a cluster's nodes in the background, so that deltas do not
+// wait for it. Surveys and snapshots ask for a pass; one runs at a time.
 type audit struct {
 	store    *store.Store
 	readers  sync.WaitGroup
 	results  chan readResult
-	queue    []string
+	queue    []visit
 	inFlight int
 	// err is that of a read that this pass has had to repeat, and failingSince the first such.
 	err          error
 	failingSince time.Time
 
 	current, next pass
-	// audited is the probe that the last pass began with.
-	audited Probe
+	audited       audited
 }
 
-// pass says what a reading of all nodes is for. The zero value is no pass.
+// pass says what a look at the nodes is for. The zero value is no pass.
 type pass struct {
-	// snapshot cannot be acked before the pass has finished; 0 for none.
+	// snapshot has every node read, and cannot be acked before that; 0 for none.
 	snapshot uint64
-	probe    Probe
+	survey   *store.Survey
+}
+
+// audited is what is kept of the survey that the last pass began with.
+type audited struct {
+	number int
+	stamp  consul.Stamp
+	at     time.Time
+	// changed is the number of the last survey that showed a change.
+	changed int
+}
+
+// visit is a look at one node. It reads the node, unless a survey confirms what is known.
+type visit struct {
+	node   string
+	survey *store.Survey // nil if the node must be read
+	sweep  bool
+	// after is when the pass began. Another cluster's read will do if it is later.
+	after time.Time
 }
 
 type readResult struct {
+	visit
 	read    *catalog.Read
 	reading *catalog.Reading // nil if the node is as it is known
 	err     error
 }
 
-// afterProbe asks for a pass unless nothing has changed. An equal stamp is not
-// enough: a restore can take Consul back to exactly the audited state, and so
-// undo what has been written since.
-func (a *audit) afterProbe(probe Probe) {
-	if probe.Stamp == (consul.Stamp{}) || probe.Stamp != a.audited.Stamp || !a.store.LastCommit().Before(a.audited.At) {
-		a.next.probe = probe
+// advance starts further reads, or the next pass. It must be called between rounds.
+func (a *audit) advance(ctx context.Context) {
+	if a.idle() {
+		a.current, a.next, a.err, a.failingSince = a.next, pass{}, nil, time.Time{}
+		a.queue = a.visits(a.current)
+		a.current.survey = nil // It may be large.
+	}
+	for ; a.inFlight < auditReadsAtOnce && len(a.queue) > 0; a.queue = a.queue[1:] {
+		if v := a.queue[0]; a.store.Inventory.Node(v.node) != nil { // It may have been given up meanwhile.
+			a.begin(ctx, v)
+		}
+	}
+	if len(a.queue) == 0 {
+		a.queue = nil
 	}
 }
+
+// visits returns what a pass has to do, and notes its survey as audited.
+func (a *audit) visits(p pass) (visits []visit) {
+	if p == (pass{}) {
+		return nil
+	}
+	last, changed := a.audited, p.survey != nil && a.showsChange(p.survey)
+	if s := p.survey; s != nil {
+		a.audited = audited{s.Number, s.Stamp, s.At, last.changed}
+	}
+	if changed {
+		a.audited.changed = p.survey.Number
+	}
+	for _, node := range a.store.Inventory.Nodes() {
+		switch s := p.survey; {
+		case p.snapshot != 0:
+			visits = append(visits, visit{node: node.Name, after: time.Now()})
+		case changed && s.Contradicts(node):
+			visits = append(visits, visit{node: node.Name, after: s.At})
+		case s.Sweeps(node.Name, last.number) && (changed || last.number < last.changed+s.Spread-1):
+			visits = append(visits, visit{node: node.Name, after: s.At, survey: s, sweep: true})
+		case changed:
+			visits = append(visits, visit{node: node.Name, after: s.At, survey: s})
+		}
+	}
+	return visits
+}
+
+// showsChange reports whether anything may differ from the last pass. An equal stamp is not
+// enough: a restore can take Consul back to exactly the audited state, and so
+// undo what has been written since.
+func (a *audit) showsChange(s *store.Survey) bool {
+	return s.Stamp == (consul.Stamp{}) || s.Stamp != a.audited.stamp || !a.store.LastCommit().Before(a.audited.at)
+}
+
+func (a *audit) begin(ctx context.Context, v visit) {
+	if written := a.store.LastCommit(); written.After(v.after) {
+		v.after = written
+	}
+	result := readResult{visit: v, read: a.store.Inventory.BeginRead(v.node)}
+	a.inFlight++
+	a.readers.Go(func() {
+		result.err = contain.Run(func() (err error) {
+			result.reading, err = a.fetch(ctx, v, result.read.Known)
+			return err
+		})
+		if result.err != nil {
+			backoff.Sleep(ctx, rereadWait)
+		}
+		a.results <- result
+	})
+}
+
+// fetch runs beside the loop. It returns nil if the node is as it is known.
+func (a *audit) fetch(ctx context.Context, v visit, known consul.Version) (*catalog.Reading, error) {
+	if v.survey != nil {
+		if same, err := a.store.Confirm(ctx, v.survey, v.node, known, v.sweep); same || err != nil {
+			return nil, err
+		}
+	}
+	return a.store.Fetch(ctx, v.node, v.after)
+}
+
+// afterSurvey asks for a pass, which does nothing if nothing has changed.
+func (a *audit) afterSurvey(survey *store.Survey) { a.next.survey = survey }
 
 // afterSnapshot asks for a pass. If the store has yet to load the nodes, that is the pass.
 func (a *audit) afterSnapshot(sequence uint64) {
@@ -81,38 +165,6 @@ func (a *audit) idle() bool { return len(a.queue) == 0 && a.inFlight == 0 }
 // finishedSnapshot reports whether a snapshot's pass has all its reads, and only waits for advance.
 func (a *audit) finishedSnapshot() bool { return a.idle() && a.current.snapshot != 0 }
 
-// advance starts further reads, or the next pass. It must be called between rounds.
-func (a *audit) advance(ctx context.Context) {
-	inventory := a.store.Inventory
-	if a.idle() {
-		a.current, a.next, a.err, a.failingSince = a.next, pass{}, nil, time.Time{}
-		a.audited = cmp.Or(a.current.probe, a.audited)
-		if a.current != (pass{}) {
-			for _, node := range inventory.Nodes() {
-				a.queue = append(a.queue, node.Name)
-			}
-		}
-	}
-	for ; a.inFlight < auditReadsAtOnce && len(a.queue) > 0; a.queue = a.queue[1:] {
-		if inventory.Node(a.queue[0]) == nil {
-			continue // It has been given up meanwhile.
-		}
-		read := inventory.BeginRead(a.queue[0])
-		a.inFlight++
-		a.readers.Go(func() {
-			var reading *catalog.Reading
-			err := contain.Run(func() (err error) {
-				reading, err = a.store.Fetch(ctx, read)
-				return err
-			})
-			if err != nil {
-				backoff.Sleep(ctx, rereadWait)
-			}
-			a.results <- readResult{read, reading, err}
-		})
-	}
-}
-
 // merge takes in a read, and returns the outside edits that it shows.
 func (a *audit) merge(result readResult) []catalog.Difference {
 	a.inFlight--
@@ -121,7 +173,7 @@ func (a *audit) merge(result readResult) []catalog.Difference {
 		if !contain.Panicked(a.err) {
 			a.err, a.failingSince = result.err, cmp.Or(a.failingSince, time.Now())
 		}
-		a.queue = append(a.queue, result.read.Name)
+		a.queue = append(a.queue, result.visit)
 	case result.reading == nil:
 		result.read.Drop()
 	default:

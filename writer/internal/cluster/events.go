@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
 // Events is how other goroutines tell a loop of anything but snapshots and deltas.
@@ -13,12 +15,12 @@ type Events struct {
 	renewed  atomic.Pointer[time.Time]
 	renewals chan struct{}
 	listed   chan uint64
-	probes   chan Probe
+	surveys  chan *store.Survey
 	orders   chan func(context.Context)
 }
 
 func newEvents() *Events {
-	e := &Events{renewals: make(chan struct{}, 1), listed: make(chan uint64, 1), probes: make(chan Probe, 1), orders: make(chan func(context.Context))}
+	e := &Events{renewals: make(chan struct{}, 1), listed: make(chan uint64, 1), surveys: make(chan *store.Survey, 1), orders: make(chan func(context.Context))}
 	e.doubted.Store(&time.Time{})
 	e.Renew() // as the hello does
 	return e
@@ -37,8 +39,8 @@ func (e *Events) Doubt() { e.doubted.Store(new(time.Now())) }
 // Listed says at which index a listing showed the cluster's record; 0 if it was missing.
 func (e *Events) Listed(index uint64) { offer(e.listed, index) }
 
-// Audit has the loop look for outside edits, unless the probe shows that there are none.
-func (e *Events) Audit(probe Probe) { offer(e.probes, probe) }
+// Audit has the loop look for outside edits, unless the survey shows that there are none.
+func (e *Events) Audit(survey *store.Survey) { offer(e.surveys, survey) }
 
 // untilRenewed returns a context that ends at a renewal after the given one.
 func (e *Events) untilRenewed(ctx context.Context, last time.Time) (context.Context, context.CancelFunc) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
 	"github.com/rollcall/rollcall/writer/internal/store"
@@ -118,19 +117,20 @@ func (j Job) planner(env *Env, reader *store.Reader, target target) *planner {
 	read := func(ctx context.Context, in *plan.Input) error {
 		rec := in.Record
 		if j.Node != "" {
-			contents, err := env.Consul.ReadNode(ctx, j.Node, j.Filter, consul.Sum{})
+			contents, err := env.Consul.ReadNode(ctx, j.Node, j.Filter)
 			if err != nil {
 				return err
 			}
 			in.AlsoPurge = catalog.Sort(reader.Cluster, j.SyncTag, j.Node, contents).Adoptable
 			rec = rec.With(j.Node)
 		}
-		in.Listings = map[string]*consul.Contents{}
-		return reader.Read(ctx, rec.Nodes, func(node string, contents *consul.Contents, _ []catalog.Difference) {
-			if j.Goal == plan.GoalRelease {
-				in.Listings[node] = contents
-			}
-		})
+		if j.Goal == plan.GoalRelease {
+			var err error
+			in.Listings, err = reader.ReadWhole(ctx, rec.Nodes)
+			return err
+		}
+		_, err := reader.Read(ctx, rec.Nodes...)
+		return err
 	}
 	return &planner{Input: input, log: reader.Log, target: target, read: read}
 }

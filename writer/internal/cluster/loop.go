@@ -117,12 +117,15 @@ func (l *Loop) Run(ctx context.Context) error {
 // news. Work stays dirty until it has succeeded, so a failed step is simply repeated.
 func (l *Loop) step(ctx context.Context) (deadline time.Time, err error) {
 	l.receive()
-	p, err := l.plan(ctx)
-	if err != nil {
-		return time.Time{}, err
-	}
-	if err := l.commit(ctx, p); err != nil {
-		return time.Time{}, err
+	p := plan.Plan{Partial: true}
+	for paused := false; p.Partial; {
+		p, err = l.plan(ctx)
+		if err == nil {
+			paused, err = l.commit(ctx, p)
+		}
+		if err != nil || paused {
+			return time.Now(), err
+		}
 	}
 	// Only a new plan knows when failures are due and what fits the limit now, and records
 	// an adoption that is complete. Changes that it finds wait for the next step.
@@ -222,10 +225,10 @@ func (l *Loop) wait(ctx context.Context, deadline time.Time) {
 	case <-l.Inbox.News():
 	case index := <-l.Events.listed:
 		l.store.VerifyFence(ctx, index)
-	case probe := <-l.Events.probes:
+	case survey := <-l.Events.surveys:
 		l.planner.Age(time.Now())
 		if l.planner.Described() {
-			l.audit.afterProbe(probe)
+			l.audit.afterSurvey(survey)
 		}
 	case result := <-l.audit.results:
 		l.planner.found(l.audit.merge(result))

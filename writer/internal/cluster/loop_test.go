@@ -25,7 +25,7 @@ import (
 
 const firstNode = "k8s-sync-east"
 
-var limits = desired.Limits{Cluster: "east", MaxInstances: 100}
+var limits = desired.Limits{Cluster: "east", MaxInstances: 10_000}
 
 func newEnv(dc *fixture.Consul) *Env {
 	shared := &store.Env{Consul: consul.New(dc.Connection, func(error) {}), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(nil), Committed: func(string, []plan.Change) {}}
@@ -33,8 +33,10 @@ func newEnv(dc *fixture.Consul) *Env {
 }
 
 // takeFence takes the fence of the cluster "east", and keeps what its record says.
-func takeFence(t *testing.T, env *Env) *record.Fence {
-	entry, err := record.Read(t.Context(), env.Consul, "east")
+func takeFence(t *testing.T, env *Env) *record.Fence { return takeFenceOf(t, env, "east") }
+
+func takeFenceOf(t *testing.T, env *Env, cluster string) *record.Fence {
+	entry, err := record.Read(t.Context(), env.Consul, cluster)
 	fixture.Must(t, err)
 	entry.Lease.TTL = time.Hour
 	fence, err := record.Take(t.Context(), env.Consul, func() string { return "" }, entry, entry.Record)
@@ -50,14 +52,24 @@ func sendSnapshot(t *testing.T, inbox *desired.Inbox, sequence uint64, services 
 
 // startLoop returns a loop that has acked a snapshot, and a function that ends it and returns why it ended.
 func startLoop(t *testing.T, env *Env, hello *rollcallv1.Hello, services ...*rollcallv1.ServiceUpdate) (_ *Loop, stop func() error) {
-	l := NewLoop(env, takeFence(t, env), hello, limits, NewReport(env, "east"))
-	sendSnapshot(t, l.Inbox, 1, services...)
+	l, stop := runLoop(t, env, hello, services...)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	fixture.Must(t, l.Report.AwaitAck(ctx, 1))
+	return l, stop
+}
+
+// runLoop is startLoop that does not wait for the ack.
+func runLoop(t *testing.T, env *Env, hello *rollcallv1.Hello, services ...*rollcallv1.ServiceUpdate) (_ *Loop, stop func() error) {
+	own := limits
+	own.Cluster = hello.GetClusterId()
+	l := NewLoop(env, takeFenceOf(t, env, own.Cluster), hello, own, NewReport(env, own.Cluster))
+	sendSnapshot(t, l.Inbox, 1, services...)
+	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	go func() { ended <- l.Run(ctx) }()
 	stop = sync.OnceValue(func() error { cancel(); return <-ended })
 	t.Cleanup(func() { _ = stop() })
-	fixture.Must(t, l.Report.AwaitAck(ctx, 1))
 	return l, stop
 }
 

@@ -6,7 +6,6 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
-	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
@@ -46,7 +45,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 	held, heldInstances := p.Held()
 	preview := &Preview{Changes: planned.Changes(), Leftovers: p.Leftovers(), Rejections: rejections(problems), Kept: planned.Kept, Held: heldInstances + p.Outgoing()}
 
-	first, err := env.Consul.ReadNode(ctx, p.Layout.First, "", consul.Sum{})
+	first, err := env.Consul.ReadNode(ctx, p.Layout.First, "")
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +66,14 @@ type Summary struct {
 	Outgoing int
 	// Leftovers are named NODE/ID.
 	Leftovers []string
+	// Advice is as plan.Input.Advice gives it.
+	Advice string
 }
 
 // Summarize reads the nodes of a cluster that has no loop here, and so knows of no held Service.
 func Summarize(ctx context.Context, env *Env, entry record.Entry) (*Summary, error) {
 	reader := store.NewReader(env.Env, entry.Cluster, entry.Adopted)
-	if err := reader.Read(ctx, entry.Nodes, nil); err != nil {
+	if _, err := reader.Read(ctx, entry.Nodes...); err != nil {
 		return &Summary{}, err
 	}
 	return summaryOf(&plan.Input{State: plan.NewState(plan.Adoption{Scope: entry.Adopted}, record.Record{}), Stored: reader.Inventory}), nil
@@ -80,7 +81,7 @@ func Summarize(ctx context.Context, env *Env, entry record.Entry) (*Summary, err
 
 // summaryOf costs as much as the hold and the leftovers are large, and otherwise nothing.
 func summaryOf(in *plan.Input) *Summary {
-	var summary Summary
+	summary := Summary{Advice: in.Advice()}
 	summary.Services, summary.Instances = in.Stored.Size()
 	summary.Held, summary.HeldInstances = in.Held()
 	summary.InGrace, summary.Outgoing = in.InGrace(), in.Outgoing()

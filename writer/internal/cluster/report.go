@@ -30,7 +30,7 @@ type Report struct {
 	problems map[string][]desired.Problem
 	// followers hear of what the loop commits.
 	followers map[*store.Progress]struct{}
-	logged    struct{ trouble, stuck logonce.Causes }
+	logged    struct{ trouble, stuck, advice logonce.Causes }
 
 	unsent  map[string][]desired.Problem
 	sentAck uint64
@@ -195,6 +195,9 @@ func (r *Report) ack(unread uint64, summary *Summary) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status.Summary = summary
+	if summary != nil && summary.Advice != "" && r.logged.advice.First("crowded") {
+		r.log.Warn("a node is large enough to slow Consul down", "advice", summary.Advice)
+	}
 	sequence := r.received
 	if unread != 0 {
 		sequence = unread - 1

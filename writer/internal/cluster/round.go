@@ -10,60 +10,83 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
-// commit carries out a plan, as one round: all writes first, then the removals.
-// Whatever arrives meanwhile waits in the inbox and makes up the next round.
-func (l *Loop) commit(ctx context.Context, p plan.Plan) error {
+// round is the carrying out of one plan: all writes first, then the removals.
+type round struct {
+	*Loop
+	plan      plan.Plan
+	committed int
+	failures  []plan.Failure
+}
+
+// commit carries out a plan. What arrives meanwhile waits in the inbox for the next
+// round, and bulk work pauses for it.
+func (l *Loop) commit(ctx context.Context, p plan.Plan) (paused bool, err error) {
 	if len(p.Services) == 0 {
-		return nil
+		return false, nil
 	}
 	opened, differences, err := l.planner.open(ctx, p.Nodes)
 	defer func() { l.planner.found(differences) }() // after Committed, which clears what is dirty
 	if err != nil && !lasting(err) {
-		return err
+		return false, err
 	}
-	failures, err := l.commitStage(ctx, p.Writes, p.Nodes[opened:], err)
-	if err != nil {
-		return err
+	r := round{Loop: l, plan: p}
+	var removals plan.Stage
+	err = r.commitStage(ctx, p.Writes, p.Nodes[opened:], err)
+	if err == nil {
+		removals = p.Removals(r.failures)
+		err = r.commitStage(ctx, removals, nil, nil)
 	}
-	removals := p.Removals(failures)
-	failedRemovals, err := l.commitStage(ctx, removals, nil, nil)
-	if err != nil {
-		return err
+	if errors.Is(err, store.ErrPaused) {
+		l.planner.Paused(p, r.committed)
+		return true, nil
+	} else if err != nil {
+		return false, err
 	}
-	failures = append(failures, failedRemovals...)
-	for _, service := range l.planner.Committed(p, removals, failures, time.Now()) {
+	for _, service := range l.planner.Committed(p, removals, r.failures, time.Now()) {
 		l.Report.setProblems(service, l.planner.Problems(service))
 		l.Report.setReceipts(service, l.planner.Receipts(service))
 	}
 
-	edits, err := l.store.Refresh(ctx, conflictingNodes(failures)...)
+	edits, err := l.store.Read(ctx, conflictingNodes(r.failures)...)
 	differences = append(differences, edits...)
 	if err != nil {
 		l.store.Distrust()
 	}
-	return err
+	return false, err
 }
 
 // commitStage fails the additions to the unusable nodes, for the given reason, and commits the rest.
-func (l *Loop) commitStage(ctx context.Context, stage plan.Stage, unusable []string, reason error) (failures []plan.Failure, err error) {
+func (r *round) commitStage(ctx context.Context, stage plan.Stage, unusable []string, reason error) error {
 	for _, changes := range [][]plan.Change{stage.Fresh, stage.Retried} {
 		possible := changes[:0]
 		for _, change := range changes {
 			if change.Kind == plan.Add && slices.Contains(unusable, change.New.Node) {
-				failures = append(failures, plan.Failure{Change: change, Err: reason})
+				r.failures = append(r.failures, plan.Failure{Change: change, Err: reason})
 			} else {
 				possible = append(possible, change)
 			}
 		}
-		refused, err := l.store.Commit(ctx, possible, l.Report.committed)
+		refused, err := r.store.CommitUntil(ctx, possible, r.progress, r.shouldPause)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		failures = append(failures, refused...)
+		r.failures = append(r.failures, refused...)
 	}
-	return failures, nil
+	return nil
+}
+
+func (r *round) progress(changes []plan.Change, left int) {
+	r.committed += len(changes)
+	r.Report.committed(changes, left)
+}
+
+// shouldPause is false once anything has failed, since only a finished round sets failures aside.
+func (r *round) shouldPause() bool {
+	_, waitingSince := r.Inbox.Received()
+	return !waitingSince.IsZero() && r.plan.PauseAfter > 0 && r.committed >= r.plan.PauseAfter && len(r.failures) == 0
 }
 
 // lasting reports whether an error stays until an operator acts.

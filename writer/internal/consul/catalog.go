@@ -2,21 +2,14 @@ package consul
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
+	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/rollcall/rollcall/writer/connect"
-	"github.com/rollcall/rollcall/writer/internal/contain"
+	"github.com/hashicorp/consul/api"
 )
-
-// agentCheck is on the node of every Consul agent.
-const agentCheck = "serfHealth"
 
 const (
 	filteredHeader = "X-Consul-Results-Filtered-By-ACLs"
@@ -72,23 +65,8 @@ type Check struct {
 	ServiceName string `json:",omitempty"`
 }
 
-func (c *Client) HasAgent(ctx context.Context, node string) (bool, error) {
-	var contents Contents
-	params := url.Values{"filter": {`CheckID == "` + agentCheck + `"`}}
-	if err := c.query(ctx, c.lookups, "/v1/health/node/"+node, params, &contents.Checks); err != nil {
-		return false, fmt.Errorf("reading node %q: %w", node, needing(writeRight("node", node), err))
-	}
-	return contents.HasAgent(), nil
-}
-
-// FindNode returns the node with a name or an ID, or nil.
-func (c *Client) FindNode(ctx context.Context, nameOrID string) (*Node, error) {
-	var contents struct{ Node *Node }
-	if err := c.query(ctx, c.lookups, "/v1/catalog/node-services/"+nameOrID, nil, &contents); err != nil {
-		return nil, fmt.Errorf("looking up node %q: %w", nameOrID, err)
-	}
-	return contents.Node, nil
-}
+// filtered reports whether Consul says that ACLs hid a part of an answer.
+func filtered(header http.Header) bool { return header.Get(filteredHeader) == "true" }
 
 // Stamp differs whenever any node, instance or check has changed.
 type Stamp struct{ services, checks string }
@@ -103,7 +81,7 @@ func (c *Client) probe(ctx context.Context, l lane) (Stamp, error) {
 	if err != nil {
 		return Stamp{}, err
 	}
-	checks, err := c.get(ctx, l, "/v1/health/node/"+absent, nil)
+	checks, err := c.get(ctx, l, nodeChecksPath+absent, nil)
 	if err != nil {
 		return Stamp{}, err
 	}
@@ -125,7 +103,7 @@ type Placed struct {
 
 // InstancesOf returns a service's instances, and whether Consul says that ACLs hid
 // some. It returns none for a name that a URL's path cannot hold as one segment.
-func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Placed, filtered bool, err error) {
+func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Placed, hidden bool, err error) {
 	if !Listable(name) {
 		return nil, false, nil
 	}
@@ -133,7 +111,7 @@ func (c *Client) InstancesOf(ctx context.Context, name string) (instances []Plac
 	if err == nil {
 		err = decode(answer, &instances)
 	}
-	return instances, answer.Header.Get(filteredHeader) == "true", err
+	return instances, filtered(answer.Header), err
 }
 
 // Listable reports whether InstancesOf can ask for a service.
@@ -145,59 +123,18 @@ const ServersService = "consul"
 // FiltersSilently reports whether ACLs hide nodes from the token without Consul
 // saying so, as old servers do. The token must be able to read ServersService.
 func (c *Client) FiltersSilently(ctx context.Context) (bool, error) {
-	servers, filtered, err := c.InstancesOf(ctx, ServersService)
-	return err == nil && len(servers) == 0 && !filtered, err
+	servers, hidden, err := c.InstancesOf(ctx, ServersService)
+	return err == nil && len(servers) == 0 && !hidden, err
 }
 
-// Contents is all that the token can see of one node.
-type Contents struct {
-	// Node is nil if there is no such node, or the token cannot read it.
-	Node     *Node
-	Services []Service
-	Checks   []Check
-	// Filtered is set if ACLs hid something. Older servers never say so.
-	Filtered bool
-	Sum      Sum `json:"-"`
-}
-
-func (c *Contents) HasAgent() bool {
-	return slices.ContainsFunc(c.Checks, func(check Check) bool { return check.ID == agentCheck })
-}
-
-// Sum is equal for reads with equal instances and checks. No read has the zero Sum.
-type Sum [2][sha256.Size]byte
-
-// ReadNode returns a node's contents, or nil if they have the known Sum: decoding is most
-// of the cost of a read. A filter in Consul's own language narrows the instances.
-func (c *Client) ReadNode(ctx context.Context, name, filter string, known Sum) (*Contents, error) {
-	narrowed := url.Values{}
-	if filter != "" {
-		narrowed.Set("filter", filter)
+// WalkFailingChecks passes on the critical and warning checks of all nodes. Consul
+// finds them by an index, so they cost it nothing for those that pass.
+func (c *Client) WalkFailingChecks(ctx context.Context, check func(*Check)) error {
+	for _, status := range []string{api.HealthCritical, api.HealthWarning} {
+		_, err := c.stream(ctx, c.lookups, "/v1/health/state/"+status, nil, func(body io.Reader) error { return decodeFrom(body, &each[Check]{check}) })
+		if err != nil {
+			return err
+		}
 	}
-	var services, checks connect.Answer
-	group, ctx := errgroup.WithContext(ctx)
-	contain.Go(group, func() (err error) {
-		services, err = c.get(ctx, c.nodeReads, "/v1/catalog/node-services/"+name, narrowed)
-		return err
-	})
-	contain.Go(group, func() (err error) {
-		checks, err = c.get(ctx, c.nodeReads, "/v1/health/node/"+name, nil)
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("reading node %q: %w", name, needing(writeRight("node", name), err))
-	}
-	contents := Contents{Sum: Sum{sha256.Sum256(services.Body), sha256.Sum256(checks.Body)}}
-	if contents.Sum == known {
-		return nil, nil
-	}
-	if err := errors.Join(decode(services, &contents), decode(checks, &contents.Checks)); err != nil {
-		return nil, fmt.Errorf("reading node %q: %w", name, err)
-	}
-	// A name that no node has is tried as the prefix of an ID.
-	if contents.Node == nil || !strings.EqualFold(contents.Node.Name, name) {
-		return &Contents{Sum: contents.Sum}, nil
-	}
-	contents.Filtered = services.Header.Get(filteredHeader) == "true" || checks.Header.Get(filteredHeader) == "true"
-	return &contents, nil
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -13,8 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/semaphore"
 
@@ -35,6 +34,7 @@ type Client struct {
 	writes, nodeReads, lookups, watches, sessions lane
 	importReads, importWatch, importProbe         lane
 
+	pace                     pace
 	maxOps, maxBytes         atomic.Int64
 	pausedUntil, lastLimited atomic.Pointer[time.Time]
 	sessionTTL               atomic.Int64
@@ -66,12 +66,9 @@ func New(conn *connect.Connection, onLimit func(error)) *Client {
 	return c
 }
 
-// get reads from the leader, whatever consistency the agent defaults to.
 func (c *Client) get(ctx context.Context, l lane, path string, params url.Values) (answer connect.Answer, err error) {
-	query := url.Values{"consistent": {""}}
-	maps.Copy(query, params)
 	err = l.do(ctx, func(ctx context.Context) error {
-		answer, err = l.send(ctx, http.MethodGet, path, query, nil)
+		answer, err = l.send(ctx, http.MethodGet, path, consistent(params), nil)
 		return err
 	})
 	return answer, err
@@ -85,9 +82,20 @@ func (c *Client) query(ctx context.Context, l lane, path string, params url.Valu
 	return decode(answer, out)
 }
 
-// decode allows equal keys, which Consul's encoder can make of bytes that are not UTF-8.
-func decode(answer connect.Answer, out any) error {
-	return json.Unmarshal(answer.Body, out, jsontext.AllowDuplicateNames(true))
+// stream is get for an answer too large to hold.
+func (c *Client) stream(ctx context.Context, l lane, path string, params url.Values, read func(io.Reader) error) (header http.Header, err error) {
+	err = l.do(ctx, func(ctx context.Context) error {
+		header, err = c.conn.Stream(ctx, http.MethodGet, path, consistent(params), nil, read)
+		return err
+	})
+	return header, err
+}
+
+// consistent has the leader answer, whatever consistency the agent defaults to.
+func consistent(params url.Values) url.Values {
+	query := url.Values{"consistent": {""}}
+	maps.Copy(query, params)
+	return query
 }
 
 var (

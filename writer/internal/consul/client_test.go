@@ -69,7 +69,7 @@ func TestLimitsShrinkToWhatTheServerAccepts(t *testing.T) {
 		}
 		_, err := client.Commit(t.Context(), txn)
 		fixture.Is(t, err, ErrUnacceptable)
-		fixture.Equal(t, "limits", client.Limits(), Limits{oldMaxOps, defaultMaxBytes})
+		fixture.Equal(t, "limits", client.Limits(), Limits{oldMaxOps, defaultMaxBytes, leastScans})
 
 		dc.Break("/", fixture.Answer(http.StatusRequestEntityTooLarge, "Request body too large"))
 		for _, size := range []int{1, 100_000} {
@@ -94,22 +94,22 @@ func TestOperationsThatDoNotFitLeaveNoTrace(t *testing.T) {
 func TestReadNode(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		client := New(dc.Connection, func(error) {})
-		read := func(name string, known Sum) *Contents {
-			contents, err := client.ReadNode(t.Context(), name, "", known)
+		read := func(name string) *Contents {
+			contents, err := client.ReadNode(t.Context(), name, "")
 			fixture.Must(t, err)
 			return contents
 		}
 		_, err := client.Commit(t.Context(), NewTxn(CreateNode(Node{ID: "cafe0000-0000-0000-0000-000000000000", Name: "east"})))
 		fixture.Must(t, err)
-		fixture.Equal(t, "a name that is the start of another node's ID", read("cafe", Sum{}).Node, nil)
-		empty := read("EAST", Sum{})
+		fixture.Equal(t, "a name that is the start of another node's ID", read("cafe").Node, nil)
+		empty := read("EAST")
 		fixture.Equal(t, "name", empty.Node.Name, "east")
-		fixture.Equal(t, "unchanged contents", read("east", empty.Sum), nil)
+		fixture.Equal(t, "the version of unchanged contents", read("east").Version, empty.Version)
 		dc.Register("east", model.Service{ID: "web-1", Name: "web", Ports: []model.Port{{Port: 80}, {Port: 443, Default: true}}})
-		fixture.Equal(t, "the new instance's port", read("east", empty.Sum).Services[0].DefaultPort(), 443)
+		fixture.Equal(t, "the new instance's port", read("east").Services[0].DefaultPort(), 443)
 
 		dc.Break("/v1/health", fixture.Answer(http.StatusOK, "[{"))
-		_, err = client.ReadNode(t.Context(), "east", "", Sum{})
+		_, err = client.ReadNode(t.Context(), "east", "")
 		fixture.Says(t, err, `reading node "east"`)
 	})
 }

@@ -33,7 +33,7 @@ const (
 
 func visibilityOf(answer connect.Answer) Visibility {
 	switch {
-	case answer.Header.Get(filteredHeader) == "true":
+	case filtered(answer.Header):
 		return Filtered
 	case answer.Header.Get("X-Consul-Default-ACL-Policy") == "allow":
 		return Whole

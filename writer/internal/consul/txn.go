@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 )
@@ -20,16 +22,20 @@ const (
 	minMaxBytes     = 8 << 10
 )
 
-type Limits struct{ Ops, Bytes int }
+// Limits bound a transaction. Scans is as in Txn.
+type Limits struct{ Ops, Bytes, Scans int }
 
-// Limits returns what the servers are thought to accept. They start at the
-// newest servers' and shrink when one refuses a transaction for its size.
+// Limits returns what the servers are thought to accept, and to apply quickly. Ops and Bytes
+// start at the newest servers' and shrink when one refuses a transaction for its size.
 func (c *Client) Limits() Limits {
-	return Limits{Ops: int(c.maxOps.Load()), Bytes: int(c.maxBytes.Load())}
+	return Limits{Ops: int(c.maxOps.Load()), Bytes: int(c.maxBytes.Load()), Scans: c.pace.scans()}
 }
 
 // Txn is a transaction under construction.
 type Txn struct {
+	// Scans is how many checks a server looks at to apply it, by its maker's count.
+	Scans int
+
 	ops  []Op
 	body []byte // the JSON array, without its closing bracket
 }
@@ -85,11 +91,12 @@ func (c *Client) Commit(ctx context.Context, txn *Txn) ([]Result, error) {
 	var response struct{ Results []Result }
 	body := append(txn.body, ']') // leaves txn open
 	err := c.writes.doAfter(ctx, c.writePause, func(ctx context.Context) error {
-		answer, err := c.conn.Send(ctx, http.MethodPut, "/v1/txn", nil, body)
-		if err != nil {
-			return err
-		}
-		return decode(answer, &response)
+		sent := time.Now()
+		_, err := c.conn.Stream(ctx, http.MethodPut, "/v1/txn", nil, body, func(answer io.Reader) error {
+			c.pace.note(txn.Scans, time.Since(sent))
+			return decodeFrom(answer, &response)
+		})
+		return err
 	})
 	if err != nil {
 		return nil, c.explain(txn, err)

@@ -71,7 +71,7 @@ func expectStorable(t *testing.T, services map[string]*Service) {
 				t.Fatalf("a second instance with key %v", wanted.Key)
 			case catalog.DigestOf(&instance) != wanted.Digest:
 				t.Fatalf("an instance that would be rewritten for ever: %+v", instance)
-			case !catalog.Owns(testLimits.Cluster, &instance) || instance.Meta[catalog.MetaService] != name:
+			case instance.Meta[catalog.MetaCluster] != testLimits.Cluster || instance.Meta[catalog.MetaService] != name:
 				t.Fatalf("a wrong mark: %v", instance.Meta)
 			case rules.ConsulName(instance.Name) != nil || !testLimits.AllowsName(instance.Name) || rules.Address(instance.Address) != nil,
 				len(instance.Meta) > 64 || instance.Port > 65535 || instance.Weights.Passing < 1 || instance.Weights.Passing > 65535:

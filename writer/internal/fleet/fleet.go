@@ -59,7 +59,7 @@ func (f *Fleet) Run(ctx context.Context, endCalls func()) {
 	workers.Go(func() { f.session.run(ctx) })
 	workers.Go(func() { f.watchRecords(ctx) })
 	workers.Go(func() { f.tendUnattended(ctx) })
-	workers.Go(func() { f.probe(ctx) })
+	workers.Go(func() { f.survey(ctx) })
 	workers.Go(func() { f.checkStreams(ctx) })
 	<-ctx.Done()
 	endCalls()
@@ -70,15 +70,15 @@ func (f *Fleet) Run(ctx context.Context, endCalls func()) {
 // auditPeriod leaves a quarter of the interval for reading and repairing.
 func (f *Fleet) auditPeriod() time.Duration { return f.AuditInterval * 3 / 4 }
 
-// probe asks once, for all clusters, whether the catalog has changed. If Consul is
-// there and does not say, the clusters read their nodes to find out.
-func (f *Fleet) probe(ctx context.Context) {
-	for backoff.Sleep(ctx, f.auditPeriod()) {
+// survey asks once, for all clusters, whether the catalog has changed. If Consul is
+// there and does not say, the clusters look at their nodes to find out.
+func (f *Fleet) survey(ctx context.Context) {
+	surveyor := store.Surveyor{Env: f.Env.Env, Period: f.auditPeriod()}
+	for backoff.Sleep(ctx, surveyor.Period) {
 		if len(f.Streams()) == 0 {
 			continue
 		}
-		at := time.Now()
-		stamp, err := f.Env.Consul.Probe(ctx)
+		survey, err := surveyor.Next(ctx, f.instances())
 		if err != nil {
 			f.Env.Metrics.CountError(err)
 			if f.Ready() != nil {
@@ -86,9 +86,19 @@ func (f *Fleet) probe(ctx context.Context) {
 			}
 		}
 		for _, s := range f.Streams() {
-			s.Events.Audit(cluster.Probe{Stamp: stamp, At: at})
+			s.Events.Audit(survey)
 		}
 	}
+}
+
+// instances counts those of this writer's streams.
+func (f *Fleet) instances() (count int) {
+	for _, s := range f.Streams() {
+		if summary := s.Report.Status().Summary; summary != nil {
+			count += summary.Instances
+		}
+	}
+	return count
 }
 
 func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {

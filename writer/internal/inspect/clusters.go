@@ -152,6 +152,9 @@ func describeStream(s *fleet.Stream, status cluster.Status) *rollcallv1.StreamSt
 		Trouble:       cmp.Or(status.Trouble, status.Stuck),
 		Imports:       s.Imports.Load(),
 	}
+	if status.Summary != nil && status.Summary.Advice != "" {
+		described.Advice = []string{status.Summary.Advice}
+	}
 	described.ReceivedSequence, _ = s.Inbox.Received()
 	described.Rejections, described.RejectionCount = head(s.Report.Rejections())
 	return described

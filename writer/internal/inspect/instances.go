@@ -79,7 +79,7 @@ func Instances(ctx context.Context, f *fleet.Fleet, clusterID string, request *r
 			if slices.Compare([]string{entry.Cluster, node}, after[:2]) < 0 {
 				continue
 			}
-			contents, err := f.Env.Consul.ReadNode(ctx, node, "", consul.Sum{})
+			contents, err := f.Env.Consul.ReadNode(ctx, node, "")
 			if err != nil {
 				return nil, err
 			}

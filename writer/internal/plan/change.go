@@ -87,6 +87,14 @@ func (c Change) Ops() []consul.Op {
 	}
 }
 
+// scans returns how many checks Consul looks at to apply the change: for a write, all on its node.
+func (c Change) scans(stored *catalog.Inventory) int {
+	if node := stored.Node(c.Subject().Node); node != nil && c.Kind != Remove {
+		return node.Size()
+	}
+	return 0
+}
+
 // Confirm finds the change's instance among the results of its batch, and takes
 // its indexes. It returns the results after that one, and whether Consul holds
 // what was sent.
@@ -141,16 +149,21 @@ type Batch struct {
 }
 
 // Cut takes as many changes from the front as fit the limits, and at least one.
-func Cut(guard consul.Op, changes []Change, limits consul.Limits) (batch Batch, rest []Change) {
+func Cut(guard consul.Op, changes []Change, limits consul.Limits, stored *catalog.Inventory) (batch Batch, rest []Change) {
 	batch.Txn = consul.NewTxn(guard)
 	n := 0
 	for ; n < len(changes); n++ {
+		scans := batch.Txn.Scans + changes[n].scans(stored)
+		if n > 0 && scans > limits.Scans {
+			break
+		}
 		ops := changes[n].Ops()
 		if n == 0 {
 			batch.Txn.Add(ops...)
 		} else if added := batch.Txn.AddWithin(limits, ops...); !added {
 			break
 		}
+		batch.Txn.Scans = scans
 		for range ops {
 			batch.owners = append(batch.owners, n)
 		}

@@ -118,7 +118,7 @@ func (in *Input) sync() (Plan, error) {
 		}
 		waitDeadline = in.tendRequest()
 	}
-	p := in.changes(in.dueServices(), in.retries)
+	p := in.round()
 	p.Deadline = earliest(leaseDeadline, waitDeadline, in.retries.nextDue(), in.handoverDeadline(p))
 	return p, nil
 }

@@ -92,7 +92,7 @@ func (n *fakeNode) do(op consul.Op) {
 
 func (n *fakeNode) contents() *consul.Contents {
 	return &consul.Contents{
-		Node:     &consul.Node{Name: node},
+		Head:     consul.Head{Node: &consul.Node{Name: node}},
 		Services: slices.Collect(maps.Values(n.services)),
 		Checks:   slices.Collect(maps.Values(n.checks)),
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,10 @@ import (
 
 // MaxNodes keeps a cluster's record small. The last node takes all that is left.
 const MaxNodes = 1000
+
+// crowded is the size of a node at which each write there takes Consul some five times
+// as long as on a node of the default capacity.
+const crowded = 5 * rules.DefaultNodeCapacity
 
 // Layout says on which nodes a cluster's instances go. Current Consul scans all
 // of a node's checks for each instance written there, hence the capacity.
@@ -119,4 +124,17 @@ func (in *Input) UnusedNodes() (names []string) {
 		}
 	}
 	return names
+}
+
+// Advice says what to do about a node without a capacity that has become crowded, or is "".
+func (in *Input) Advice() string {
+	node := in.Stored.Node(in.Layout.First)
+	if in.Layout.Capacity != 0 || node == nil || node.Size() <= crowded {
+		return ""
+	}
+	cure := fmt.Sprintf("give the watcher --node-capacity=%d, so that new instances go to %s and so on", rules.DefaultNodeCapacity, in.Layout.Node(2))
+	if len(node.Own) <= rules.DefaultNodeCapacity {
+		cure = "most are not this cluster's, so give it a node of its own with --consul-node-name"
+	}
+	return fmt.Sprintf("node %q has over %d instances, and Consul scans all their checks for each write there; %s", node.Name, crowded, cure)
 }

@@ -28,6 +28,11 @@ type Plan struct {
 	Writes Stage
 	// Kept counts the instances that are already right. Held ones are not among them.
 	Kept int
+	// Partial is set if bulk work is left out. The caller plans that next, before it takes in any news.
+	Partial bool
+	// PauseAfter, unless 0, is how many changes must be committed before the caller may
+	// stop for news, and tell State.Paused in place of State.Committed.
+	PauseAfter int
 
 	removals  []removals
 	overLimit map[string]int

@@ -87,7 +87,7 @@ func TestLayoutKnowsItsNodes(t *testing.T) {
 
 func TestBlameSetsAsideWholeChanges(t *testing.T) {
 	writes, _ := newNode(t).plan(ours, map[string]*desired.Service{"a/web": wanted(ours, "a/web", pod("192.0.2.1", true), pod("192.0.2.2", true))})
-	batch, _ := Cut(consul.GuardKey("fence", 1), writes, consul.Limits{Ops: 64, Bytes: 1 << 20})
+	batch, _ := Cut(consul.GuardKey("fence", 1), writes, consul.Limits{Ops: 64, Bytes: 1 << 20}, catalog.NewInventory())
 	refused := errors.New("refused")
 
 	failures, rest, fenced := batch.Blame(consul.Rollback{{Op: 4, Err: refused}})

@@ -161,7 +161,7 @@ func TestBatchesKeepTheLimitsAndSplitNoChange(t *testing.T) {
 		limits := consul.Limits{Ops: rapid.IntRange(1, 9).Draw(t, "ops"), Bytes: rapid.IntRange(1, 4000).Draw(t, "bytes")}
 		for left := len(changes); left > 0; left = len(changes) {
 			var batch Batch
-			batch, changes = Cut(consul.GuardKey("fence", 1), changes, limits)
+			batch, changes = Cut(consul.GuardKey("fence", 1), changes, limits, catalog.NewInventory())
 			switch n := len(batch.Changes); {
 			case n == 0 || n+len(changes) != left:
 				t.Fatalf("%d changes became %d and %d", left, n, len(changes))

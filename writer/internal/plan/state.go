@@ -32,6 +32,9 @@ type State struct {
 
 	// dirty holds the Services that need planning, each with the reason.
 	dirty map[string]Reason
+	// touched holds those of them that deltas have named since the last round.
+	touched map[string]bool
+	backlog backlog
 	// emptied holds the Services that a delta left without instances, until that is written.
 	emptied map[string]bool
 	// wentBlank holds, by Service, the endpoints that may begin a grace at the next plan.
@@ -76,7 +79,11 @@ func (s *State) Unsettled() bool {
 
 // Receive takes in snapshots and deltas. A delta is explicit, so it begins no hold.
 func (in *Input) Receive(update desired.Update) {
+	if in.touched == nil {
+		in.touched = map[string]bool{}
+	}
 	for service := range update.Touched {
+		in.touched[service] = true
 		delete(in.dirty, service)
 		in.mark(service, byDelta)
 		released := in.held.follow(service, update.Services[service])
@@ -150,7 +157,11 @@ func (s *State) Age(now time.Time) {
 // that are done: right in Consul, or with their failing changes set aside.
 func (s *State) Committed(p Plan, removals Stage, failures []Failure, now time.Time) (done []string) {
 	left, again := s.retries.next([]Stage{p.Writes, removals}, failures, now)
-	s.dirty = nil
+	s.dirty, s.touched = only(s.dirty, p.leavesOut), nil
+	s.backlog.spent += p.size()
+	if !p.Partial {
+		s.backlog = backlog{}
+	}
 	for _, service := range again {
 		s.mark(service, p.Services[service])
 	}

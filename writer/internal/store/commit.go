@@ -15,7 +15,12 @@ import (
 // cluster's change does not wait long behind them.
 const batchesInFlight = 4
 
-var errNotStored = errors.New("the write was accepted, but Consul does not hold what was sent")
+var (
+	// ErrPaused means that some changes were not sent. All others have been committed.
+	ErrPaused = errors.New("paused")
+
+	errNotStored = errors.New("the write was accepted, but Consul does not hold what was sent")
+)
 
 // Progress hears of long work: of the changes just committed, and of how many
 // are left. It must not block.
@@ -39,7 +44,13 @@ type outcome struct {
 // Commit writes changes, no two of which may concern one instance. Those that
 // Consul refuses are returned, and the rest are committed. After an error an
 // unknown part is. Either way no request of the call is still open.
-func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Progress) (failures []plan.Failure, err error) {
+func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Progress) ([]plan.Failure, error) {
+	return s.CommitUntil(ctx, changes, progress, func() bool { return false })
+}
+
+// CommitUntil is Commit that sends no further batch while pause says so. If nothing is left
+// in flight then, and nothing has been refused, it returns ErrPaused.
+func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress Progress, pause func() bool) (failures []plan.Failure, err error) {
 	var (
 		answers  = make(chan answer)
 		inFlight = 0
@@ -49,17 +60,21 @@ func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Prog
 	)
 	defer log.Flush()
 	for {
-		for err == nil && inFlight < batchesInFlight && len(stack) > 0 {
+		paused := len(failures) == 0 && pause()
+		for err == nil && !paused && inFlight < batchesInFlight && len(stack) > 0 {
 			next := stack[len(stack)-1]
 			stack = stack[:len(stack)-1]
 			if len(next) > 0 {
-				batch, rest := plan.Cut(s.fence.Guard(), next, s.env.Consul.Limits())
+				batch, rest := plan.Cut(s.fence.Guard(), next, s.env.Consul.Limits(), s.Inventory)
 				stack = append(stack, rest)
 				inFlight++
 				go func() { answers <- s.send(ctx, batch) }()
 			}
 		}
-		if inFlight == 0 {
+		switch {
+		case inFlight == 0 && err == nil && left > 0:
+			return nil, ErrPaused
+		case inFlight == 0:
 			return failures, err
 		}
 		got := s.outcomeOf(<-answers)

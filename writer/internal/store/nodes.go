@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -13,6 +15,7 @@ import (
 )
 
 // claimAttempts bounds the races for one claim that a cluster loses before it backs off.
+// Only other writers take part in them.
 const claimAttempts = 5
 
 // Open makes sure that the cluster may write to a node: it lists the node in the
@@ -22,37 +25,55 @@ func (s *Store) Open(ctx context.Context, name string) (found []catalog.Differen
 	if node := s.Inventory.Node(name); node != nil && node.Exists && !node.HasAgent && s.Record().Lists(name) {
 		return nil, nil
 	}
-	read := func() error {
-		differences, err := s.Refresh(ctx, name)
+	read := func() (*catalog.Node, error) {
+		differences, err := s.Read(ctx, name)
 		found = append(found, differences...)
-		return err
+		return s.Inventory.Node(name), err
 	}
-	created := false
-	err = s.withClaim(ctx, name, func(claim record.Claim) error {
-		if err := read(); err != nil {
+	var vouched, created bool
+	err = s.withClaim(ctx, name, func(claim record.Claim) (err error) {
+		node := s.Inventory.Node(name)
+		vouched, err = s.vouchedFor(ctx, name, claim)
+		if err == nil && !vouched {
+			node, err = read()
+		}
+		if err != nil {
 			return err
 		}
-		node := s.Inventory.Node(name)
-		created = !node.Exists
-		return s.join(ctx, name, node, claim)
+		created = !vouched && !node.Exists
+		return s.join(ctx, name, node, claim, created)
 	})
-	if err == nil && created {
-		err = read()
+	if err == nil && (created || vouched) {
+		_, err = read()
 	}
-	// A read that ACLs have filtered looks like absence.
-	if created && (s.lostRace(err) || err == nil && !s.Inventory.Node(name).Exists) {
+	switch node := s.Inventory.Node(name); {
+	case created && (s.lostRace(err) || err == nil && !node.Exists): // A read that ACLs have filtered looks like absence.
 		err = fmt.Errorf("%w: node %q exists, but the writer's token cannot read it; it needs node %q { policy = \"write\" }", consul.ErrDenied, name, name)
+	case err == nil && node.HasAgent:
+		err = catalog.AgentNodeError(name)
 	}
 	return found, err
 }
 
-func (s *Store) join(ctx context.Context, name string, node *catalog.Node, claim record.Claim) error {
-	if node.HasAgent {
+// vouchedFor reports whether a node exists and other clusters use it. It may then be
+// joined first and read later, so that those who wait for its claim wait for no long read.
+func (s *Store) vouchedFor(ctx context.Context, name string, claim record.Claim) (bool, error) {
+	known := s.Inventory.Node(name)
+	if known != nil && known.HasAgent || !slices.ContainsFunc(claim.Clusters, func(id string) bool { return id != s.Cluster }) {
+		return false, nil
+	}
+	index, err := s.env.Consul.NodeIndex(ctx, name)
+	return index != 0, err
+}
+
+// join takes what is known of the node, which may be nil.
+func (s *Store) join(ctx context.Context, name string, node *catalog.Node, claim record.Claim, missing bool) error {
+	if node != nil && node.HasAgent {
 		return catalog.AgentNodeError(name)
 	}
 	claim.Join(s.Cluster)
-	claim.Managed = claim.Managed || !node.Exists || len(node.Adoptable) > 0
-	if node.Exists {
+	claim.Managed = claim.Managed || missing || node != nil && len(node.Adoptable) > 0
+	if !missing {
 		return s.SetRecord(ctx, s.Record().With(name), claim.Ops()...)
 	}
 	// The ID derives from the name, in a way that must never change.
@@ -79,10 +100,11 @@ func (s *Store) Close(ctx context.Context, name string) error {
 }
 
 func (s *Store) leave(ctx context.Context, name string, claim record.Claim) error {
-	contents, reading, err := s.fetch(ctx, name, consul.Sum{})
-	switch {
-	case err != nil:
+	listing, err := s.list(ctx, name, time.Now())
+	if err != nil {
 		return err
+	}
+	switch reading := listing.For(s.Cluster, ""); {
 	case len(reading.Own) > 0:
 		return fmt.Errorf("node %q still has %d instances of the cluster", name, len(reading.Own))
 	case !reading.Exists:
@@ -91,12 +113,11 @@ func (s *Store) leave(ctx context.Context, name string, claim record.Claim) erro
 		}
 	}
 	claim.Leave(s.Cluster)
-	empty := reading.Exists && len(contents.Services)+len(contents.Checks) == 0 && !contents.Filtered
-	if empty && claim.Managed && len(claim.Clusters) == 0 {
+	if listing.Empty && claim.Managed && len(claim.Clusters) == 0 {
 		// Older servers do not say that a read was filtered. Only a token that may
 		// write a service with an arbitrary name can be trusted to have seen them all.
 		sawAll := consul.GuardServiceRight(name, uuid.NewString())
-		err := s.SetRecord(ctx, s.Record().Without(name), append(claim.Ops(), sawAll, consul.DeleteNode(*contents.Node))...)
+		err := s.SetRecord(ctx, s.Record().Without(name), append(claim.Ops(), sawAll, consul.DeleteNode(*listing.Node))...)
 		if !errors.Is(err, consul.ErrDenied) {
 			return err
 		}
@@ -119,6 +140,11 @@ func (s *Store) ConfirmMissing(ctx context.Context, name string) error {
 // withClaim repeats an attempt that lost a race. The claim is read before the
 // attempt reads the node, so that its guard covers that read.
 func (s *Store) withClaim(ctx context.Context, node string, attempt func(record.Claim) error) error {
+	endTurn, err := s.env.claims.take(ctx, catalog.Fold(node))
+	if err != nil {
+		return err
+	}
+	defer endTurn()
 	for n := 1; ; n++ {
 		claim, err := record.ReadClaim(ctx, s.env.Consul, node)
 		if err != nil {

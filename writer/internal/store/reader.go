@@ -42,9 +42,8 @@ func NewReader(env *Env, cluster string, adoption record.Adoption) *Reader {
 // It may be called from any goroutine.
 func (r *Reader) LastProgress() time.Time { return *cmp.Or(r.lastProgress.Load(), &time.Time{}) }
 
-// Read brings nodes up to date. each, unless nil, hears of one node at a time,
-// also if another then fails.
-func (r *Reader) Read(ctx context.Context, nodes []string, each func(node string, contents *consul.Contents, edits []catalog.Difference)) error {
+// Read brings nodes up to date. It returns the outside edits that it found, also after an error.
+func (r *Reader) Read(ctx context.Context, nodes ...string) (found []catalog.Difference, err error) {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(ReadsAtOnce)
@@ -53,20 +52,35 @@ func (r *Reader) Read(ctx context.Context, nodes []string, each func(node string
 		read := r.Inventory.BeginRead(node)
 		mu.Unlock()
 		contain.Go(group, func() error {
-			contents, reading, err := r.fetch(ctx, read.Name, consul.Sum{})
+			reading, err := r.Fetch(ctx, read.Name, time.Now())
 			if err != nil {
 				return err
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			differences := r.Inventory.Merge(read, *reading)
-			if each != nil {
-				each(read.Name, contents, differences)
-			}
+			found = append(found, r.Inventory.Merge(read, *reading)...)
 			return nil
 		})
 	}
-	return group.Wait()
+	err = group.Wait()
+	return found, err
+}
+
+// ReadWhole is Read for a caller that needs every field of the instances. It returns them by node.
+func (r *Reader) ReadWhole(ctx context.Context, nodes []string) (map[string]*consul.Contents, error) {
+	all := map[string]*consul.Contents{}
+	for _, node := range nodes {
+		read := r.Inventory.BeginRead(node)
+		r.env.Metrics.NodeReads.Inc()
+		contents, err := r.env.Consul.ReadNode(ctx, read.Name, "")
+		if err != nil {
+			r.env.Metrics.CountError(err)
+			return nil, err
+		}
+		r.Inventory.Merge(read, catalog.Sort(r.Cluster, "", read.Name, contents))
+		all[read.Name] = contents
+	}
+	return all, nil
 }
 
 // ReadAll reads all of a cluster's nodes afresh. It looks past those that the
@@ -77,7 +91,7 @@ func (r *Reader) ReadAll(ctx context.Context, rec record.Record, layout plan.Lay
 			r.Inventory.Forget(node.Name)
 		}
 	}
-	if err := r.Read(ctx, rec.Nodes, nil); err != nil {
+	if _, err := r.Read(ctx, rec.Nodes...); err != nil {
 		return err
 	}
 	for n := 1; n <= layout.Len(); n++ {
@@ -85,7 +99,7 @@ func (r *Reader) ReadAll(ctx context.Context, rec record.Record, layout plan.Lay
 		if rec.Lists(name) {
 			continue
 		}
-		if err := r.Read(ctx, []string{name}, nil); err != nil {
+		if _, err := r.Read(ctx, name); err != nil {
 			return err
 		}
 		if node := r.Inventory.Node(name); n > 1 && len(node.Own) == 0 {
@@ -98,25 +112,43 @@ func (r *Reader) ReadAll(ctx context.Context, rec record.Record, layout plan.Lay
 	return nil
 }
 
-// Fetch makes a read that the inventory has begun, and leaves the merging to the
-// caller, so it may run on any goroutine. It returns nil if the node is as it is known.
-func (r *Reader) Fetch(ctx context.Context, read *catalog.Read) (*catalog.Reading, error) {
-	_, reading, err := r.fetch(ctx, read.Name, read.Known)
-	return reading, err
-}
-
-// fetch returns nothing if the node's contents have the known sum.
-func (r *Reader) fetch(ctx context.Context, node string, known consul.Sum) (*consul.Contents, *catalog.Reading, error) {
-	r.env.Metrics.NodeReads.Inc()
-	contents, err := r.env.Consul.ReadNode(ctx, node, "", known)
-	if contents == nil {
-		r.env.Metrics.CountError(err)
-		return nil, nil, err
+// Fetch returns what a node held at some moment after the given one. It leaves the
+// merging to the caller, so it may run on any goroutine.
+func (r *Reader) Fetch(ctx context.Context, node string, after time.Time) (*catalog.Reading, error) {
+	listing, err := r.list(ctx, node, after)
+	if err != nil {
+		return nil, err
 	}
-	r.lastProgress.Store(new(time.Now()))
 	syncTag := ""
 	if strings.EqualFold(node, r.adoption.Node) {
 		syncTag = r.adoption.Tag
 	}
-	return contents, new(catalog.Sort(r.Cluster, syncTag, node, contents)), nil
+	return new(listing.For(r.Cluster, syncTag)), nil
+}
+
+func (r *Reader) list(ctx context.Context, node string, after time.Time) (*catalog.Listing, error) {
+	listing, err := r.env.listings.get(ctx, node, after, func(ctx context.Context, node string) (*catalog.Listing, error) {
+		r.env.Metrics.NodeReads.Inc()
+		return catalog.List(ctx, r.env.Consul, node)
+	})
+	r.env.Metrics.CountError(err)
+	if err == nil {
+		r.lastProgress.Store(new(time.Now()))
+	}
+	return listing, err
+}
+
+// Confirm reports whether a survey shows that a node still has a version. Only a sweep
+// looks at its checks. It may run on any goroutine.
+func (r *Reader) Confirm(ctx context.Context, s *Survey, node string, known consul.Version, sweep bool) (same bool, err error) {
+	if known.Index == 0 || sweep && known.Checks == 0 {
+		return false, nil
+	}
+	now := known
+	now.Index, err = s.indexes.get(ctx, node, time.Time{}, r.env.Consul.NodeIndex)
+	if sweep && now == known {
+		now.Checks, err = s.hashes.get(ctx, node, time.Time{}, r.env.Consul.ChecksHash)
+	}
+	r.env.Metrics.CountError(err)
+	return err == nil && now == known, err
 }

@@ -25,6 +25,9 @@ type Env struct {
 	Committed func(cluster string, changes []plan.Change)
 	// LogChanges logs every change, in place of a summary of removals.
 	LogChanges bool
+
+	listings sharedReads[*catalog.Listing]
+	claims   turns
 }
 
 // State says how far a store can be trusted.
@@ -74,12 +77,6 @@ func (s *Store) Load(ctx context.Context, layout plan.Layout) error {
 	}
 	s.state = Trusted
 	return nil
-}
-
-// Refresh reads some nodes again, and returns the outside edits that it finds.
-func (s *Store) Refresh(ctx context.Context, nodes ...string) (found []catalog.Difference, err error) {
-	err = s.Read(ctx, nodes, func(_ string, _ *consul.Contents, edits []catalog.Difference) { found = append(found, edits...) })
-	return found, err
 }
 
 // Distrust has the nodes read again before anything more is planned.

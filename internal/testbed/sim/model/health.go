@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/hashicorp/consul/api"
 )
 
 // Member is an instance with its node, and the checks of both.
@@ -53,11 +51,11 @@ func (c *Consul) readMembers(r *http.Request) answer {
 	return answer{index: max(tables.nodes, tables.services, tables.checks), header: c.aclHeader(len(shown) < len(all)), body: shown}
 }
 
-func (c *Consul) readCriticalChecks(*http.Request) answer {
+func (c *Consul) readChecksInState(r *http.Request) answer {
 	checks, filtered := []Check{}, false
 	for _, check := range c.state.Checks {
 		switch {
-		case check.Status != api.HealthCritical:
+		case check.Status != r.PathValue("status"):
 		case hides(c.hidden.Nodes, check.Node) || hides(c.hidden.Services, check.ServiceName):
 			filtered = true
 		default:

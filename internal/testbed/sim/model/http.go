@@ -35,7 +35,7 @@ func (c *Consul) newRoutes() *http.ServeMux {
 		"GET /v1/catalog/services":             c.readServiceTags,
 		"GET /v1/catalog/service/{name}":       c.readInstances,
 		"GET /v1/health/service/{name}":        c.readMembers,
-		"GET /v1/health/state/critical":        c.readCriticalChecks,
+		"GET /v1/health/state/{status}":        c.readChecksInState,
 		"POST /v1/internal/acl/authorize":      c.authorize,
 		"PUT /v1/session/create":               c.createSession,
 		"PUT /v1/session/renew/{id}":           c.renewSession,

@@ -29,8 +29,13 @@ func (c *Consul) readPairs(r *http.Request) answer {
 	return answer{index: c.state.tables.pairs, body: pairs}
 }
 
+// noInstance is the one filter of a node's instances that the model knows.
+const noInstance = `ID == ""`
+
+// readNodeServices gives the index of the whole tables, as old servers do.
 func (c *Consul) readNodeServices(r *http.Request) answer {
-	if r.URL.Query().Has("filter") {
+	filter := r.URL.Query().Get("filter")
+	if filter != "" && filter != noInstance {
 		return notModelled(r)
 	}
 	var body struct {
@@ -38,7 +43,7 @@ func (c *Consul) readNodeServices(r *http.Request) answer {
 		Services []Service
 	}
 	body.Node = c.state.findNode(r.PathValue("node"))
-	if body.Node != nil {
+	if body.Node != nil && filter != noInstance {
 		body.Services = onNode(c.state.Services, body.Node.Name)
 	}
 	return answer{index: max(c.state.tables.nodes, c.state.tables.services), body: body}

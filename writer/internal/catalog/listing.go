@@ -1,0 +1,122 @@
+package catalog
+
+import (
+	"context"
+	"strings"
+	"unique"
+
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+// Listing is one read of a node, cut down to what any cluster needs of it. It never
+// changes once made, so the clusters on a node can share it.
+type Listing struct {
+	consul.Head
+	// Empty is set if the node has no instance or check, and Consul does not say that it hid any.
+	Empty    bool
+	hasAgent bool
+	// owners has every instance, and stored those with a mark or a sync tag. Both are keyed by folded ID.
+	owners map[string]owner
+	stored map[string]*Stored
+}
+
+// owner has the cluster in an instance's mark, or else its sync tag, or neither.
+type owner = unique.Handle[claims]
+
+// List reads a node.
+func List(ctx context.Context, client *consul.Client, node string) (*Listing, error) {
+	b := newBuilder(node)
+	head, err := client.WalkNode(ctx, node, "", b.addInstance, b.addCheck)
+	if head.Node == nil {
+		return &Listing{}, err
+	}
+	return b.finish(head), nil
+}
+
+// Sort is Listing.For, for a node that has been read whole.
+func Sort(cluster, syncTag, node string, contents *consul.Contents) Reading {
+	b := newBuilder(node)
+	for i := range contents.Services {
+		b.addInstance(&contents.Services[i])
+	}
+	for i := range contents.Checks {
+		b.addCheck(&contents.Checks[i])
+	}
+	return b.finish(contents.Head).For(cluster, syncTag)
+}
+
+// builder gathers a listing. Instances and checks may be added from one goroutine each.
+type builder struct {
+	node    string
+	listing Listing
+	checks  []listedCheck
+}
+
+type listedCheck struct {
+	id, instance string
+	// text is the check without its ID, which most checks have in common.
+	text unique.Handle[Check]
+}
+
+func newBuilder(node string) *builder {
+	return &builder{node: node, listing: Listing{owners: map[string]owner{}, stored: map[string]*Stored{}}}
+}
+
+func (b *builder) addInstance(instance *consul.Service) {
+	id, by := Fold(instance.ID), claims{instance.Meta[MetaCluster], SyncTagOf(instance.Tags, instance.Meta)}
+	b.listing.owners[id] = unique.Make(by)
+	switch {
+	case by.cluster != "":
+		b.listing.stored[id] = storedOf(b.node, instance.Meta[MetaService], instance)
+	case by.syncTag != "":
+		stored := storedOf(b.node, instance.Meta[metaNamespace]+"/", instance)
+		stored.Key, stored.Unmarked = 0, true
+		b.listing.stored[id] = stored
+	}
+}
+
+func (b *builder) addCheck(check *consul.Check) {
+	text := Check{Health: Health{check.Status, check.Output}, Name: check.Name, Notes: check.Notes}
+	b.checks = append(b.checks, listedCheck{id: check.ID, instance: check.ServiceID, text: unique.Make(text)})
+}
+
+func (b *builder) finish(head consul.Head) *Listing {
+	listing := b.listing
+	listing.Head, listing.Empty = head, len(listing.owners)+len(b.checks) == 0 && !head.Filtered
+	for _, listed := range b.checks {
+		check := listed.text.Value()
+		check.ID = listed.id
+		listing.hasAgent = listing.hasAgent || check.ID == consul.AgentCheck
+		if stored := listing.stored[Fold(listed.instance)]; stored != nil && isReadinessCheck(stored, check) {
+			stored.Check = check
+		}
+	}
+	return &listing
+}
+
+// isReadinessCheck passes over checks that others have put on the instance.
+func isReadinessCheck(stored *Stored, check Check) bool {
+	return strings.EqualFold(check.ID, NamespaceOf(stored.Service)+"/"+stored.ID) ||
+		check.Name == checkName && stored.Check.ID == ""
+}
+
+// intern lets instances share their repeated strings.
+func intern(text string) string { return unique.Make(text).Value() }
+
+func storedOf(node, service string, instance *consul.Service) *Stored {
+	return &Stored{
+		Node:        node,
+		ID:          instance.ID,
+		Name:        intern(instance.Name),
+		Service:     intern(service),
+		Key:         parseKey(instance.Meta[MetaKey]),
+		Address:     instance.Address,
+		Port:        instance.DefaultPort(),
+		Digest:      DigestOf(instance),
+		Pod:         rules.PodIn(instance.Meta),
+		Targeted:    instance.Meta[metaNodeName] != "" || instance.Meta[metaRefName] != "",
+		CreateIndex: instance.CreateIndex,
+		ModifyIndex: instance.ModifyIndex,
+	}
+}

@@ -1,0 +1,113 @@
+package cluster
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+)
+
+// applyTime is how long each transaction holds the Consul of applySlowly.
+const applyTime = 30 * time.Millisecond
+
+// applySlowly has Consul apply one transaction at a time, as a real one does.
+func applySlowly(dc *fixture.Consul) {
+	applying := make(chan struct{}, 1)
+	dc.Break("/v1/txn", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+		applying <- struct{}{}
+		defer func() { <-applying }()
+		time.Sleep(applyTime)
+		return consul.RoundTrip(request)
+	})
+}
+
+// manyAddresses returns so many addresses, from the nth of a range on.
+func manyAddresses(from, count int) (list []string) {
+	for n := from; n < from+count; n++ {
+		list = append(list, fmt.Sprintf("198.18.%d.%d", n/250, n%250+1))
+	}
+	return list
+}
+
+func sendDelta(t *testing.T, l *Loop, services ...*rollcallv1.ServiceUpdate) (sequence uint64) {
+	last, _ := l.Inbox.Received()
+	delta := &rollcallv1.Delta{Sequence: last + 1, Services: services}
+	fixture.Must(t, l.Inbox.Receive(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Delta{Delta: delta}}))
+	return last + 1
+}
+
+// replace returns an update that adds some endpoints of a Service and removes others.
+func replace(name string, old, next []string) *rollcallv1.ServiceUpdate {
+	update := fixture.Service(name, next...)
+	update.RemovedEndpoints = fixture.Service(name, old...).GetEndpoints()
+	return update
+}
+
+func addressesOf(dc *fixture.Consul, name string) (list []string) {
+	for _, instance := range dc.State().Services {
+		if instance.Name == name {
+			list = append(list, instance.Address)
+		}
+	}
+	slices.Sort(list)
+	return list
+}
+
+func TestASmallChangeOvertakesBulkWork(t *testing.T) {
+	big, small := fixture.Service("big", manyAddresses(0, 600)...), replace("web", []string{"192.0.2.1"}, []string{"192.0.2.2"})
+	for name, send := range map[string]func(*testing.T, *Loop, *fixture.Consul) uint64{
+		"in the same delta": func(t *testing.T, l *Loop, _ *fixture.Consul) uint64 { return sendDelta(t, l, big, small) },
+		"in a later delta": func(t *testing.T, l *Loop, dc *fixture.Consul) uint64 {
+			sendDelta(t, l, big)
+			for time.Sleep(time.Millisecond); len(addressesOf(dc, "big")) == 0; {
+				time.Sleep(applyTime)
+			}
+			return sendDelta(t, l, small)
+		},
+	} {
+		fixture.Run(t, name, func(t *testing.T, dc *fixture.Consul) {
+			l, _ := startLoop(t, newEnv(dc), namedNode(), fixture.Service("web", "192.0.2.1"))
+			applySlowly(dc)
+			sequence := send(t, l, dc)
+			time.Sleep(6*applyTime + time.Millisecond) // those in flight, the addition and the removal
+			fixture.Equal(t, "the small Service", addressesOf(dc, "web"), []string{"192.0.2.2"})
+			fixture.Equal(t, "acked before the bulk is written", l.Report.Status().Acked, 1)
+			fixture.Must(t, l.Report.AwaitAck(t.Context(), sequence))
+			fixture.Equal(t, "instances of the large Service", len(addressesOf(dc, "big")), 600)
+		})
+	}
+}
+
+func TestARemovalDoesNotOvertakeWhatReplacesItUnderItsName(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, _ := startLoop(t, newEnv(dc), namedNode(), fixture.Service("web", "192.0.2.1"))
+		applySlowly(dc)
+		successor := fixture.Service("web", manyAddresses(0, 300)...)
+		successor.Service = "shop/web-v2"
+		removal := &rollcallv1.ServiceUpdate{Service: "shop/web", State: &rollcallv1.ServiceUpdate_Removal{Removal: &rollcallv1.Removal{}}}
+		for sequence := sendDelta(t, l, successor, removal); l.Report.Status().Acked < sequence; time.Sleep(applyTime) {
+			if now := addressesOf(dc, "web"); len(now) < 300 && !slices.Contains(now, "192.0.2.1") {
+				t.Fatalf("the old instance has gone with %d of its replacements written", len(now))
+			}
+		}
+		fixture.Equal(t, "instances", len(addressesOf(dc, "web")), 300)
+	})
+}
+
+func TestChurnFasterThanConsulStillGetsItsRemovalsAndAcks(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, _ := startLoop(t, newEnv(dc), namedNode(), fixture.Service("big", manyAddresses(0, 140)...))
+		applySlowly(dc)
+		for n := 0; l.Report.Status().Acked == 1; n++ {
+			if n == 100 {
+				t.Fatalf("no ack, and %d instances where 140 are wanted", len(addressesOf(dc, "big")))
+			}
+			sendDelta(t, l, replace("big", manyAddresses(140*n, 140), manyAddresses(140*(n+1), 140)))
+			time.Sleep(applyTime)
+		}
+	})
+}

@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"maps"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+)
+
+const (
+	// bulk is the number of changes, some four transactions, past which a round holds up deltas.
+	bulk = 256
+	// replansPerBulk bounds the cost of planning bulk work again after each pause.
+	replansPerBulk = 50
+	// patienceFactor is how many times its own size a piece of bulk work may be outdone, by
+	// deltas and by its own growth. Then it runs to its end, so that its removals and the ack come.
+	patienceFactor = 2
+)
+
+// backlog is what is known of bulk work that has paused for deltas. The zero value is none.
+type backlog struct {
+	// size is how many changes it had at first, and spent how many have been committed since.
+	size, spent int
+}
+
+func (b backlog) outOfPatience() bool { return b.size > 0 && b.spent > patienceFactor*b.size }
+
+// round plans the Services that are due. Where that is bulk work, small changes that deltas
+// have brought get a round of their own first, and the bulk may pause for further ones.
+func (in *Input) round() Plan {
+	due := in.dueServices()
+	if in.backlog.outOfPatience() {
+		return in.changes(due, in.retries)
+	}
+	// A backlog is known to be bulk, and is not planned just to find that out.
+	first := due
+	if in.backlog.size > 0 {
+		first = only(due, func(service string) bool { return in.touched[service] })
+	}
+	p := in.changes(first, in.retries)
+	if in.backlog.size == 0 && p.size() <= bulk {
+		return p
+	}
+	if urgent := in.urgent(p, due); len(urgent) > 0 && len(urgent) < len(due) {
+		// The rest may make room under the limit, so only a whole round can reject for it.
+		if express := in.changes(urgent, in.retries); len(express.overLimit) == 0 {
+			express.Partial = true
+			return express.pausable()
+		}
+	}
+	if len(first) < len(due) {
+		p = in.changes(due, in.retries)
+	}
+	return p.pausable()
+}
+
+// urgent returns the Services of a plan that deltas have touched, and that have few changes. It leaves
+// out any that shares a Consul name with the rest, as one may be replacing the other.
+func (in *Input) urgent(p Plan, due map[string]Reason) map[string]Reason {
+	counts := p.counts()
+	urgent := only(p.Services, func(service string) bool { return in.touched[service] && counts[service] <= bulk })
+	if len(urgent) == 0 {
+		return nil
+	}
+	later := map[string]bool{}
+	for service := range due {
+		if _, isUrgent := urgent[service]; !isUrgent {
+			maps.Copy(later, in.namesOf(service))
+		}
+	}
+	for size := 0; size != len(urgent); {
+		size = len(urgent)
+		for service := range urgent {
+			if names := in.namesOf(service); overlap(names, later) {
+				delete(urgent, service)
+				maps.Copy(later, names)
+			}
+		}
+	}
+	return urgent
+}
+
+// namesOf returns the folded Consul names that a Service has or wants.
+func (in *Input) namesOf(service string) map[string]bool {
+	names := in.want[service].Names()
+	for _, stored := range in.storedOf(service) {
+		names[catalog.Fold(stored.Name)] = true
+	}
+	return names
+}
+
+func overlap(few, many map[string]bool) bool {
+	for name := range few {
+		if many[name] {
+			return true
+		}
+	}
+	return false
+}
+
+func only(services map[string]Reason, keep func(service string) bool) map[string]Reason {
+	kept := map[string]Reason{}
+	for service, reason := range services {
+		if keep(service) {
+			kept[service] = reason
+		}
+	}
+	return kept
+}
+
+// counts returns how many changes each Service has, apart from those that have failed before.
+func (p Plan) counts() map[string]int {
+	counts := map[string]int{}
+	for _, change := range p.Writes.Fresh {
+		counts[change.Subject().Service]++
+	}
+	for _, r := range p.removals {
+		counts[r.changes[0].Old.Service] += len(r.changes)
+	}
+	return counts
+}
+
+func (p Plan) size() int {
+	size := len(p.Writes.Fresh)
+	for _, r := range p.removals {
+		size += len(r.changes)
+	}
+	return size
+}
+
+func (p Plan) pausable() Plan {
+	if p.size() > bulk {
+		p.PauseAfter = max(p.size()/replansPerBulk, 1)
+	}
+	return p
+}
+
+// Paused takes in a round that has stopped for news after so many changes. Its Services stay dirty.
+func (s *State) Paused(p Plan, committed int) {
+	if s.backlog.size == 0 {
+		s.backlog.size = p.size()
+	}
+	s.backlog.spent += committed
+	s.touched = nil
+}
+
+func (p Plan) leavesOut(service string) bool {
+	_, planned := p.Services[service]
+	return !planned
+}

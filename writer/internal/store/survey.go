@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"hash/crc32"
+	"time"
+
+	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
+)
+
+const (
+	// sweepAtOnce is how many instances a writer may have before it spreads the sweep.
+	sweepAtOnce = 10_000
+	// sweepWithin leaves a spread sweep some seconds of its minute for reading and repairing.
+	sweepWithin = 55 * time.Second
+)
+
+// Survey is what one period's audits learn from Consul, once for all of a writer's clusters.
+//
+// A node's index shows any edit of its instances, but nothing shows an edit of its checks short
+// of reading them all, which is the sweep. A large catalog's sweep is spread over several surveys.
+// Each then lists the checks that do not pass, so that a changed status never waits for it.
+type Survey struct {
+	// Number counts a writer's surveys. At is a time before anything was asked.
+	Number int
+	At     time.Time
+	// Stamp is zero if Consul gave none.
+	Stamp consul.Stamp
+	// Spread is how many surveys in a row sweep every node once.
+	Spread int
+
+	// failing holds the checks that do not pass, by folded node and check ID. It is nil unless the sweep is spread.
+	failing         map[string]map[string]catalog.Health
+	indexes, hashes sharedReads[uint64]
+}
+
+// Surveyor makes a writer's surveys, one each Period.
+type Surveyor struct {
+	Env    *Env
+	Period time.Duration
+	last   *Survey
+}
+
+// Next surveys the catalog for clusters that have so many instances in all. After an
+// error the survey is still of use: it has the audits look at everything.
+func (s *Surveyor) Next(ctx context.Context, instances int) (_ *Survey, err error) {
+	last := s.last
+	if last == nil {
+		last = &Survey{}
+	}
+	next := &Survey{Number: last.Number + 1, At: time.Now(), Spread: 1}
+	next.indexes.keep, next.hashes.keep, s.last = true, true, next
+	next.Stamp, err = s.Env.Consul.Probe(ctx)
+	spread := int(sweepWithin / s.Period)
+	if err != nil || instances <= sweepAtOnce || spread <= 1 {
+		return next, err
+	}
+	next.failing = last.failing
+	if next.failing == nil || next.Stamp != last.Stamp {
+		next.failing, err = s.failingChecks(ctx)
+	}
+	if err == nil {
+		next.Spread = spread
+	}
+	return next, err
+}
+
+func (s *Surveyor) failingChecks(ctx context.Context) (map[string]map[string]catalog.Health, error) {
+	failing := map[string]map[string]catalog.Health{}
+	err := s.Env.Consul.WalkFailingChecks(ctx, func(check *consul.Check) {
+		node := catalog.Fold(check.Node)
+		if failing[node] == nil {
+			failing[node] = map[string]catalog.Health{}
+		}
+		failing[node][check.ID] = catalog.HealthOf(check)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return failing, nil
+}
+
+// Sweeps reports whether the node's turn in the sweep has come since the survey with a number.
+// The turn follows from the name, so it is the same for all clusters on the node.
+func (s *Survey) Sweeps(node string, since int) bool {
+	offset := int(crc32.ChecksumIEEE([]byte(catalog.Fold(node))) >> 8)
+	return (s.Number+offset)/s.Spread != (since+offset)/s.Spread
+}
+
+// Contradicts reports whether the survey shows a status that is not the known one.
+func (s *Survey) Contradicts(node *catalog.Node) bool {
+	return s.failing != nil && !node.Matches(s.failing[catalog.Fold(node.Name)])
+}
