@@ -42,15 +42,6 @@ func (d *datacenter) bare(width int, ops []op) time.Duration {
 	return timed(func() { d.put("/v1/txn", width, bodies...) })
 }
 
-// oneByOne times a catalog/register for each instance, which is how consul-k8s writes.
-func (d *datacenter) oneByOne(instances []instance) time.Duration {
-	var bodies [][]byte
-	for _, in := range instances {
-		bodies = append(bodies, encode(in))
-	}
-	return timed(func() { d.put("/v1/catalog/register", 1, bodies...) })
-}
-
 // createNodes spares the baselines a cost that rollcall has.
 func (d *datacenter) createNodes(names []string) {
 	for _, name := range names {

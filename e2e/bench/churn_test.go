@@ -61,7 +61,7 @@ func BenchmarkChurn(b *testing.B) {
 	interval := time.Duration(perService / (bareRate / 2) * float64(time.Second))
 	updates, services := int(period/interval), medium/perService
 
-	defer d.profile("churn", 30)()
+	d.phase("churn")
 	var (
 		backlogs   []float64 // pods replaced in Kubernetes and not yet in Consul
 		changes    = d.changes()

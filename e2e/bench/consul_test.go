@@ -30,7 +30,7 @@ func newDatacenter(b *testing.B) *datacenter {
 	transport := &http.Transport{MaxIdleConnsPerHost: slices.Max(widths), DisableCompression: true}
 	d := &datacenter{b: b, dir: b.TempDir(), http: &http.Client{Transport: transport}}
 	var err error
-	d.Datacenter, err = consul.Start(b.Context(), d.dir, consul.Options{Persistent: true})
+	d.Datacenter, err = consul.Start(b.Context(), d.dir, consul.Options{Persistent: true, GRPC: *peer != "", Config: map[string]any{"enable_debug": *profiles != ""}})
 	check(b, err)
 	b.Cleanup(d.close)
 	d.Client, err = api.NewClient(&api.Config{Address: d.URL, HttpClient: d.http})
@@ -68,6 +68,21 @@ func (d *datacenter) syncNodes() (names []string) {
 		}
 	}
 	return names
+}
+
+// expectInstances fails unless rollcall's nodes hold so many instances.
+func (d *datacenter) expectInstances(want int) *datacenter {
+	got := 0
+	for _, node := range d.syncNodes() {
+		var answer struct{ Services []struct{} }
+		_, err := d.Client.Raw().Query("/v1/catalog/node-services/"+node, &answer, nil)
+		check(d.b, err)
+		got += len(answer.Services)
+	}
+	if got != want {
+		d.b.Fatalf("Consul has %d instances, not %d", got, want)
+	}
+	return d
 }
 
 // instance holds the fields that rollcall sets, so that the baselines write the very same.
@@ -110,6 +125,19 @@ func (d *datacenter) instances() (all []instance) {
 func encode(value any) []byte {
 	body, _ := json.Marshal(value) // strings and numbers always encode
 	return body
+}
+
+func (d *datacenter) fetch(url string) (string, error) {
+	response, err := d.http.Get(url)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return string(body), err
 }
 
 // put sends prebuilt bodies, a number at a time, and discards the answers.

@@ -59,7 +59,7 @@ func BenchmarkDelayToAReader(b *testing.B) {
 	c := clusterOf(b, small)
 	d := newDeployment(b).start(c)
 	twin, s := d.twin(serviceName(0)), slice(serviceName(0), 0, perService)
-	defer d.profile("delay", 20)()
+	d.phase("changes")
 	var bare, synced samples
 	for i := range flips {
 		woke := d.blockReader(serviceName(0))
@@ -78,44 +78,55 @@ func BenchmarkDelayToAReader(b *testing.B) {
 	reportRatio("The same, p99", synced.percentile(99), "bare's median", bare.median(), 10)
 }
 
-// delayToCommit returns the median delay of a readiness change, and the catalog operations that each took.
-func delayToCommit(b *testing.B, c *cluster, s *discoveryv1.EndpointSlice, name string) (time.Duration, float64) {
-	d := newDeployment(b).start(c)
-	defer d.close()
-	defer d.stop()
+// commitDelays times readiness changes to their commit for a while, and counts the catalog operations of each.
+func (d *deployment) commitDelays(c *cluster, s *discoveryv1.EndpointSlice, span time.Duration) (delays samples, opsEach float64) {
 	catalogOps := func() float64 {
 		ops, fences := d.histogram(d.writer, "rollcall_writer_batch_operations")
 		return ops - fences
 	}
-	defer d.profile(name, 15)()
+	d.phase(fmt.Sprint("changes", c.instances))
 	before, await := catalogOps(), d.commits()
-	var delays samples
-	for range flips {
-		time.Sleep(rest)
-		flip(b, c, s)
-		delays.add(timed(func() { await(1) }))
+	for start := time.Now(); time.Since(start) < span; {
+		for range 2 { // leaves the slice as it was
+			time.Sleep(rest)
+			flip(d.b, c, s)
+			delays.add(timed(func() { await(1) }))
+		}
 	}
-	b.Logf("%s: p90 %v, p99 %v", name, delays.percentile(90), delays.percentile(99))
-	return delays.median(), (catalogOps() - before) / flips
+	return delays, (catalogOps() - before) / float64(len(delays))
 }
 
-func BenchmarkDelayToTheCommit(b *testing.B) {
-	c := clusterOf(b, small)
-	inSmall, _ := delayToCommit(b, c, slice(serviceName(0), 0, perService), "small")
-	if !testing.Short() {
-		inLarge, ops := delayToCommit(b, clusterOf(b, large), slice(serviceName(0), 0, perService), "large")
-		reportRatio("One readiness change to its commit, among 100,000 instances", inLarge, "that among 1,000", inSmall, 2)
-		report("Its catalog operations", ops == 1, "1", "%g", ops)
+// BenchmarkLarge takes all figures for the largest cluster from one load.
+func BenchmarkLarge(b *testing.B) {
+	if testing.Short() {
+		b.Skip("-short leaves out the largest cluster")
 	}
+	s, c := slice(serviceName(0), 0, perService), clusterOf(b, small)
+	d := newDeployment(b).start(c)
+	inSmall, _ := d.commitDelays(c, s, *auditWindow/3)
+	d.stop()
+	d.close()
 
-	// The EndpointSlice controller puts 100 endpoints in a slice.
-	var s *discoveryv1.EndpointSlice
+	c, d = clusterOf(b, shrunk(large)), newDeployment(b)
+	cold := timed(func() { d.start(c) })
+	d.phase("resync")
+	resync := d.resync()
+	inLarge, ops := d.commitDelays(c, s, *auditWindow)
+	var peaks starts
+	peaks.notePeaks(d)
+	d.expectInstances(c.instances)
+
+	note(sprintf("Cold start and resync, %d instances", c.instances), "%s and %s", short(cold), short(resync))
+	reportRatio(sprintf("One readiness change to its commit among %d instances, median", c.instances), inLarge.median(), "that among 1,000", inSmall.median(), 2)
+	reportRatio("The same, p99", inLarge.percentile(99), "that among 1,000", inSmall.percentile(99), 2)
+	report("Its catalog operations", ops == 1, "1", "%g", ops)
+	peaks.reportPeaks(sprintf("%d instances", c.instances), 400)
+}
+
+func BenchmarkWideService(b *testing.B) {
+	c := clusterOf(b, small)
 	c.lend(b, kube.Service("wide", kube.Headless))
-	for first := small; first < small+5000; first += 100 {
-		s = slice("wide", first, 100)
-		s.Name = fmt.Sprint("wide-", first)
-		c.lend(b, s)
-	}
-	inWide, ops := delayToCommit(b, c, s, "wide")
-	report("The same in a Service of 5,000 endpoints", ops == 1, "1 operation", "%g operation, %s", ops, short(inWide))
+	s := c.lendWideSlices(b, 5000)
+	delays, ops := newDeployment(b).start(c).commitDelays(c, s, window)
+	report("One readiness change in a Service of 5,000 endpoints", ops == 1, "1 operation", "%g operation, %s", ops, short(delays.median()))
 }

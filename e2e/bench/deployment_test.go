@@ -2,9 +2,6 @@ package bench
 
 import (
 	"context"
-	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -33,6 +30,7 @@ var binary = sync.OnceValues(func() (stack.Binary, error) { return stack.Build(c
 // deployment is a writer and a watcher with default settings, and a Consul of their own.
 type deployment struct {
 	*datacenter
+	profiler        *profiler
 	writer, watcher *stack.Daemon
 	binary          stack.Binary
 	syncs           int
@@ -45,7 +43,7 @@ type deployment struct {
 func newDeployment(b *testing.B) *deployment {
 	path, err := binary()
 	check(b, err)
-	d := &deployment{datacenter: newDatacenter(b), binary: path}
+	d := &deployment{datacenter: newDatacenter(b), binary: path, profiler: newProfiler(b)}
 	d.consulURL = d.URL
 	b.Cleanup(d.stop)
 	return d
@@ -57,6 +55,8 @@ func (d *deployment) startWriter() {
 	var err error
 	d.writer.Process, err = d.binary.Start(filepath.Join(d.dir, "writer.log"), nil, append(args, d.writerFlags...)...)
 	check(d.b, err)
+	d.profiler.follow("writer", d.writer.HTTPAddress)
+	d.profiler.follow("consul", d.Address)
 }
 
 // start starts both services at once, and returns when the first snapshot is acked.
@@ -66,6 +66,7 @@ func (d *deployment) start(c *cluster, watcherFlags ...string) *deployment {
 	d.watcher, err = d.binary.Watcher(filepath.Join(d.dir, "watcher.log"),
 		append(watcherFlags, "--pprof", "--writer", d.writer.Address, "--kubeconfig", c.Kubeconfig, "--cluster-id", clusterID)...)
 	check(d.b, err)
+	d.profiler.follow("watcher", d.watcher.HTTPAddress)
 	d.awaitSync()
 	return d
 }
@@ -82,6 +83,7 @@ func (d *deployment) awaitSync() {
 }
 
 func (d *deployment) stop() {
+	d.profiler.finish()
 	for _, daemon := range []*stack.Daemon{d.watcher, d.writer} {
 		if daemon != nil && daemon.Process != nil {
 			daemon.Kill()
@@ -98,9 +100,14 @@ func (d *deployment) dial() *grpc.ClientConn {
 
 // commits returns a function that waits until the writer has committed a number of further changes.
 func (d *deployment) commits() func(count int) {
+	return d.commitsOf(&rollcallv1.WatchChangesRequest{})
+}
+
+// commitsOf is commits for some of the changes.
+func (d *deployment) commitsOf(request *rollcallv1.WatchChangesRequest) func(count int) {
 	ctx, cancel := context.WithTimeout(d.b.Context(), patience)
 	d.b.Cleanup(cancel)
-	changes, err := rollcallv1.NewInspectServiceClient(d.dial()).WatchChanges(ctx, &rollcallv1.WatchChangesRequest{})
+	changes, err := rollcallv1.NewInspectServiceClient(d.dial()).WatchChanges(ctx, request)
 	check(d.b, err)
 	_, err = changes.Header()
 	check(d.b, err)
@@ -113,13 +120,7 @@ func (d *deployment) commits() func(count int) {
 }
 
 func (d *deployment) get(daemon *stack.Daemon, path string) (string, error) {
-	response, err := d.http.Get("http://" + daemon.HTTPAddress + path)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return string(body), err
+	return d.fetch("http://" + daemon.HTTPAddress + path)
 }
 
 func (d *deployment) metric(daemon *stack.Daemon, name string) []*dto.Metric {
@@ -140,24 +141,5 @@ func (d *deployment) histogram(daemon *stack.Daemon, name string) (sum, count fl
 	return h.GetSampleSum(), float64(h.GetSampleCount())
 }
 
-// profile takes profiles in the background, if the flag asks for them.
-func (d *deployment) profile(name string, seconds int) (wait func()) {
-	var group sync.WaitGroup
-	for side, daemon := range map[string]*stack.Daemon{"writer": d.writer, "watcher": d.watcher} {
-		if *profiles == "" || daemon == nil {
-			continue
-		}
-		group.Go(func() {
-			for _, p := range [][2]string{{"cpu", fmt.Sprint("profile?seconds=", seconds)}, {"heap", "heap?gc=1"}} {
-				body, err := d.get(daemon, "/debug/pprof/"+p[1])
-				if err == nil {
-					err = os.WriteFile(filepath.Join(*profiles, name+"-"+side+"."+p[0]), []byte(body), 0o644)
-				}
-				if err != nil {
-					d.b.Error(err)
-				}
-			}
-		})
-	}
-	return group.Wait
-}
+// phase names the profiles that begin from now on.
+func (d *deployment) phase(name string) { d.profiler.phase(name) }

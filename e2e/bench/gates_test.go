@@ -57,7 +57,7 @@ func BenchmarkReadinessGate(b *testing.B) {
 	isEmpty := func(endpoints []discoveryv1.Endpoint) bool { return len(endpoints) == 0 }
 	awaitSlice(b, events, isEmpty) // The controllers are up.
 	d := newDeployment(b).start(c, "--readiness-gates")
-	defer d.profile("gates", 15)()
+	d.phase("changes")
 
 	pods := c.Client.CoreV1().Pods(namespace)
 	start := func(name string, gates ...corev1.PodConditionType) time.Duration {

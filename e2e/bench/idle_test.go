@@ -18,9 +18,8 @@ func (d *deployment) idle(processes ...*stack.Process) (entries uint64, percents
 func BenchmarkIdle(b *testing.B) {
 	d := newDeployment(b).start(clusterOf(b, medium))
 	time.Sleep(20 * time.Second) // until an audit has found nothing new
-	wait := d.profile("idle", 55)
+	d.phase("idle")
 	entries, with := d.idle(d.Process, d.writer.Process, d.watcher.Process)
-	wait()
 	check(b, d.watcher.Stop())
 	check(b, d.writer.Stop())
 	entriesWithout, without := d.idle(d.Process)

@@ -148,7 +148,7 @@ const sweepsEnd = 3 * time.Second
 func BenchmarkImportDelay(b *testing.B) {
 	const names = 100
 	r := newImportRace(b, names, perService)
-	defer r.profile("import-delay", 20)()
+	r.phase("changes")
 	before := r.sliceWrites()
 	var bare, imported samples
 	for n := range names {
@@ -166,7 +166,7 @@ func BenchmarkImportDelay(b *testing.B) {
 func BenchmarkImportWideName(b *testing.B) {
 	const instances, rounds = 5000, 4
 	r := newImportRace(b, 1, instances)
-	defer r.profile("import-wide", 20)()
+	r.phase("changes")
 	before := r.sliceWrites()
 	var bare, alone, following samples
 	for round := range rounds {

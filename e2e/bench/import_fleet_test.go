@@ -1,9 +1,7 @@
 package bench
 
 import (
-	"context"
 	"flag"
-	"sync"
 	"testing"
 	"time"
 )
@@ -45,8 +43,7 @@ func (i *importers) delays(changes []change) (delays samples) {
 func BenchmarkImportFleet(b *testing.B) {
 	const changes = 40
 	d := newImportDeployment(b)
-	instances, r := d.registerNames(manyNames, *perName), d.newRelay()
-	d.consulURL = r.url
+	instances, r := d.registerNames(manyNames, *perName), d.relayWriter()
 	d.startWriter()
 	single, forOne, _ := d.countReads(r, 1)
 	single.leave()
@@ -64,7 +61,7 @@ func BenchmarkImportFleet(b *testing.B) {
 		failures = append(failures, failure(instances[first]))
 		membership = append(membership, registration(newInstance(instances[first].Service.Service, 100+n)), deregistration(instances[first+1]))
 	}
-	defer d.profile("import-fleet", 10)()
+	d.phase("changes")
 	health, arrivals := streams.delays(failures), streams.delays(membership)
 	slowest := max(lastInSweep, arrivals.percentile(100))
 	streams.leave()
@@ -101,11 +98,11 @@ func BenchmarkImportIdle(b *testing.B) {
 	streams := d.startImporters(importingClusters-1, manyNames)
 	d.awaitNoReads()
 
-	writes, indexes, wait := d.sliceWrites(), d.catalogIndexes(), d.profile("import-idle", 10)
+	d.phase("idle")
+	writes, indexes := d.sliceWrites(), d.catalogIndexes()
 	shares := meter(b, d.writer.Process, d.watcher.Process)
 	with := d.consulShare()
 	b.Logf("percent of a core for the writer and the watcher: %.2f; the watcher's peak: %d MB", shares(), peakMB(b, d.watcher.Process))
-	wait()
 	writes, written, peak := d.sliceWrites()-writes, d.catalogIndexes() != indexes, peakMB(b, d.writer.Process)
 	_, deltas := streams.updates()
 	streams.cancel()
@@ -125,25 +122,6 @@ func (d *deployment) awaitNoReads() {
 		time.Sleep(2 * time.Second)
 		return reads() == before
 	})
-}
-
-// registerUnrelated registers ten instances a second under a name that nobody imports.
-func (d *datacenter) registerUnrelated() (stop func()) {
-	ctx, cancel := context.WithCancel(d.b.Context())
-	var running sync.WaitGroup
-	running.Go(func() {
-		ticks := time.Tick(100 * time.Millisecond)
-		for n := 0; ctx.Err() == nil; n++ {
-			if _, err := d.Client.Raw().Write("/v1/catalog/register", newInstance("unrelated", n), nil, nil); err != nil {
-				d.b.Error(err)
-			}
-			<-ticks
-		}
-	})
-	return func() {
-		cancel()
-		running.Wait()
-	}
 }
 
 // exportDelays times readiness changes to their commit, for about as long as an audit takes to come round.
@@ -168,10 +146,10 @@ func BenchmarkImportBusy(b *testing.B) {
 
 	d.startImporters(importingClusters, manyNames)
 	time.Sleep(settle)
-	wait, shares := d.profile("import-busy", 10), meter(b, d.writer.Process)
+	d.phase("busy")
+	shares := meter(b, d.writer.Process)
 	with := d.consulShare()
 	b.Logf("percent of a core for the writer: %.1f; its peak: %d MB", shares()[0], peakMB(b, d.writer.Process))
-	wait()
 	delaysWith := d.exportDelays(c)
 	b.Logf("p90 of the export's delay: %s with imports, %s without", short(delaysWith.percentile(90)), short(delaysWithout.percentile(90)))
 

@@ -4,7 +4,6 @@ package bench
 
 import (
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"slices"
@@ -13,10 +12,12 @@ import (
 )
 
 var (
-	runs      = flag.Int("runs", 5, "runs behind each median")
-	chartFile = flag.String("chart", "", "write the chart of cold starts to this SVG `file`")
-	profiles  = flag.String("profiles", "", "write CPU and heap profiles of both services to this `directory`; slows them")
+	runs   = flag.Int("runs", 3, "runs behind each median")
+	shrink = flag.Int("shrink", 1, "divide the sizes of most benchmarks by this `number`, such as 5 or 10, to try them quickly")
 )
+
+// shrunk applies -shrink to a size.
+func shrunk(size int) int { return size / *shrink }
 
 // sharedDir holds the files of the API servers, which outlive a benchmark.
 var sharedDir string
@@ -28,9 +29,16 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(sharedDir)
 	defer stopClusters()
+	flag.Parse()
+	if *runs < 1 || *shrink < 1 || 20%*shrink != 0 {
+		log.Panic("-runs must be at least 1, and -shrink must divide 20")
+	}
 	m.Run()
-	if len(rows) > 0 {
-		fmt.Print(table())
+	printTables()
+	if *chartFile != "" {
+		if err := drawChart(*chartFile); err != nil {
+			log.Panic(err) // Unlike Fatal, this stops the clusters.
+		}
 	}
 }
 
@@ -67,11 +75,13 @@ type byWidth map[int]samples
 
 func (w byWidth) add(width int, d time.Duration) { w[width] = append(w[width], d) }
 
-func (w byWidth) best() (best time.Duration) {
-	for _, s := range w {
-		if best == 0 || s.median() < best {
-			best = s.median()
+func (w byWidth) bestWidth() (best int) {
+	for width, s := range w {
+		if best == 0 || s.median() < w[best].median() {
+			best = width
 		}
 	}
 	return best
 }
+
+func (w byWidth) best() time.Duration { return w[w.bestWidth()].median() }

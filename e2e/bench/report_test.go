@@ -2,24 +2,60 @@ package bench
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
-	"text/template"
 	"time"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
-// row is one figure beside its target. A miss is reported, and fails nothing.
-type row struct {
-	work, figure, target string
-	met                  bool
+// sprintf writes numbers as the docs do, with commas.
+func sprintf(format string, args ...any) string {
+	return message.NewPrinter(language.English).Sprintf(format, args...)
 }
 
-var rows []row
+// table is printed in Markdown after the last benchmark.
+type table struct {
+	header []string
+	rows   []string
+}
 
+var (
+	targets = &table{header: []string{"Work", "Measured", "Target", "Met"}}
+	tables  = []*table{targets}
+)
+
+func newTable(header ...string) *table {
+	tables = append(tables, &table{header: header})
+	return tables[len(tables)-1]
+}
+
+// add also prints the row at once under -v, so that a run that is cut short leaves its figures.
+func (t *table) add(cells ...string) {
+	t.rows = append(t.rows, markdownRow(cells))
+	if testing.Verbose() {
+		fmt.Print(markdownRow(cells))
+	}
+}
+
+func markdownRow(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+
+func printTables() {
+	for _, t := range tables {
+		if len(t.rows) > 0 {
+			fmt.Print("\n", markdownRow(t.header), strings.Repeat("|---", len(t.header)), "|\n", strings.Join(t.rows, ""))
+		}
+	}
+}
+
+// report gives a figure beside its target. A miss fails nothing.
 func report(work string, met bool, target, format string, args ...any) {
-	rows = append(rows, row{work, fmt.Sprintf(format, args...), target, met})
+	targets.add(work, sprintf(format, args...), target, map[bool]string{true: "yes", false: "**no**"}[met])
 }
+
+// note gives a figure that has no target.
+func note(work, format string, args ...any) { targets.add(work, sprintf(format, args...), "", "") }
 
 // reportRatio reports a duration as a multiple of a baseline's.
 func reportRatio(work string, took time.Duration, baselineName string, baseline time.Duration, most float64) {
@@ -28,50 +64,8 @@ func reportRatio(work string, took time.Duration, baselineName string, baseline 
 }
 
 func short(d time.Duration) string {
-	if d < time.Second {
+	if d < 999500*time.Microsecond { // More would round to 1e+03 ms.
 		return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
 	}
 	return fmt.Sprintf("%.3g s", d.Seconds())
-}
-
-func table() string {
-	var text strings.Builder
-	text.WriteString("\n| Work | Measured | Target | Met |\n|---|---|---|---|\n")
-	for _, r := range rows {
-		fmt.Fprintf(&text, "| %s | %s | %s | %s |\n", r.work, r.figure, r.target, map[bool]string{true: "yes", false: "**no**"}[r.met])
-	}
-	return text.String()
-}
-
-type bar struct {
-	Label, Color string
-	Took         time.Duration
-}
-
-const chart = `<svg xmlns="http://www.w3.org/2000/svg" width="720" height="170" font-family="sans-serif" font-size="14">
-<rect width="100%" height="100%" fill="white"/>
-<text x="12" y="26" font-weight="bold">Time to register 10,000 instances with their checks</text>
-{{- range $i, $bar := .}}
-<g transform="translate(230 {{top $i}})">
-<text x="-10" y="19" text-anchor="end">{{.Label}}</text>
-<rect width="{{width .Took}}" height="28" fill="{{.Color}}"/>
-<text x="{{width .Took}}" dx="8" y="19">{{short .Took}}</text>
-</g>
-{{- end}}
-</svg>
-`
-
-// drawChart takes its scale from the last bar.
-func drawChart(b *testing.B, bars ...bar) {
-	if *chartFile == "" {
-		return
-	}
-	functions := template.FuncMap{
-		"short": short,
-		"top":   func(i int) int { return 46 + 38*i },
-		"width": func(d time.Duration) int { return int(410 * d / bars[len(bars)-1].Took) },
-	}
-	var svg strings.Builder
-	check(b, template.Must(template.New("").Funcs(functions).Parse(chart)).Execute(&svg, bars))
-	check(b, os.WriteFile(*chartFile, []byte(svg.String()), 0o644))
 }

@@ -21,32 +21,36 @@ type starts struct {
 	instances []instance
 }
 
-// run syncs a cluster into an empty Consul, and then again in each way that should write nothing.
-func (s *starts) run(b *testing.B, c *cluster, watcherFlags ...string) {
+// run syncs a cluster into an empty Consul, and then repeats that.
+func (s *starts) run(b *testing.B, c *cluster) {
 	d := newDeployment(b)
 	defer d.close()
-	defer d.stop()
 	before := d.raftIndex()
-	s.cold.add(timed(func() { d.start(c, watcherFlags...) }))
+	s.cold.add(timed(func() { d.start(c) }))
 	b.Logf("CPU seconds of Consul, the writer and the watcher in a cold start of %d: %.2f, %.2f, %.2f", c.instances,
 		cpuSeconds(b, d.Process), cpuSeconds(b, d.writer.Process), cpuSeconds(b, d.watcher.Process))
 	s.raftEntries = max(s.raftEntries, d.raftIndex()-before)
-	if s.nodes, s.instances = d.syncNodes(), d.instances(); len(s.instances) != c.instances {
-		b.Fatalf("Consul has %d instances of %d", len(s.instances), c.instances)
+	s.nodes, s.instances = d.syncNodes(), d.expectInstances(c.instances).instances()
+	s.repeat(d)
+	d.stop()
+	for _, width := range widths[:3] {
+		s.read.add(width, d.readNodes(width, s.nodes))
 	}
+}
 
-	written, admin := d.catalogIndexes(), rollcallv1.NewAdminServiceClient(d.dial())
+// repeat syncs again in each way that should write nothing.
+func (s *starts) repeat(d *deployment) {
+	written := d.catalogIndexes()
+	d.phase("resync")
 	for range 3 { // a heap reaches its full size only after a few
-		s.resync.add(timed(func() {
-			_, err := admin.Resync(b.Context(), &rollcallv1.ResyncRequest{ClusterId: clusterID})
-			check(b, err)
-		}))
+		s.resync.add(d.resync())
 	}
+	d.phase("restart")
 	restart := func(daemon *stack.Daemon) time.Duration {
 		s.notePeaks(d)
-		check(b, daemon.Stop())
+		check(d.b, daemon.Stop())
 		return timed(func() {
-			check(b, daemon.Restart())
+			check(d.b, daemon.Restart())
 			d.awaitSync()
 		})
 	}
@@ -56,79 +60,54 @@ func (s *starts) run(b *testing.B, c *cluster, watcherFlags ...string) {
 	if d.catalogIndexes() != written {
 		s.rewrites++
 	}
+}
 
-	d.stop()
-	for _, width := range widths[:3] {
-		s.read.add(width, d.readNodes(width, s.nodes))
-	}
+func (d *deployment) resync() time.Duration {
+	admin := rollcallv1.NewAdminServiceClient(d.dial())
+	return timed(func() {
+		_, err := admin.Resync(d.b.Context(), &rollcallv1.ResyncRequest{ClusterId: clusterID})
+		check(d.b, err)
+	})
 }
 
 func (s *starts) notePeaks(d *deployment) {
 	s.writerMB, s.watcherMB = max(s.writerMB, peakMB(d.b, d.writer.Process)), max(s.watcherMB, peakMB(d.b, d.watcher.Process))
 }
 
-// baseline times another way to write the same instances to an empty Consul.
-func (s *starts) baseline(b *testing.B, write func(*datacenter) time.Duration) time.Duration {
+// bare times the same instances on the same nodes in an empty Consul.
+func (s *starts) bare(b *testing.B, width int) time.Duration {
 	d := newDatacenter(b)
 	defer d.close()
 	d.createNodes(s.nodes)
-	return write(d)
+	return d.bare(width, additions(s.instances))
 }
 
 func (s *starts) reportPeaks(what string, most uint64) {
 	report("Peak memory, "+what, max(s.writerMB, s.watcherMB) <= most, fmt.Sprint(most, " MB each"),
-		"writer %d MB, watcher %d MB", s.writerMB, s.watcherMB)
+		"writer **%d MB**, watcher **%d MB**", s.writerMB, s.watcherMB)
 }
 
+// BenchmarkStart tries the baseline's widths in its first run, and keeps to the best.
 func BenchmarkStart(b *testing.B) {
-	var (
-		s        = starts{read: byWidth{}}
-		bare     = byWidth{}
-		oneByOne samples
-	)
+	c, s, bare := clusterOf(b, shrunk(medium)), starts{read: byWidth{}}, byWidth{}
+	candidates := []int{2, 4, 8}
 	for range *runs {
-		s.run(b, clusterOf(b, medium))
-		for _, width := range widths {
-			bare.add(width, s.baseline(b, func(d *datacenter) time.Duration { return d.bare(width, additions(s.instances)) }))
+		s.run(b, c)
+		for _, width := range candidates {
+			bare.add(width, s.bare(b, width))
 		}
-		oneByOne.add(s.baseline(b, func(d *datacenter) time.Duration { return d.oneByOne(s.instances) }))
+		if len(candidates) > 1 {
+			b.Logf("bare, by the number of transactions in flight: %v", bare)
+			candidates = []int{bare.bestWidth()}
+		}
 	}
-	cold := s.cold.median()
-	reportRatio("Cold start, 10,000 instances", cold, "bare", bare.best(), 2)
-	reportRatio("The same", cold, "one by one", oneByOne.median(), 1)
+	cold, limit, work := s.cold.median(), bare[candidates[0]].median(), sprintf("Cold start, %d instances in the default layout", c.instances)
+	reportRatio(work, cold, "bare", limit, 1.25)
 	report("Its Raft entries", s.raftEntries <= 400, "400", "%d", s.raftEntries)
 	reportRatio("Resync, nothing changed", s.resync.median(), "reading the nodes", s.read.best(), 2)
 	reportRatio("Restart of the writer", s.writerRestart.median(), "reading the nodes", s.read.best(), 2)
 	reportRatio("Restart of the watcher", s.watcherRestart.median(), "reading the nodes", s.read.best(), 2)
 	report("Runs in which those wrote to the catalog", s.rewrites == 0, "0", "%d", s.rewrites)
-	s.reportPeaks("10,000 instances", 100)
-	drawChart(b, bar{"Bare transactions (the limit)", "#888", bare.best()}, bar{"rollcall, from process start", "#1a7f64", cold},
-		bar{"One by one, as consul-k8s writes", "#888", oneByOne.median()})
-
-	if testing.Short() {
-		return
-	}
-	l := starts{read: byWidth{}}
-	var bareLarge samples
-	for range (*runs + 1) / 2 {
-		l.run(b, clusterOf(b, large))
-		bareLarge.add(l.baseline(b, func(d *datacenter) time.Duration { return d.bare(4, additions(l.instances)) }))
-	}
-	reportRatio("Cold start, 100,000 instances", l.cold.median(), "that of 10,000", cold, 12)
-	reportRatio("The same", l.cold.median(), "bare", bareLarge.median(), 2)
-	reportRatio("Resync, 100,000 instances", l.resync.median(), "that of 10,000", s.resync.median(), 12)
-	l.reportPeaks("100,000 instances", 400)
-}
-
-// BenchmarkOneNode has the layout of sync-catalog, in which a read holds the whole cluster at once.
-func BenchmarkOneNode(b *testing.B) {
-	measure := func(instances int, label string, most uint64) {
-		s := starts{read: byWidth{}}
-		s.run(b, clusterOf(b, instances), "--consul-node-name", "k8s-sync")
-		s.reportPeaks(label+" instances on one node", most)
-	}
-	measure(medium, "10,000", 100)
-	if !testing.Short() {
-		measure(large, "100,000", 400)
-	}
+	s.reportPeaks(sprintf("%d instances", c.instances), 50)
+	plot(work, bar{Label: bareLabel, Took: limit}, bar{Label: "rollcall", Took: cold})
 }

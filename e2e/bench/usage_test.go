@@ -39,3 +39,12 @@ func peakMB(b *testing.B, process *stack.Process) uint64 {
 	check(b, err)
 	return status.VmHWM / 1e6
 }
+
+// availableMB is the memory that the machine can still give out.
+func availableMB(b *testing.B) uint64 {
+	fs, err := procfs.NewDefaultFS()
+	check(b, err)
+	info, err := fs.Meminfo()
+	check(b, err)
+	return *info.MemAvailableBytes / 1e6
+}

@@ -25,6 +25,8 @@ type Options struct {
 	ACL bool
 	// TLS serves the API over HTTPS only. Datacenter.CAFile verifies it.
 	TLS bool
+	// GRPC opens the plaintext gRPC port.
+	GRPC bool
 	// Name, if set, replaces dc1, starts the names of the nodes, and allows Federate.
 	Name string
 	// Config sets top-level keys of every server's configuration.

@@ -19,6 +19,8 @@ type Server struct {
 	Address, URL string
 	// DNSAddress is host:port.
 	DNSAddress string
+	// GRPCPort is set if Options.GRPC is.
+	GRPCPort int
 	// Client has every right.
 	Client *api.Client
 

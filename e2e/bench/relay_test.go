@@ -16,7 +16,14 @@ import (
 type relay struct {
 	url                       string
 	reads, nameReads, refused atomic.Int64
-	connections               atomic.Int64
+	connections, answerBytes  atomic.Int64
+}
+
+// relayWriter puts a relay between Consul and the writer that is yet to start.
+func (d *deployment) relayWriter() *relay {
+	r := d.newRelay()
+	d.consulURL = r.url
+	return r
 }
 
 func (d *datacenter) newRelay() *relay {
@@ -47,7 +54,14 @@ func (r *relay) serve(client net.Conn, target string) {
 		defer server.Close()
 		_, _ = io.Copy(server, io.TeeReader(client, r))
 	}()
-	_, _ = io.Copy(client, io.TeeReader(server, r))
+	_, _ = io.Copy(client, io.TeeReader(server, io.MultiWriter(r, byteCounter{&r.answerBytes})))
+}
+
+type byteCounter struct{ total *atomic.Int64 }
+
+func (c byteCounter) Write(chunk []byte) (int, error) {
+	c.total.Add(int64(len(chunk)))
+	return len(chunk), nil
 }
 
 // Write counts a request or an answer by its first line. Neither side sends before the
