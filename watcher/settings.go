@@ -1,6 +1,8 @@
 package watcher
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,10 +26,20 @@ func Settings(o Options) map[string]string {
 		"consul-k8s-tag":             o.Tag,
 		"consul-service-prefix":      o.Prefix,
 		"add-k8s-namespace-suffix":   strconv.FormatBool(o.NamespaceSuffix),
+		"extra-tag":                  rules.JoinList(o.ExtraTags),
+		"extra-meta":                 rules.JoinList(pairsOf(o.ExtraMeta)),
+		"default-weight":             strconv.Itoa(int(max(o.DefaultWeight, 1))),
 		"import":                     strconv.FormatBool(o.Import),
 		"readiness-gates":            strconv.FormatBool(o.ReadinessGates),
 		"import-cidr":                strings.Join(o.ImportCIDRs, ","),
 	}
+}
+
+func pairsOf(meta map[string]string) (pairs []string) {
+	for _, key := range slices.Sorted(maps.Keys(meta)) {
+		pairs = append(pairs, key+"="+meta[key])
+	}
+	return pairs
 }
 
 // helloSettings returns nil if the settings are too large for a Hello. With only

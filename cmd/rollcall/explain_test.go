@@ -27,6 +27,7 @@ func TestExplainTakesOnlyOptionsThatWereNotGiven(t *testing.T) {
 	for _, running := range []watcher.Options{watcher.DefaultOptions(), {
 		AllowNamespaces: []string{"shop", "bank"}, DenyNamespaces: []string{"lab"}, SourceNamespace: "shop", LoadBalancerEndpoints: true,
 		NodePortSync: "InternalOnly", Ingress: true, IngressIPs: true, IPFamily: "ipv6", Tag: `a,"b"`, Prefix: "eu-", NamespaceSuffix: true,
+		ExtraTags: []string{`a\`, `b\,"c",d`, "e"}, ExtraMeta: map[string]string{"owners": "a,b=c", "empty": ""}, DefaultWeight: 7,
 	}} {
 		cmd := &cobra.Command{}
 		f := addWatcherFlags(cmd)
@@ -39,7 +40,7 @@ func TestExplainTakesOnlyOptionsThatWereNotGiven(t *testing.T) {
 		if err != nil || source != "those of the watcher of cluster eu, overridden by --consul-service-prefix" || f.cluster.kubeconfig != "" {
 			t.Errorf("the source is %q, the kubeconfig %q and the error %v", source, f.cluster.kubeconfig, err)
 		}
-		running.Prefix = "us-"
+		running.Prefix, running.DefaultWeight = "us-", max(running.DefaultWeight, 1)
 		if diff := cmp.Diff(running, f.cluster.Options, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}

@@ -98,6 +98,7 @@ func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 	flags.StringVar(&o.Tag, "consul-k8s-tag", o.Tag, "first `TAG` of every instance")
 	flags.StringVar(&o.Prefix, "consul-service-prefix", "", "`PREFIX` of every Consul name that no annotation sets")
 	flags.BoolVar(&o.NamespaceSuffix, "add-k8s-namespace-suffix", false, "append -NAMESPACE to every Consul name that no annotation sets")
+	addExtraFlags(flags, o)
 
 	flags.BoolVar(&o.Import, "import", false, "give Services that have the annotation rollcall/import their endpoints from Consul")
 	flags.StringSliceVar(&o.ImportCIDRs, "import-cidr", nil, "`NETWORK` whose addresses may be imported; repeatable; none means all")

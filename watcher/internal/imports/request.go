@@ -102,10 +102,8 @@ func Parse(options translate.Options, service *corev1.Service) (Request, error) 
 
 // parseTags reads tags between commas or line ends. It refuses a list in the syntax of
 // JSON or YAML, which no instance would match. Within a tag, quotes and brackets are common.
-func parseTags(value string) (tags []string, _ error) {
-	for line := range strings.Lines(value) {
-		tags = append(tags, translate.SplitTags(line)...)
-	}
+func parseTags(value string) ([]string, error) {
+	tags := rules.SplitLines(value)
 	if slices.ContainsFunc(tags, func(tag string) bool { return strings.IndexAny(tag, enclosers) == 0 }) {
 		return nil, fmt.Errorf("the annotation %s is %.80q: put commas between tags, and no quotes or brackets", translate.AnnotationImportTags, value)
 	}

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -50,12 +51,12 @@ func (t *translation) boolean(key string) (value, ok bool) {
 func (t *translation) weight() uint32 {
 	text, ok := annotation(t.Service, annotationWeight)
 	if !ok {
-		return 0
+		return t.DefaultWeight
 	}
 	weight, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || weight == 0 {
-		t.warnOfValue(annotationWeight, "not a number from 1 to 65535; the weight is 1")
-		return 0
+		t.warnOfValue(annotationWeight, fmt.Sprint("not a number from 1 to 65535; the weight is ", max(t.DefaultWeight, 1)))
+		return t.DefaultWeight
 	}
 	return uint32(weight)
 }
@@ -63,7 +64,7 @@ func (t *translation) weight() uint32 {
 func (t *translation) tags() []string {
 	text, _ := annotation(t.Service, annotationTags)
 	tags := []string{t.Tag}
-	for _, tag := range SplitTags(text) {
+	for _, tag := range rules.SplitList(text) {
 		if utf8.ValidString(tag) {
 			tags = append(tags, tag)
 		} else {
@@ -74,22 +75,7 @@ func (t *translation) tags() []string {
 	for _, err := range omitted {
 		t.warn("left out of the annotation %s: %v", annotationTags, err)
 	}
-	return tags
-}
-
-// SplitTags splits at commas that no backslash precedes, and drops empty tags.
-func SplitTags(text string) (tags []string) {
-	start := 0
-	for end := range len(text) + 1 {
-		if end < len(text) && (text[end] != ',' || end > 0 && text[end-1] == '\\') {
-			continue
-		}
-		if tag := strings.TrimSpace(text[start:end]); tag != "" {
-			tags = append(tags, strings.ReplaceAll(tag, `\,`, ","))
-		}
-		start = end + 1
-	}
-	return tags
+	return t.withExtraTags(tags)
 }
 
 // meta returns the instances' meta. The number of pairs is limited, so the ports go
@@ -114,6 +100,7 @@ func (t *translation) meta() map[string]string {
 	if excess > 0 {
 		t.warn("%d meta pairs are left out: the ports and the annotations %s* may make %d in all", excess, annotationMeta, rules.MaxMetaPairs)
 	}
+	t.addExtraMeta(meta)
 	return meta
 }
 

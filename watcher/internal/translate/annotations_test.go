@@ -148,6 +148,9 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"--allow-k8s-namespace":   func(o *Options) { o.AllowNamespaces = list("team-*") },
 		"--deny-k8s-namespace":    func(o *Options) { o.DenyNamespaces = list("a b") },
 		"--k8s-source-namespace":  func(o *Options) { o.SourceNamespace = "a,b" },
+		"--extra-tag":             func(o *Options) { o.ExtraTags = list(strings.Repeat("x", 2000)) },
+		"--extra-meta":            func(o *Options) { o.ExtraMeta = map[string]string{"rollcall-cluster": "other"} },
+		"--default-weight":        func(o *Options) { o.DefaultWeight = 65536 },
 		"--consul-k8s-tag":        func(o *Options) { o.Tag = " " },
 		"--consul-service-prefix": func(o *Options) { o.Prefix = strings.Repeat("x", 255) },
 	} {

@@ -37,6 +37,13 @@ type Options struct {
 	Prefix          string
 	NamespaceSuffix bool
 
+	// ExtraTags and ExtraMeta go on every instance. A Service's annotation wins over
+	// a pair, or a tag KEY=VALUE, that has the same key.
+	ExtraTags []string
+	ExtraMeta map[string]string
+	// DefaultWeight applies to Services without the service-weight annotation. 0 means 1.
+	DefaultWeight uint32
+
 	// Import keeps the EndpointSlices of Services that have the annotation rollcall/import.
 	Import bool
 	// ImportCIDRs, unless empty, are the only networks whose addresses are imported.
@@ -68,7 +75,7 @@ func DefaultOptions() Options {
 // Clean returns the options without stray spaces and letter case, or says which
 // flags are wrong. The rest of this package needs clean options.
 func (o Options) Clean() (Options, error) {
-	var errs [8]error
+	var errs [11]error
 	o.NodePortSync, errs[0] = oneOf("--node-port-sync-type", o.NodePortSync, externalOnly, externalFirst, internalOnly)
 	o.IPFamily, errs[1] = oneOf("--ip-family", o.IPFamily, allFamilies, primaryFamily, ipv4, ipv6)
 	o.AllowNamespaces, errs[2] = cleanNamespaces("--allow-k8s-namespace", o.AllowNamespaces)
@@ -82,6 +89,11 @@ func (o Options) Clean() (Options, error) {
 		errs[6] = fmt.Errorf("--consul-service-prefix %.40q would spoil every name: %w", o.Prefix, err)
 	}
 	o.ImportCIDRs, errs[7] = cleanCIDRs(o.ImportCIDRs)
+	o.ExtraTags, errs[8] = cleanExtraTags(o.Tag, o.ExtraTags)
+	o.ExtraMeta, errs[9] = cleanExtraMeta(o.ExtraMeta)
+	if o.DefaultWeight > rules.MaxWeight {
+		errs[10] = fmt.Errorf("--default-weight is %d; it must be from 1 to %d", o.DefaultWeight, rules.MaxWeight)
+	}
 	return o, errors.Join(errs[:]...)
 }
 
