@@ -11,6 +11,10 @@ import (
 // checkName is the name that consul-k8s gives its checks too.
 const checkName = "Kubernetes Readiness Check"
 
+// checkType is consul-k8s's too. Without a type, Consul's UI shows a Serf check. Older
+// servers drop it, so it is sent with every write and never compared.
+const checkType = "kubernetes-readiness"
+
 // Health is a check's status with the output that goes with it. Outputs are
 // constant so that only a change of status is ever written.
 type Health struct{ Status, Output string }
@@ -91,6 +95,6 @@ func (w *Wanted) Check(instanceID, checkID string, health Health) Check {
 func (c Check) On(node, instanceID, consulName string) consul.Check {
 	return consul.Check{
 		Node: node, ID: c.ID, Name: c.Name, Status: c.Status, Output: c.Output, Notes: c.Notes,
-		ServiceID: instanceID, ServiceName: consulName,
+		ServiceID: instanceID, ServiceName: consulName, Type: checkType,
 	}
 }

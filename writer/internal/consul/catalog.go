@@ -63,6 +63,7 @@ type Check struct {
 	Output      string `json:",omitempty"`
 	ServiceID   string `json:",omitempty"`
 	ServiceName string `json:",omitempty"`
+	Type        string `json:",omitempty"`
 }
 
 // filtered reports whether Consul says that ACLs hid a part of an answer.

@@ -128,6 +128,9 @@ func (c *Consul) txn(r *http.Request) answer {
 			}
 			op.Service.Service.Ports = nil
 		}
+		if op.Check != nil && !c.rules.keepsCheckType {
+			op.Check.Check.Type = ""
+		}
 	}
 	results, failures := c.transact(Entry{Context: r.Context(), Ops: ops})
 	body := struct {

@@ -75,6 +75,7 @@ type Check struct {
 	ServiceID   string
 	ServiceName string
 	ServiceTags []string
+	Type        string
 	Indexes
 }
 

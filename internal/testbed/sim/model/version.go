@@ -49,6 +49,8 @@ type rules struct {
 	reportsACLs bool
 	// acceptsNamedPorts drops an instance's named ports. Otherwise they are an unknown field.
 	acceptsNamedPorts bool
+	// keepsCheckType stores the type of a check that a transaction writes. Otherwise it is dropped.
+	keepsCheckType bool
 	// checksStoredNames refuses an operation whose service name differs from the
 	// stored one, and a check that does not name a service made along with it.
 	checksStoredNames bool
@@ -63,7 +65,7 @@ var rulesByVersion = map[Version]rules{
 	},
 	V1_16: {release: "1.16.4", maxOps: 128, publishesEvents: true, reportsACLs: true, namelessService: serviceNameRequired},
 	V2: {
-		release: "2.x", maxOps: 128, publishesEvents: true, reportsACLs: true, acceptsNamedPorts: true, checksStoredNames: true,
+		release: "2.x", maxOps: 128, publishesEvents: true, reportsACLs: true, acceptsNamedPorts: true, checksStoredNames: true, keepsCheckType: true,
 		namelessService: serviceNameRequired,
 	},
 }
