@@ -107,7 +107,7 @@ func (e *Explanation) differingField(want Instance, got *rollcallv1.Instance) st
 	switch health := storedHealth(got); {
 	case health != want.Health:
 		return "the health " + health
-	case !slices.Equal(got.GetTags(), e.Tags):
+	case !slices.Equal(got.GetTags(), e.tagsOf(want)):
 		return fmt.Sprintf("the tags %q", got.GetTags())
 	case max(got.GetWeight(), 1) != e.Weight:
 		return fmt.Sprint("the weight ", got.GetWeight())

@@ -25,6 +25,8 @@ type Explanation struct {
 	Warnings  []string `json:"warnings,omitempty"`
 
 	Tags []string `json:"tags,omitempty"`
+	// PortTags take the place of Tags on the per-port services that have their own, by Consul name.
+	PortTags map[string][]string `json:"portTags,omitempty"`
 	// Meta lacks the external-* and rollcall-* keys, which the writer adds.
 	Meta      map[string]string `json:"meta,omitempty"`
 	Weight    uint32            `json:"weight,omitempty"`
@@ -60,6 +62,8 @@ type Instance struct {
 	// Node is the Kubernetes node, and Target the object, as "Kind/name".
 	Node   string `json:"node,omitempty"`
 	Target string `json:"target,omitempty"`
+	// HostnameTag is a tag that only this instance has. It is not set on those that Consul has.
+	HostnameTag string `json:"hostnameTag,omitempty"`
 }
 
 // Explain reads the cluster once and explains the Service "namespace/name", or
@@ -96,6 +100,7 @@ func explanationOf(service string, result translate.Result) Explanation {
 		e.Verdict = verdictRefused
 	} else if d := result.Update.GetDefinition(); d != nil {
 		e.Verdict, e.Tags, e.Meta, e.Weight = verdictSynced, d.GetTags(), d.GetMeta(), max(d.GetWeight(), 1)
+		e.PortTags = portTagsOf(d)
 	}
 	if result.WhyNone != "" {
 		e.Verdict, e.Reason = verdictNoInstances, result.WhyNone
@@ -106,10 +111,31 @@ func explanationOf(service string, result translate.Result) Explanation {
 	return e
 }
 
+func portTagsOf(d *rollcallv1.Definition) map[string][]string {
+	if len(d.GetPortTags()) == 0 {
+		return nil
+	}
+	byName := map[string][]string{}
+	for port, tags := range d.GetPortTags() {
+		byName[rules.PerPortName(d.GetConsulName(), port)] = tags.GetTags()
+	}
+	return byName
+}
+
+// tagsOf returns all tags that an instance should have.
+func (e *Explanation) tagsOf(instance Instance) []string {
+	tags, own := e.PortTags[instance.ConsulName]
+	if !own {
+		tags = e.Tags
+	}
+	return rules.WithTag(tags, instance.HostnameTag)
+}
+
 func instanceOf(consulName string, e *rollcallv1.Endpoint) Instance {
 	instance := Instance{
 		ConsulName: rules.PerPortName(consulName, e.GetPortName()), Address: e.GetAddress(), Port: e.GetPort(),
 		Health: "critical", Node: e.GetNodeName(), Target: strings.Trim(e.GetRefKind()+"/"+e.GetRefName(), "/"),
+		HostnameTag: e.GetHostnameTag(),
 	}
 	if e.GetReady() {
 		instance.Health = "passing"

@@ -55,6 +55,9 @@ func printWanted(w io.Writer, e watcher.Explanation) error {
 	}
 	output.Line(w, "")
 	output.Line(w, "tags %q, weight %d, meta [%s]", e.Tags, e.Weight, strings.Join(meta, " "))
+	for _, name := range slices.Sorted(maps.Keys(e.PortTags)) {
+		output.Line(w, "tags of %s: %q", name, e.PortTags[name])
+	}
 	return printInstanceTable(w, e.Instances)
 }
 
@@ -118,9 +121,14 @@ func printImports(w io.Writer, imports *watcher.ImportExplanation) error {
 }
 
 func printInstanceTable(w io.Writer, instances []watcher.Instance) error {
-	table := output.NewTable(w, "NAME", "ADDRESS", "PORT", "HEALTH", "NODE", "TARGET")
+	columns := []any{"NAME", "ADDRESS", "PORT", "HEALTH", "NODE", "TARGET"}
+	if slices.ContainsFunc(instances, func(i watcher.Instance) bool { return i.HostnameTag != "" }) {
+		columns = append(columns, "OWN TAG")
+	}
+	table := output.NewTable(w, columns...)
 	for _, i := range instances {
-		table.Row(i.ConsulName, i.Address, i.Port, i.Health, i.Node, i.Target)
+		cells := []any{i.ConsulName, i.Address, i.Port, i.Health, i.Node, i.Target, i.HostnameTag}
+		table.Row(cells[:len(columns)]...)
 	}
 	return table.Flush()
 }

@@ -9,5 +9,8 @@ const ImportStatus = "import-status"
 // Receipts is the capability of a writer that answers Endpoint.tickets.
 const Receipts = "receipts"
 
+// OwnTags is the capability of a writer that understands Definition.port_tags and Endpoint.hostname_tag.
+const OwnTags = "own-tags"
+
 // MaxSettingsBytes bounds the keys and values of a hello's settings, in all.
 const MaxSettingsBytes = 16 << 10

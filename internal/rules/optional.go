@@ -14,6 +14,8 @@ const (
 	MaxMetaValueBytes = 512
 	// MaxMetaPairs is Consul's 64 less the four rollcall-* and six external-* keys.
 	MaxMetaPairs = 54
+	// MaxTaggedPorts keeps a definition, with full tags on each port, within one message.
+	MaxTaggedPorts = 64
 
 	maxTags      = 256
 	maxTagBytes  = 1024
@@ -76,4 +78,13 @@ func Tags(tags []string) (kept []string, omitted []error) {
 		kept = append(kept, tag)
 	}
 	return kept, omitted
+}
+
+// WithTag returns tags that end in one more, unless that is empty or among them. It
+// does not modify its argument, and may return it.
+func WithTag(tags []string, tag string) []string {
+	if tag == "" || slices.Contains(tags, tag) {
+		return tags
+	}
+	return append(slices.Clip(tags), tag)
 }

@@ -18,6 +18,8 @@ type features struct {
 	importStatus bool
 	// receipts allows tickets on endpoints.
 	receipts bool
+	// ownTags allows tags of a port or an endpoint.
+	ownTags bool
 }
 
 func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
@@ -25,6 +27,7 @@ func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
 		grace:        wantsGrace(hello) && slices.Contains(capabilities, rules.UnknownAddresses),
 		importStatus: slices.Contains(capabilities, rules.ImportStatus),
 		receipts:     slices.Contains(capabilities, rules.Receipts),
+		ownTags:      slices.Contains(capabilities, rules.OwnTags),
 	}
 }
 
@@ -50,6 +53,9 @@ func (c *connector) agree(w *writer, welcome *rollcallv1.Welcome) features {
 func (f features) restrict(update *rollcallv1.ServiceUpdate) *rollcallv1.ServiceUpdate {
 	if !f.receipts {
 		update = withoutTickets(update)
+	}
+	if !f.ownTags {
+		update = withoutOwnTags(update)
 	}
 	if f.grace || !usesGrace(update) {
 		return update

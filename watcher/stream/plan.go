@@ -17,16 +17,25 @@ import (
 func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, source Source) (*rollcallv1.PlanResponse, error) {
 	// Only an answer tells what the writer understands, so the first request uses
 	// no feature. It is repeated if that left something out.
-	restricted := false
+	var used features
 	plan, err := askForPlan(ctx, conn, hello, source.Services(), func(service string) *rollcallv1.ServiceUpdate {
 		update := source.Describe(service)
-		restricted = restricted || usesGrace(update)
+		used.grace, used.ownTags = used.grace || usesGrace(update), used.ownTags || usesOwnTags(update)
 		return features{}.restrict(update)
 	})
-	if err != nil || !restricted || !featuresOf(hello, plan.GetCapabilities()).grace {
-		return plan, err
+	if err != nil {
+		return nil, err
 	}
-	return askForPlan(ctx, conn, hello, source.Services(), source.Describe)
+	agreed := featuresOf(hello, plan.GetCapabilities())
+	if used.grace && agreed.grace || used.ownTags && agreed.ownTags {
+		plan, err = askForPlan(ctx, conn, hello, source.Services(), func(service string) *rollcallv1.ServiceUpdate {
+			return agreed.restrict(source.Describe(service))
+		})
+	}
+	if err == nil && used.ownTags && !agreed.ownTags {
+		plan.Warnings = append(plan.Warnings, lackOfOwnTags+"; upgrade the writer")
+	}
+	return plan, err
 }
 
 type describeFunc = func(service string) *rollcallv1.ServiceUpdate

@@ -129,7 +129,9 @@ func (s *sender) track(f inFlight) (sequence uint64) {
 // describe reads a Service and records it as sent. If sending then fails, the
 // stream ends and the record is dropped with it.
 func (s *sender) describe(service string) *rollcallv1.ServiceUpdate {
-	now := s.features.restrict(s.config.Source.Describe(service))
+	described := s.config.Source.Describe(service)
+	s.warnOfOwnTags(described)
+	now := s.features.restrict(described)
 	s.endpoints += countInstances(now) - countInstances(s.sent[service])
 	if now == nil {
 		delete(s.sent, service)

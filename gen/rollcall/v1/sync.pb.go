@@ -86,6 +86,7 @@ const (
 	EndpointKind_ENDPOINT_KIND_NODE_PORT   EndpointKind = 1
 	// A load balancer's own address.
 	EndpointKind_ENDPOINT_KIND_LOAD_BALANCER EndpointKind = 2
+	// A fixed address of the whole Service: an external IP, or a cluster IP.
 	EndpointKind_ENDPOINT_KIND_EXTERNAL_IP   EndpointKind = 3
 	EndpointKind_ENDPOINT_KIND_INGRESS       EndpointKind = 4
 	EndpointKind_ENDPOINT_KIND_EXTERNAL_NAME EndpointKind = 5
@@ -1273,7 +1274,11 @@ type Definition struct {
 	// "consul-", "rollcall-" or "external-"; values are at most 512 bytes.
 	Meta map[string]string `protobuf:"bytes,3,rep,name=meta,proto3" json:"meta,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The weight of a passing instance, up to 65535. 0 means 1.
-	Weight        uint32 `protobuf:"varint,4,opt,name=weight,proto3" json:"weight,omitempty"`
+	Weight uint32 `protobuf:"varint,4,opt,name=weight,proto3" json:"weight,omitempty"`
+	// By port name, the tags that take the place of `tags` on the endpoints with
+	// that port_name. At most 64 ports, each with the limits of `tags`. Needs the
+	// capability "own-tags".
+	PortTags      map[string]*Tags `protobuf:"bytes,5,rep,name=port_tags,json=portTags,proto3" json:"port_tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1336,6 +1341,58 @@ func (x *Definition) GetWeight() uint32 {
 	return 0
 }
 
+func (x *Definition) GetPortTags() map[string]*Tags {
+	if x != nil {
+		return x.PortTags
+	}
+	return nil
+}
+
+// Tags is a list of Consul tags.
+type Tags struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tags          []string               `protobuf:"bytes,1,rep,name=tags,proto3" json:"tags,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tags) Reset() {
+	*x = Tags{}
+	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tags) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tags) ProtoMessage() {}
+
+func (x *Tags) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tags.ProtoReflect.Descriptor instead.
+func (*Tags) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Tags) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
 // Refusal says why a Service cannot be described.
 type Refusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1346,7 +1403,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1415,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[13]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1428,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{13}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Refusal) GetReason() string {
@@ -1390,7 +1447,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1459,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[14]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1472,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{14}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{15}
 }
 
 // Endpoint becomes one instance and its check. Its identity within the Service
@@ -1450,6 +1507,9 @@ type Endpoint struct {
 	// external one, or a pod's in place of an Ingress's. It is used once no
 	// instance with the first choice is left in its grace.
 	Fallback bool `protobuf:"varint,11,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	// One more tag for this instance alone, after those of the Definition. At most
+	// 512 bytes. Needs the capability "own-tags".
+	HostnameTag string `protobuf:"bytes,12,opt,name=hostname_tag,json=hostnameTag,proto3" json:"hostname_tag,omitempty"`
 	// Asks for Receipts. A ticket is a number of the watcher's choice, and stands for
 	// all endpoints of the Service that carry it. Nothing of it is stored in Consul.
 	// Needs the capability "receipts".
@@ -1460,7 +1520,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1532,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[15]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1545,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{15}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Endpoint) GetAddress() string {
@@ -1565,6 +1625,13 @@ func (x *Endpoint) GetFallback() bool {
 	return false
 }
 
+func (x *Endpoint) GetHostnameTag() string {
+	if x != nil {
+		return x.HostnameTag
+	}
+	return ""
+}
+
 func (x *Endpoint) GetTickets() []uint64 {
 	if x != nil {
 		return x.Tickets
@@ -1588,7 +1655,7 @@ type WatcherHeartbeat struct {
 
 func (x *WatcherHeartbeat) Reset() {
 	*x = WatcherHeartbeat{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1667,7 @@ func (x *WatcherHeartbeat) String() string {
 func (*WatcherHeartbeat) ProtoMessage() {}
 
 func (x *WatcherHeartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[16]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1680,7 @@ func (x *WatcherHeartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatcherHeartbeat.ProtoReflect.Descriptor instead.
 func (*WatcherHeartbeat) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{16}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WatcherHeartbeat) GetRenew() bool {
@@ -1651,7 +1718,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1730,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[17]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1743,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{17}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Welcome) GetWriter() string {
@@ -1725,7 +1792,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1804,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[18]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1817,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{18}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ack) GetSequence() uint64 {
@@ -1783,7 +1850,7 @@ type Receipts struct {
 
 func (x *Receipts) Reset() {
 	*x = Receipts{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +1862,7 @@ func (x *Receipts) String() string {
 func (*Receipts) ProtoMessage() {}
 
 func (x *Receipts) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[19]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +1875,7 @@ func (x *Receipts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipts.ProtoReflect.Descriptor instead.
 func (*Receipts) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{19}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Receipts) GetService() string {
@@ -1861,7 +1928,7 @@ type Rejection struct {
 
 func (x *Rejection) Reset() {
 	*x = Rejection{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +1940,7 @@ func (x *Rejection) String() string {
 func (*Rejection) ProtoMessage() {}
 
 func (x *Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[20]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +1953,7 @@ func (x *Rejection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
 func (*Rejection) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{20}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Rejection) GetService() string {
@@ -1921,7 +1988,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1933,7 +2000,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[21]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1946,7 +2013,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{21}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SnapshotRequest) GetReason() string {
@@ -1968,7 +2035,7 @@ type WriterHeartbeat struct {
 
 func (x *WriterHeartbeat) Reset() {
 	*x = WriterHeartbeat{}
-	mi := &file_rollcall_v1_sync_proto_msgTypes[22]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1980,7 +2047,7 @@ func (x *WriterHeartbeat) String() string {
 func (*WriterHeartbeat) ProtoMessage() {}
 
 func (x *WriterHeartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_sync_proto_msgTypes[22]
+	mi := &file_rollcall_v1_sync_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1993,7 +2060,7 @@ func (x *WriterHeartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriterHeartbeat.ProtoReflect.Descriptor instead.
 func (*WriterHeartbeat) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{22}
+	return file_rollcall_v1_sync_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WriterHeartbeat) GetTrouble() string {
@@ -2083,20 +2150,26 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\aremoval\x18\x04 \x01(\v2\x14.rollcall.v1.RemovalH\x00R\aremoval\x123\n" +
 	"\tendpoints\x18\x05 \x03(\v2\x15.rollcall.v1.EndpointR\tendpoints\x12B\n" +
 	"\x11removed_endpoints\x18\x06 \x03(\v2\x15.rollcall.v1.EndpointR\x10removedEndpointsB\a\n" +
-	"\x05state\"\xc9\x01\n" +
+	"\x05state\"\xdd\x02\n" +
 	"\n" +
 	"Definition\x12\x1f\n" +
 	"\vconsul_name\x18\x01 \x01(\tR\n" +
 	"consulName\x12\x12\n" +
 	"\x04tags\x18\x02 \x03(\tR\x04tags\x125\n" +
 	"\x04meta\x18\x03 \x03(\v2!.rollcall.v1.Definition.MetaEntryR\x04meta\x12\x16\n" +
-	"\x06weight\x18\x04 \x01(\rR\x06weight\x1a7\n" +
+	"\x06weight\x18\x04 \x01(\rR\x06weight\x12B\n" +
+	"\tport_tags\x18\x05 \x03(\v2%.rollcall.v1.Definition.PortTagsEntryR\bportTags\x1a7\n" +
 	"\tMetaEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"!\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aN\n" +
+	"\rPortTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.rollcall.v1.TagsR\x05value:\x028\x01\"\x1a\n" +
+	"\x04Tags\x12\x12\n" +
+	"\x04tags\x18\x01 \x03(\tR\x04tags\"!\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\t\n" +
-	"\aRemoval\"\xe0\x02\n" +
+	"\aRemoval\"\x83\x03\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x14\n" +
@@ -2109,7 +2182,8 @@ const file_rollcall_v1_sync_proto_rawDesc = "" +
 	"\bref_name\x18\t \x01(\tR\arefName\x12'\n" +
 	"\x0faddress_unknown\x18\n" +
 	" \x01(\bR\x0eaddressUnknown\x12\x1a\n" +
-	"\bfallback\x18\v \x01(\bR\bfallback\x12\x18\n" +
+	"\bfallback\x18\v \x01(\bR\bfallback\x12!\n" +
+	"\fhostname_tag\x18\f \x01(\tR\vhostnameTag\x12\x18\n" +
 	"\atickets\x18\x14 \x03(\x06R\atickets\"]\n" +
 	"\x10WatcherHeartbeat\x12\x14\n" +
 	"\x05renew\x18\x01 \x01(\bR\x05renew\x123\n" +
@@ -2176,7 +2250,7 @@ func file_rollcall_v1_sync_proto_rawDescGZIP() []byte {
 }
 
 var file_rollcall_v1_sync_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_rollcall_v1_sync_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_rollcall_v1_sync_proto_goTypes = []any{
 	(StaleAction)(0),              // 0: rollcall.v1.StaleAction
 	(EndpointKind)(0),             // 1: rollcall.v1.EndpointKind
@@ -2194,21 +2268,23 @@ var file_rollcall_v1_sync_proto_goTypes = []any{
 	(*Delta)(nil),                 // 13: rollcall.v1.Delta
 	(*ServiceUpdate)(nil),         // 14: rollcall.v1.ServiceUpdate
 	(*Definition)(nil),            // 15: rollcall.v1.Definition
-	(*Refusal)(nil),               // 16: rollcall.v1.Refusal
-	(*Removal)(nil),               // 17: rollcall.v1.Removal
-	(*Endpoint)(nil),              // 18: rollcall.v1.Endpoint
-	(*WatcherHeartbeat)(nil),      // 19: rollcall.v1.WatcherHeartbeat
-	(*Welcome)(nil),               // 20: rollcall.v1.Welcome
-	(*Ack)(nil),                   // 21: rollcall.v1.Ack
-	(*Receipts)(nil),              // 22: rollcall.v1.Receipts
-	(*Rejection)(nil),             // 23: rollcall.v1.Rejection
-	(*SnapshotRequest)(nil),       // 24: rollcall.v1.SnapshotRequest
-	(*WriterHeartbeat)(nil),       // 25: rollcall.v1.WriterHeartbeat
-	nil,                           // 26: rollcall.v1.Hello.SettingsEntry
-	nil,                           // 27: rollcall.v1.Definition.MetaEntry
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*ImportStatus)(nil),          // 30: rollcall.v1.ImportStatus
+	(*Tags)(nil),                  // 16: rollcall.v1.Tags
+	(*Refusal)(nil),               // 17: rollcall.v1.Refusal
+	(*Removal)(nil),               // 18: rollcall.v1.Removal
+	(*Endpoint)(nil),              // 19: rollcall.v1.Endpoint
+	(*WatcherHeartbeat)(nil),      // 20: rollcall.v1.WatcherHeartbeat
+	(*Welcome)(nil),               // 21: rollcall.v1.Welcome
+	(*Ack)(nil),                   // 22: rollcall.v1.Ack
+	(*Receipts)(nil),              // 23: rollcall.v1.Receipts
+	(*Rejection)(nil),             // 24: rollcall.v1.Rejection
+	(*SnapshotRequest)(nil),       // 25: rollcall.v1.SnapshotRequest
+	(*WriterHeartbeat)(nil),       // 26: rollcall.v1.WriterHeartbeat
+	nil,                           // 27: rollcall.v1.Hello.SettingsEntry
+	nil,                           // 28: rollcall.v1.Definition.MetaEntry
+	nil,                           // 29: rollcall.v1.Definition.PortTagsEntry
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*ImportStatus)(nil),          // 32: rollcall.v1.ImportStatus
 }
 var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	7,  // 0: rollcall.v1.SyncRequest.hello:type_name -> rollcall.v1.Hello
@@ -2216,42 +2292,44 @@ var file_rollcall_v1_sync_proto_depIdxs = []int32{
 	11, // 2: rollcall.v1.SyncRequest.snapshot_chunk:type_name -> rollcall.v1.SnapshotChunk
 	12, // 3: rollcall.v1.SyncRequest.snapshot_end:type_name -> rollcall.v1.SnapshotEnd
 	13, // 4: rollcall.v1.SyncRequest.delta:type_name -> rollcall.v1.Delta
-	19, // 5: rollcall.v1.SyncRequest.heartbeat:type_name -> rollcall.v1.WatcherHeartbeat
-	20, // 6: rollcall.v1.SyncResponse.welcome:type_name -> rollcall.v1.Welcome
-	21, // 7: rollcall.v1.SyncResponse.ack:type_name -> rollcall.v1.Ack
-	23, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
-	24, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
-	25, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
-	22, // 11: rollcall.v1.SyncResponse.receipts:type_name -> rollcall.v1.Receipts
-	28, // 12: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
+	20, // 5: rollcall.v1.SyncRequest.heartbeat:type_name -> rollcall.v1.WatcherHeartbeat
+	21, // 6: rollcall.v1.SyncResponse.welcome:type_name -> rollcall.v1.Welcome
+	22, // 7: rollcall.v1.SyncResponse.ack:type_name -> rollcall.v1.Ack
+	24, // 8: rollcall.v1.SyncResponse.rejection:type_name -> rollcall.v1.Rejection
+	25, // 9: rollcall.v1.SyncResponse.snapshot_request:type_name -> rollcall.v1.SnapshotRequest
+	26, // 10: rollcall.v1.SyncResponse.heartbeat:type_name -> rollcall.v1.WriterHeartbeat
+	23, // 11: rollcall.v1.SyncResponse.receipts:type_name -> rollcall.v1.Receipts
+	30, // 12: rollcall.v1.Hello.term:type_name -> google.protobuf.Timestamp
 	8,  // 13: rollcall.v1.Hello.lease:type_name -> rollcall.v1.LeasePolicy
 	9,  // 14: rollcall.v1.Hello.adoption:type_name -> rollcall.v1.Adoption
-	29, // 15: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
-	26, // 16: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
-	29, // 17: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
-	29, // 18: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
+	31, // 15: rollcall.v1.Hello.heartbeat_interval:type_name -> google.protobuf.Duration
+	27, // 16: rollcall.v1.Hello.settings:type_name -> rollcall.v1.Hello.SettingsEntry
+	31, // 17: rollcall.v1.Hello.address_grace:type_name -> google.protobuf.Duration
+	31, // 18: rollcall.v1.LeasePolicy.ttl:type_name -> google.protobuf.Duration
 	0,  // 19: rollcall.v1.LeasePolicy.on_stale:type_name -> rollcall.v1.StaleAction
-	29, // 20: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
+	31, // 20: rollcall.v1.LeasePolicy.expire_after:type_name -> google.protobuf.Duration
 	14, // 21: rollcall.v1.SnapshotChunk.services:type_name -> rollcall.v1.ServiceUpdate
 	14, // 22: rollcall.v1.Delta.services:type_name -> rollcall.v1.ServiceUpdate
 	15, // 23: rollcall.v1.ServiceUpdate.definition:type_name -> rollcall.v1.Definition
-	16, // 24: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
-	17, // 25: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
-	18, // 26: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
-	18, // 27: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
-	27, // 28: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
-	1,  // 29: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
-	30, // 30: rollcall.v1.WatcherHeartbeat.imports:type_name -> rollcall.v1.ImportStatus
-	2,  // 31: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
-	5,  // 32: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
-	3,  // 33: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
-	6,  // 34: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
-	4,  // 35: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
-	34, // [34:36] is the sub-list for method output_type
-	32, // [32:34] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	17, // 24: rollcall.v1.ServiceUpdate.refusal:type_name -> rollcall.v1.Refusal
+	18, // 25: rollcall.v1.ServiceUpdate.removal:type_name -> rollcall.v1.Removal
+	19, // 26: rollcall.v1.ServiceUpdate.endpoints:type_name -> rollcall.v1.Endpoint
+	19, // 27: rollcall.v1.ServiceUpdate.removed_endpoints:type_name -> rollcall.v1.Endpoint
+	28, // 28: rollcall.v1.Definition.meta:type_name -> rollcall.v1.Definition.MetaEntry
+	29, // 29: rollcall.v1.Definition.port_tags:type_name -> rollcall.v1.Definition.PortTagsEntry
+	1,  // 30: rollcall.v1.Endpoint.kind:type_name -> rollcall.v1.EndpointKind
+	32, // 31: rollcall.v1.WatcherHeartbeat.imports:type_name -> rollcall.v1.ImportStatus
+	2,  // 32: rollcall.v1.Rejection.reason:type_name -> rollcall.v1.RejectionReason
+	16, // 33: rollcall.v1.Definition.PortTagsEntry.value:type_name -> rollcall.v1.Tags
+	5,  // 34: rollcall.v1.SyncService.Sync:input_type -> rollcall.v1.SyncRequest
+	3,  // 35: rollcall.v1.SyncService.Probe:input_type -> rollcall.v1.ProbeRequest
+	6,  // 36: rollcall.v1.SyncService.Sync:output_type -> rollcall.v1.SyncResponse
+	4,  // 37: rollcall.v1.SyncService.Probe:output_type -> rollcall.v1.ProbeResponse
+	36, // [36:38] is the sub-list for method output_type
+	34, // [34:36] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_sync_proto_init() }
@@ -2287,7 +2365,7 @@ func file_rollcall_v1_sync_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_sync_proto_rawDesc), len(file_rollcall_v1_sync_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -77,7 +77,7 @@ func (e Export) place(pod Pod, in translate.Input, listed bool, endpoints endpoi
 		return Standing{Obstacle: "the pod has no address in the Service's IP families"}
 	case !listed:
 		return Standing{}
-	case len(own) == 0 && in.Service.Spec.Type == corev1.ServiceTypeNodePort && in.Nodes[pod.Node] == nil:
+	case len(own) == 0 && translate.AtNodePorts(in.Service) && in.Nodes[pod.Node] == nil:
 		return Standing{} // The watch of Nodes is behind.
 	case len(own) == 0:
 		return Standing{Obstacle: cmp.Or(e.WhyNone, "no instance stands for the pod; rollcall explain says why")}

@@ -191,7 +191,7 @@ func (m *Mirror) nodePortsOn(node *corev1.Node) (services []string) {
 	onNode := func(e discoveryv1.Endpoint) bool { return e.NodeName != nil && *e.NodeName == node.Name }
 	reachesNode := func(s *discoveryv1.EndpointSlice) bool { return slices.ContainsFunc(s.Endpoints, onNode) }
 	for key, service := range m.services.objects {
-		if service.Spec.Type == corev1.ServiceTypeNodePort && slices.ContainsFunc(m.slices.lookup(key), reachesNode) {
+		if translate.AtNodePorts(service) && slices.ContainsFunc(m.slices.lookup(key), reachesNode) {
 			services = append(services, key)
 		}
 	}

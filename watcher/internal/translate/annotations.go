@@ -22,8 +22,11 @@ const (
 	annotationWeight = consulPrefix + "weight"
 	annotationMeta   = consulPrefix + "meta-"
 
-	ownPrefix         = "rollcall/"
-	annotationPerPort = ownPrefix + "per-port"
+	ownPrefix             = "rollcall/"
+	annotationPerPort     = ownPrefix + "per-port"
+	annotationPortTags    = ownPrefix + "port-tags."
+	annotationHostnameTag = ownPrefix + "hostname-tag"
+	annotationAddress     = ownPrefix + "address"
 )
 
 func annotation(service *corev1.Service, key string) (value string, ok bool) {
@@ -59,23 +62,6 @@ func (t *translation) weight() uint32 {
 		return t.DefaultWeight
 	}
 	return uint32(weight)
-}
-
-func (t *translation) tags() []string {
-	text, _ := annotation(t.Service, annotationTags)
-	tags := []string{t.Tag}
-	for _, tag := range rules.SplitList(text) {
-		if utf8.ValidString(tag) {
-			tags = append(tags, tag)
-		} else {
-			t.warn("left out of the annotation %s: tag %.40q is not UTF-8", annotationTags, tag)
-		}
-	}
-	tags, omitted := rules.Tags(tags)
-	for _, err := range omitted {
-		t.warn("left out of the annotation %s: %v", annotationTags, err)
-	}
-	return t.withExtraTags(tags)
 }
 
 // meta returns the instances' meta. The number of pairs is limited, so the ports go

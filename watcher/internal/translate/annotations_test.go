@@ -112,7 +112,8 @@ func TestBadNameRefusesTheService(t *testing.T) {
 
 // One message that cannot be encoded would end the stream of the whole cluster.
 func TestAnyAnnotationCanBeSent(t *testing.T) {
-	keys := list(annotationName, annotationPort, annotationTags, annotationWeight, annotationPerPort, annotationMeta+"key")
+	keys := list(annotationName, annotationPort, annotationTags, annotationWeight, annotationPerPort, annotationMeta+"key",
+		annotationAddress, annotationHostnameTag, annotationPortTags+"http")
 	rapid.Check(t, func(r *rapid.T) {
 		s := scenario{objects: objects(slice(kube.Ready(pod1)))}
 		for key, value := range rapid.MapOf(rapid.SampledFrom(keys), rapid.SliceOf(rapid.Byte())).Draw(r, "annotations") {

@@ -14,8 +14,8 @@ import (
 	"github.com/rollcall/rollcall/internal/rules"
 )
 
-func (t *translation) endpoints() []*rollcallv1.Endpoint {
-	endpoints := slices.DeleteFunc(t.candidates(t.portChoices()), func(e *rollcallv1.Endpoint) bool {
+func (t *translation) endpoints(ports []portChoice) []*rollcallv1.Endpoint {
+	endpoints := slices.DeleteFunc(t.candidates(ports), func(e *rollcallv1.Endpoint) bool {
 		if e.GetAddressUnknown() {
 			return false
 		}
@@ -30,9 +30,8 @@ func (t *translation) endpoints() []*rollcallv1.Endpoint {
 	return slices.CompactFunc(endpoints, func(a, b *rollcallv1.Endpoint) bool { return rules.IdentityOf(a) == rules.IdentityOf(b) })
 }
 
-// candidates returns the endpoints for the Service's type. They are unchecked, and
-// may have duplicates.
-func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
+// candidatesByType is candidates for a Service that does not choose its address.
+func (t *translation) candidatesByType(ports []portChoice) []*rollcallv1.Endpoint {
 	switch spec := &t.Service.Spec; {
 	case len(spec.ExternalIPs) > 0:
 		t.note("one instance per external IP: spec.externalIPs wins over the type")
@@ -47,7 +46,7 @@ func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
 		return t.nodeEndpoints(ports)
 	case spec.Type == corev1.ServiceTypeLoadBalancer && !t.LoadBalancerEndpoints:
 		t.passOverIngresses("its type, LoadBalancer,")
-		return sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady())
+		return t.loadBalancerEndpoints(ports)
 	case spec.Type == corev1.ServiceTypeLoadBalancer:
 		t.note("the load balancer is bypassed: --sync-lb-services-endpoints is true")
 	}
@@ -76,6 +75,10 @@ func (r Result) LacksAddress() bool {
 // Instances returns the endpoints that call for an instance.
 func (r Result) Instances() []*rollcallv1.Endpoint {
 	return slices.DeleteFunc(slices.Clone(r.Update.GetEndpoints()), (*rollcallv1.Endpoint).GetAddressUnknown)
+}
+
+func (t *translation) loadBalancerEndpoints(ports []portChoice) []*rollcallv1.Endpoint {
+	return sharedEndpoints(rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, t.loadBalancerAddresses(), ports, t.anyReady())
 }
 
 func (t *translation) loadBalancerAddresses() (addresses []string) {
@@ -129,12 +132,13 @@ func (t *translation) anyReady() bool {
 func isReady(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }
 
 func (t *translation) sliceEndpoints(ports []portChoice) (endpoints []*rollcallv1.Endpoint) {
+	t.perEndpoint = true
 	t.note("one instance per endpoint, at its slice's port, passing while it is ready; EndpointSlices found: %d", len(t.Slices))
 	for _, choice := range ports {
 		skipped := 0
 		for _, slice := range t.Slices {
 			if port, ok := choice.slicePort(t.Service, slice); ok {
-				endpoints = appendSlice(endpoints, slice, choice.suffix, port)
+				endpoints = t.appendSlice(endpoints, slice, choice.suffix, port)
 			} else {
 				skipped += len(slice.Endpoints)
 			}
@@ -154,15 +158,20 @@ func (t *translation) whyNoEndpoints() string {
 	return "the Service has no endpoints: no pod that has an IP matches its selector"
 }
 
-func appendSlice(endpoints []*rollcallv1.Endpoint, slice *discoveryv1.EndpointSlice, portName string, port uint32) []*rollcallv1.Endpoint {
+func (t *translation) appendSlice(endpoints []*rollcallv1.Endpoint, slice *discoveryv1.EndpointSlice, portName string, port uint32) []*rollcallv1.Endpoint {
+	tagsHostnames := t.tagsHostnames()
 	for _, e := range slice.Endpoints {
+		var hostnameTag string
+		if tagsHostnames {
+			hostnameTag = ptr.Deref(e.Hostname, "")
+		}
 		ref := ptr.Deref(e.TargetRef, corev1.ObjectReference{})
 		// Kubernetes gives further addresses no meaning, and kube-proxy ignores them.
 		for _, address := range e.Addresses[:min(1, len(e.Addresses))] {
 			endpoints = append(endpoints, &rollcallv1.Endpoint{
 				Address: address, Port: port, PortName: portName, Ready: isReady(e),
 				NodeName: ptr.Deref(e.NodeName, ""), Zone: metaValue(ptr.Deref(e.Zone, "")),
-				RefKind: metaValue(ref.Kind), RefName: metaValue(ref.Name),
+				RefKind: metaValue(ref.Kind), RefName: metaValue(ref.Name), HostnameTag: hostnameTag,
 			})
 		}
 	}
@@ -194,6 +203,7 @@ func compareEndpoints(a, b *rollcallv1.Endpoint) int {
 		strings.Compare(a.GetRefName(), b.GetRefName()),
 		strings.Compare(a.GetRefKind(), b.GetRefKind()),
 		strings.Compare(a.GetZone(), b.GetZone()),
+		strings.Compare(a.GetHostnameTag(), b.GetHostnameTag()),
 	)
 }
 

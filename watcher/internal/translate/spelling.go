@@ -8,10 +8,22 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// knownAnnotations are all that have an effect, but for those of annotationMeta.
+// knownAnnotations are all that have an effect, but for those of knownFamilies.
 var knownAnnotations = []string{
 	annotationSync, annotationName, annotationPort, annotationTags, annotationWeight, annotationPerPort,
-	AnnotationImport, AnnotationImportTags, AnnotationImportWhen,
+	annotationAddress, annotationHostnameTag, AnnotationImport, AnnotationImportTags, AnnotationImportWhen,
+}
+
+// knownFamilies are the annotations that end in a name of the user's.
+var knownFamilies = []struct{ prefix, placeholder string }{{annotationMeta, "KEY"}, {annotationPortTags, "PORT"}}
+
+func isKnown(key string) bool {
+	for _, family := range knownFamilies {
+		if strings.HasPrefix(key, family.prefix) {
+			return true
+		}
+	}
+	return slices.Contains(knownAnnotations, key) || key == AnnotationConsulName
 }
 
 // meshAnnotations look like ours, but belong to consul-k8s's service mesh.
@@ -30,7 +42,7 @@ func meantForUs(key string) bool {
 
 func (t *translation) warnOfUnknownAnnotations() {
 	for _, key := range slices.Sorted(maps.Keys(t.Service.Annotations)) {
-		if slices.Contains(knownAnnotations, key) || strings.HasPrefix(key, annotationMeta) || key == AnnotationConsulName || !meantForUs(key) {
+		if isKnown(key) || !meantForUs(key) {
 			continue
 		}
 		if likely := likelySpelling(key); likely != "" {
@@ -58,9 +70,12 @@ func likelySpelling(key string) (likely string) {
 			likely, fewest = known, edits
 		}
 	}
-	meta := nameOf(annotationMeta)
-	if likely == "" && levenshtein.ComputeDistance(name[:min(len(name), len(meta))], meta) <= maxNameEdits {
-		return annotationMeta + "KEY"
+	for _, family := range knownFamilies {
+		start := nameOf(family.prefix)
+		edits := levenshtein.ComputeDistance(name[:min(len(name), len(start))], start)
+		if edits < fewest {
+			likely, fewest = family.prefix+family.placeholder, edits
+		}
 	}
 	return likely
 }

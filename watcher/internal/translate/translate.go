@@ -51,6 +51,8 @@ type translation struct {
 	Result
 	// lastOmission is the last decision that left endpoints out.
 	lastOmission string
+	// perEndpoint is set if each endpoint of the slices is an instance.
+	perEndpoint bool
 }
 
 // Translate applies the options to one Service.
@@ -80,10 +82,12 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 	}
 	t.warnOfCollisions()
 	t.warnIfHiddenFromDNS(t.ConsulName)
+	ports := t.portChoices()
 	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{
-		ConsulName: t.ConsulName, Tags: t.tags(), Meta: t.meta(), Weight: t.weight(),
+		ConsulName: t.ConsulName, Tags: t.tags(annotationTags), PortTags: t.portTags(ports), Meta: t.meta(), Weight: t.weight(),
 	}}
-	update.Endpoints = t.endpoints()
+	update.Endpoints = t.endpoints(ports)
+	t.explainHostnameTags(update.GetEndpoints())
 	if !slices.ContainsFunc(update.GetEndpoints(), hasAddress) {
 		t.WhyNone = cmp.Or(t.lastOmission, t.whyNoEndpoints())
 	}

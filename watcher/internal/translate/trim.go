@@ -26,7 +26,7 @@ func TrimService(s *corev1.Service) {
 	*s = corev1.Service{
 		ObjectMeta: meta,
 		Spec: corev1.ServiceSpec{
-			Type: s.Spec.Type, ClusterIP: s.Spec.ClusterIP, Ports: s.Spec.Ports, Selector: s.Spec.Selector,
+			Type: s.Spec.Type, ClusterIP: s.Spec.ClusterIP, ClusterIPs: s.Spec.ClusterIPs, Ports: s.Spec.Ports, Selector: s.Spec.Selector,
 			ExternalIPs: s.Spec.ExternalIPs, ExternalName: s.Spec.ExternalName, IPFamilies: s.Spec.IPFamilies,
 		},
 		Status: corev1.ServiceStatus{LoadBalancer: s.Status.LoadBalancer},
@@ -46,7 +46,7 @@ func TrimSlice(s *discoveryv1.EndpointSlice) {
 		}
 		s.Endpoints[i] = discoveryv1.Endpoint{
 			Addresses: e.Addresses, Conditions: discoveryv1.EndpointConditions{Ready: e.Conditions.Ready},
-			TargetRef: e.TargetRef, NodeName: e.NodeName, Zone: e.Zone,
+			TargetRef: e.TargetRef, NodeName: e.NodeName, Zone: e.Zone, Hostname: e.Hostname,
 		}
 	}
 	labels := map[string]string{discoveryv1.LabelServiceName: s.Labels[discoveryv1.LabelServiceName]}

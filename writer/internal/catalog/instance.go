@@ -67,6 +67,9 @@ type Shared struct {
 	Tags    []string
 	Meta    map[string]string
 	Weight  int
+
+	// PortTags take the place of Tags on per-port instances, by port name.
+	PortTags map[string][]string
 }
 
 // Wanted is an instance that a cluster calls for. It never changes once made.
@@ -116,7 +119,7 @@ func (w *Wanted) withSharedMeta(id string) consul.Service {
 	return consul.Service{
 		ID:      id,
 		Name:    w.Name(),
-		Tags:    w.Shared.Tags,
+		Tags:    w.tags(),
 		Address: w.Endpoint.GetAddress(),
 		Port:    int(w.Endpoint.GetPort()),
 		Meta:    w.Shared.Meta,

@@ -105,7 +105,8 @@ func (d *draft) refuse(refusal *rollcallv1.Refusal) {
 func (d *draft) define(limits Limits, service string, definition *rollcallv1.Definition) {
 	tags, badTags := rules.Tags(definition.GetTags())
 	meta, badMeta := rules.Meta(definition.GetMeta())
-	omitted := slices.Concat(badTags, badMeta)
+	portTags, badPortTags := portTagsOf(definition)
+	omitted := slices.Concat(badTags, badMeta, badPortTags)
 	weight := max(definition.GetWeight(), 1)
 	if weight > rules.MaxWeight {
 		omitted = append(omitted, fmt.Errorf("weight %d is above %d", weight, rules.MaxWeight))
@@ -113,6 +114,7 @@ func (d *draft) define(limits Limits, service string, definition *rollcallv1.Def
 	}
 	d.shared = &catalog.Shared{
 		Cluster: limits.Cluster, Service: service, Name: definition.GetConsulName(), Tags: tags, Meta: meta, Weight: int(weight),
+		PortTags: portTags,
 	}
 	d.stateBytes, d.problems = proto.Size(definition), nil
 
@@ -233,8 +235,8 @@ func checkEndpoint(e *rollcallv1.Endpoint) error {
 		return fmt.Errorf("endpoint %s has port %d, which is above %d", e.GetAddress(), e.GetPort(), math.MaxUint16)
 	case e.GetKind() == rollcallv1.EndpointKind_ENDPOINT_KIND_NODE_PORT && e.GetNodeName() == "":
 		return fmt.Errorf("node port endpoint %s has no node_name", e.GetAddress())
-	case max(len(e.GetNodeName()), len(e.GetZone()), len(e.GetRefKind()), len(e.GetRefName())) > rules.MaxMetaValueBytes:
-		return fmt.Errorf("endpoint %s has a node_name, zone, ref_kind or ref_name of more than %d bytes", e.GetAddress(), rules.MaxMetaValueBytes)
+	case max(len(e.GetNodeName()), len(e.GetZone()), len(e.GetRefKind()), len(e.GetRefName()), len(e.GetHostnameTag())) > rules.MaxMetaValueBytes:
+		return fmt.Errorf("endpoint %s has a node_name, zone, ref_kind, ref_name or hostname_tag of more than %d bytes", e.GetAddress(), rules.MaxMetaValueBytes)
 	}
 	return nil
 }
