@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -51,8 +52,11 @@ type Config struct {
 	// If it is empty, it is the one that has the cluster, or else the first writer's.
 	Datacenter string
 
-	// ClusterID derives from the UID of kube-system if it is empty.
+	// ClusterID derives from the cluster's UID if it is empty.
 	ClusterID string
+	// ClusterUID tells this cluster from another with the same ID. If it is empty, it is the UID
+	// of kube-system or, if that is forbidden, of the first Namespace that Options list.
+	ClusterUID string
 	// Name tells operators which watcher this is.
 	Name string
 	// Version tells them which build it is.
@@ -99,6 +103,8 @@ func (c Config) clean() (Config, error) {
 	if c.ClusterID != "" {
 		errs = append(errs, inFlag("--cluster-id", rules.ClusterID(c.ClusterID)))
 	}
+	c.ClusterUID, err = cleanUID(c.ClusterUID)
+	errs = append(errs, err)
 	c.Datacenter = strings.ToLower(strings.TrimSpace(c.Datacenter))
 	c.NodeName = strings.TrimSpace(c.NodeName)
 	if c.NodeName != "" {
@@ -132,6 +138,27 @@ func (c Config) clean() (Config, error) {
 	return c, errors.Join(errs...)
 }
 
+// cleanUID takes only a UUID, so that a UID that was cut short does not make a new cluster.
+func cleanUID(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return "", nil
+	}
+	uid, err := uuid.Parse(text)
+	if err != nil {
+		return "", fmt.Errorf("--cluster-uid is %.80q; it must be a UUID, as `rollcall status CLUSTER` shows it", text)
+	}
+	return uid.String(), nil
+}
+
+// writeNamespace is that of the ExternalName Services, or "" if none are made.
+func (c Config) writeNamespace() string {
+	if c.ExternalNames == nil {
+		return ""
+	}
+	return c.ExternalNames.Namespace
+}
+
 func inFlag(flag string, err error) error {
 	if err == nil {
 		return nil
@@ -146,7 +173,7 @@ func (c Config) leaseTTL() time.Duration {
 	return c.Lease.GetTtl().AsDuration()
 }
 
-// hello describes the cluster whose kube-system namespace has the given UID.
+// hello describes the cluster that has the given UID.
 func (c Config) hello(uid string) *rollcallv1.Hello {
 	hello := &rollcallv1.Hello{
 		ClusterId: cmp.Or(c.ClusterID, derivedID(uid)), ClusterUid: uid, Watcher: c.Name,

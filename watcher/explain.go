@@ -85,6 +85,9 @@ func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, erro
 	if len(exact) == 0 {
 		exact = renamed
 	}
+	if len(exact) == 0 {
+		return nil, w.unreadError(name)
+	}
 	for i := range exact {
 		if w.config.Options.ReadinessGates {
 			exact[i] = w.explainWithGates(ctx, exact[i].Service)

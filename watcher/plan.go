@@ -2,11 +2,13 @@ package watcher
 
 import (
 	"context"
+	"fmt"
 
 	"google.golang.org/grpc"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/gatekeeper"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
 	"github.com/rollcall/rollcall/watcher/stream"
@@ -15,7 +17,7 @@ import (
 // Plan reads the cluster once and asks a writer what syncing it would do. The
 // watcher's own warnings are among the rejections. Nothing is written anywhere.
 func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*rollcallv1.PlanResponse, error) {
-	uid, err := mirror.ClusterUID(ctx, w.config.Kubernetes)
+	uid, err := w.mirror.ReadUID(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -34,6 +36,9 @@ func (w *Watcher) Plan(ctx context.Context, writer grpc.ClientConnInterface) (*r
 				Service: service, Reason: rollcallv1.RejectionReason_REJECTION_REASON_PART_OMITTED, Message: warning,
 			})
 		}
+	}
+	for _, namespace := range w.mirror.Frozen() {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("The plan leaves out the namespace %s: %v.", namespace, w.mirror.Denied(namespace)))
 	}
 	if podsErr != nil {
 		plan.Warnings = append(plan.Warnings, podsUnknown(podsErr))
@@ -54,7 +59,12 @@ type staticSource struct {
 
 func (*staticSource) Current() bool { return true }
 
+func (s *staticSource) Services() []string { return withFrozen(s.Mirror, s.Mirror.Services()) }
+
 func (s *staticSource) Describe(key string) *rollcallv1.ServiceUpdate {
+	if namespace, whole := rules.CutWholeNamespace(key); whole {
+		return describeFrozen(s.Mirror, namespace)
+	}
 	_, result := s.gates.Translate(key)
 	s.warnings[key] = result.Warnings
 	return result.Update

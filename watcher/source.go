@@ -59,10 +59,13 @@ func (s *source) Services() []string {
 			s.forget(key)
 		}
 	}
-	return services
+	return withFrozen(s.mirror, services)
 }
 
 func (s *source) Describe(key string) *rollcallv1.ServiceUpdate {
+	if namespace, whole := rules.CutWholeNamespace(key); whole {
+		return describeFrozen(s.mirror, namespace)
+	}
 	service, result := s.gates.Translate(key)
 	if service == nil {
 		s.forget(key)

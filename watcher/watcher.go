@@ -63,6 +63,7 @@ func New(config Config) (*Watcher, error) {
 	firstListed := sync.OnceFunc(func() { close(w.listed) })
 	w.mirror = mirror.New(mirror.Config{
 		Client: config.Kubernetes, Options: config.Options, Logger: config.Logger,
+		ClusterUID: config.ClusterUID, ServicesIn: config.writeNamespace(),
 		ProbeInterval: min(config.leaseTTL()/6, maxProbeInterval),
 		OnChange:      w.changed,
 		// Send a new list as a snapshot and not as deltas, so that the writer's
@@ -179,7 +180,7 @@ func (w *Watcher) connected() bool {
 
 // Identity returns the ID and the UID under which the cluster syncs.
 func (w *Watcher) Identity(ctx context.Context) (id, uid string, err error) {
-	uid, err = mirror.ClusterUID(ctx, w.config.Kubernetes)
+	uid, err = w.mirror.ReadUID(ctx)
 	if err != nil {
 		return "", "", err
 	}
@@ -231,6 +232,9 @@ func (w *Watcher) registerMetrics() (failures prometheus.Counter) {
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "rollcall_watcher_services_with_warnings", Help: "Services that have a warning or are refused.",
 	}, func() float64 { return float64(w.reporter.CountWarned()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "rollcall_watcher_frozen_namespaces", Help: "Listed namespaces that the watcher may not read, and whose instances stay as they are.",
+	}, func() float64 { return float64(len(w.mirror.Frozen())) })
 	return with.NewCounter(prometheus.CounterOpts{
 		Name: "rollcall_watcher_kubernetes_failures_total", Help: "Failed lists and watches and losses of contact; each is followed by a new list.",
 	})

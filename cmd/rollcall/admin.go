@@ -45,7 +45,7 @@ func newPurgeCommand() *cobra.Command {
 		Args: oneArg("CLUSTER"),
 	}
 	dryRun, wait := addDryRunFlag(cmd), addWaitFlag(cmd)
-	uid := cmd.Flags().String("cluster-uid", "", "refuse unless the cluster's kube-system namespace had this `UID`")
+	uid := cmd.Flags().String("cluster-uid", "", "refuse unless the cluster has this `UID`; with --self, the watcher's --cluster-uid")
 	ignoreNotFound := cmd.Flags().Bool("ignore-not-found", false, "succeed if the cluster is not in Consul")
 	return consoleCommand(cmd, func(ctx context.Context, c console.Console, clusterID string) error {
 		if cmd.Flags().Changed("cluster-uid") && normalize(*uid) == "" {

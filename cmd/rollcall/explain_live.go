@@ -51,11 +51,11 @@ func (f *watcherFlags) findLiveCluster(ctx context.Context) (*liveCluster, error
 	})
 	switch {
 	case len(clusters) == 0:
-		live.concerns = []string{fmt.Sprintf("the writer has no record of cluster %s; start its watcher, or check --cluster-id", id)}
+		live.concerns = []string{fmt.Sprintf("the writer has no record of cluster %s; start its watcher, or check --cluster-id and --cluster-uid", id)}
 	case len(clusters) > 1:
 		return nil, usageError(fmt.Errorf("this cluster syncs as both %s and %s; choose one with --cluster-id", clusters[0].GetId(), clusters[1].GetId()))
 	case clusters[0].GetUid() != uid && clusters[0].GetError() == "":
-		live.concerns = []string{fmt.Sprintf("the ID %s belongs to another cluster, with UID %q; check --kubeconfig and --cluster-id", id, clusters[0].GetUid())}
+		live.concerns = []string{fmt.Sprintf("the ID %s belongs to another cluster, with UID %q; check --kubeconfig, --cluster-id and --cluster-uid", id, clusters[0].GetUid())}
 	default:
 		live.cluster, live.concerns = live.console.Detail(ctx, clusters[0])
 	}

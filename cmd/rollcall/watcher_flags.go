@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -44,7 +45,9 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 	f.Options = watcher.DefaultOptions()
 	addOptionFlags(cmd, &f.Options)
 	addKubeconfigFlag(cmd, &f.kubeconfig)
-	flags.StringVar(&f.ClusterID, "cluster-id", "", "`ID` of the cluster in Consul, a DNS label; empty means the certificate's, or else one derived from the UID of kube-system")
+	flags.StringVar(&f.ClusterID, "cluster-id", "", "`ID` of the cluster in Consul, a DNS label; empty means the certificate's, or else one derived from its UID")
+	flags.StringVar(&f.ClusterUID, "cluster-uid", "",
+		"`UID` that tells this cluster from others with its ID; empty means that of kube-system or, if that is forbidden, of the first allowed Namespace")
 	flags.StringVar(&f.NodeName, "consul-node-name", f.NodeName, "`NAME` of the synthetic Consul node; empty means k8s-sync-ID")
 	flags.Uint32Var(&f.NodeCapacity, "node-capacity", 0, "instances per Consul node, past which NAME--2 and so on are used; 0 means 1000, or no limit for a named node")
 	flags.BoolVar(&f.Adopt, "adopt", f.Adopt, "take over, in place, what consul-k8s sync-catalog registered on the node with this tag")
@@ -85,9 +88,7 @@ func addKubeconfigFlag(cmd *cobra.Command, path *string) {
 func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 	flags := cmd.Flags()
 	flags.BoolVar(&o.DefaultSync, "k8s-default-sync", o.DefaultSync, "sync Services that have no service-sync annotation")
-	flags.StringSliceVar(&o.AllowNamespaces, "allow-k8s-namespace", nil, "`NAMESPACE` to sync; repeatable; none or * means all")
-	flags.StringSliceVar(&o.DenyNamespaces, "deny-k8s-namespace", nil, "`NAMESPACE` never to sync; repeatable; wins over the allowed ones")
-	flags.StringVar(&o.SourceNamespace, "k8s-source-namespace", "", "the one `NAMESPACE` to sync; replaces --allow-k8s-namespace")
+	addNamespaceFlags(flags, o)
 	flags.BoolVar(&o.SyncClusterIP, "sync-clusterip-services", o.SyncClusterIP, "sync Services of type ClusterIP, headless ones included")
 	flags.BoolVar(&o.LoadBalancerEndpoints, "sync-lb-services-endpoints", false, "sync a LoadBalancer Service's endpoints in place of its addresses")
 	settings.Choice(cmd, &o.NodePortSync, "node-port-sync-type", "which address of a node a NodePort Service gets", "ExternalOnly", "ExternalFirst", "InternalOnly")
@@ -104,6 +105,12 @@ func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 	flags.StringSliceVar(&o.ImportCIDRs, "import-cidr", nil, "`NETWORK` whose addresses may be imported; repeatable; none means all")
 
 	flags.BoolVar(&o.ReadinessGates, "readiness-gates", false, "pass the readiness gate rollcall/registered of pods that list it, once Consul has their instances as passing")
+}
+
+func addNamespaceFlags(flags *pflag.FlagSet, o *watcher.Options) {
+	flags.StringSliceVar(&o.AllowNamespaces, "allow-k8s-namespace", nil, "`NAMESPACE` to sync; repeatable; none or * means all")
+	flags.StringSliceVar(&o.DenyNamespaces, "deny-k8s-namespace", nil, "`NAMESPACE` never to sync; repeatable; wins over the allowed ones")
+	flags.StringVar(&o.SourceNamespace, "k8s-source-namespace", "", "the one `NAMESPACE` to sync; replaces --allow-k8s-namespace")
 }
 
 // config reads the kubeconfig and sends no request. certClusterID is the ID in the

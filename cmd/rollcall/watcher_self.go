@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/watcher"
@@ -20,6 +21,12 @@ func withSelf(cmd *cobra.Command) *cobra.Command {
 	addKubeconfigFlag(cmd, &kubeconfig)
 	self := cmd.Flags().Bool("self", false, "in place of CLUSTER: the ID and the UID that a watcher of the cluster in --kubeconfig has")
 	ownID := cmd.Flags().String("cluster-id", "", "with --self, the watcher's --cluster-id, if it has an `ID` set")
+	options, selection := watcher.DefaultOptions(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	addNamespaceFlags(selection, &options)
+	selection.VisitAll(func(f *pflag.Flag) {
+		f.Usage = "with --self, as the watcher has it, if the cluster's UID is that of a `NAMESPACE` other than kube-system"
+	})
+	cmd.Flags().AddFlagSet(selection)
 	checkArgs, run := cmd.Args, cmd.RunE
 	cmd.Args = cobra.ArbitraryArgs // Checked below, once variables have set the flags.
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -30,10 +37,10 @@ func withSelf(cmd *cobra.Command) *cobra.Command {
 			return usageError(fmt.Errorf("CLUSTER is %q, but --cluster-id or its variable says %q; unset the one that is wrong", args[0], *ownID))
 		case !*self:
 			return run(cmd, args)
-		case len(args) > 0 || cmd.Flags().Changed("cluster-uid"):
-			return usageError(errors.New("--self takes the place of CLUSTER and --cluster-uid; give one or the other"))
+		case len(args) > 0:
+			return usageError(errors.New("--self takes the place of CLUSTER; give one or the other"))
 		}
-		id, uid, err := ownIdentity(cmd, kubeconfig)
+		id, uid, err := ownIdentity(cmd, kubeconfig, options)
 		if err == nil {
 			err = cmd.Flags().Set("cluster-uid", uid)
 		}
@@ -45,7 +52,7 @@ func withSelf(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func ownIdentity(cmd *cobra.Command, kubeconfig string) (id, uid string, err error) {
+func ownIdentity(cmd *cobra.Command, kubeconfig string, options watcher.Options) (id, uid string, err error) {
 	log := slog.New(slog.DiscardHandler)
 	flag := func(name string) string { return strings.TrimSpace(cmd.Flag(name).Value.String()) }
 	trusted, err := trust.NewClient(log, trust.ClientOptions{Files: trust.Files{Cert: flag("tls-cert"), Key: flag("tls-key"), CA: flag("tls-ca")}})
@@ -57,7 +64,7 @@ func ownIdentity(cmd *cobra.Command, kubeconfig string) (id, uid string, err err
 		return "", "", usageError(err)
 	}
 	w, err := watcher.New(watcher.Config{
-		Kubernetes: api.client, Options: watcher.DefaultOptions(), ClusterID: cmp.Or(flag("cluster-id"), trusted.ClusterID()),
+		Kubernetes: api.client, Options: options, ClusterUID: flag("cluster-uid"), ClusterID: cmp.Or(flag("cluster-id"), trusted.ClusterID()),
 	})
 	if err != nil {
 		return "", "", usageError(err)

@@ -29,6 +29,8 @@ type Source interface {
 	// the client sends no Hello, snapshot, delta or renewal; but see Config.Refreshing.
 	Current() bool
 	// Services lists, as "namespace/name", at least the Services that are synced.
+	// "namespace/*", described with a refusal, stands for a namespace that cannot be
+	// read, and keeps its instances as they are.
 	Services() []string
 	// Describe returns a Service's name with its refusal, or with its definition
 	// and all its endpoints, each identity once. It returns nil if the Service is

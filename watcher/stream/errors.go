@@ -19,7 +19,7 @@ func cure(err error) string {
 	}
 	switch s := status.Convert(err); s.Code() {
 	case codes.AlreadyExists:
-		return "another cluster has this --cluster-id; the cause says how to go on"
+		return "another cluster has this --cluster-id; the cause says how to go on. If it is this cluster, under other rights, pass its old UID as --cluster-uid"
 	case codes.PermissionDenied:
 		return "check that the certificate is this cluster's and that the writer's policy allows these settings"
 	case codes.Unauthenticated:

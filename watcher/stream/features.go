@@ -20,6 +20,8 @@ type features struct {
 	receipts bool
 	// ownTags allows tags of a port or an endpoint.
 	ownTags bool
+	// frozenNamespaces allows the refusal of a whole namespace.
+	frozenNamespaces bool
 }
 
 func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
@@ -28,7 +30,20 @@ func featuresOf(hello *rollcallv1.Hello, capabilities []string) features {
 		importStatus: slices.Contains(capabilities, rules.ImportStatus),
 		receipts:     slices.Contains(capabilities, rules.Receipts),
 		ownTags:      slices.Contains(capabilities, rules.OwnTags),
+
+		frozenNamespaces: slices.Contains(capabilities, rules.FrozenNamespaces),
 	}
+}
+
+// cannotFreeze returns the namespaces that a snapshot refuses as a whole, if the writer
+// would not understand that. Leaving them out instead would remove their instances.
+func (f features) cannotFreeze(services []string) (namespaces []string) {
+	for _, service := range services {
+		if namespace, whole := rules.CutWholeNamespace(service); whole && !f.frozenNamespaces {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	return namespaces
 }
 
 func wantsGrace(hello *rollcallv1.Hello) bool { return hello.GetAddressGrace().AsDuration() > 0 }

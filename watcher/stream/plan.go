@@ -3,7 +3,9 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -17,8 +19,9 @@ import (
 func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, source Source) (*rollcallv1.PlanResponse, error) {
 	// Only an answer tells what the writer understands, so the first request uses
 	// no feature. It is repeated if that left something out.
-	var used features
-	plan, err := askForPlan(ctx, conn, hello, source.Services(), func(service string) *rollcallv1.ServiceUpdate {
+	services := source.Services()
+	used := features{frozenNamespaces: slices.ContainsFunc(services, rules.IsWholeNamespace)}
+	plan, err := askForPlan(ctx, conn, hello, slices.DeleteFunc(slices.Clone(services), rules.IsWholeNamespace), func(service string) *rollcallv1.ServiceUpdate {
 		update := source.Describe(service)
 		used.grace, used.ownTags = used.grace || usesGrace(update), used.ownTags || usesOwnTags(update)
 		return features{}.restrict(update)
@@ -27,8 +30,12 @@ func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.
 		return nil, err
 	}
 	agreed := featuresOf(hello, plan.GetCapabilities())
-	if used.grace && agreed.grace || used.ownTags && agreed.ownTags {
-		plan, err = askForPlan(ctx, conn, hello, source.Services(), func(service string) *rollcallv1.ServiceUpdate {
+	if namespaces := agreed.cannotFreeze(services); len(namespaces) > 0 {
+		return nil, fmt.Errorf("the namespaces %q cannot be read, and the writer cannot freeze single namespaces, so nothing would be synced; "+
+			"grant the rights there, or upgrade the writer", namespaces)
+	}
+	if used.grace && agreed.grace || used.ownTags && agreed.ownTags || used.frozenNamespaces {
+		plan, err = askForPlan(ctx, conn, hello, services, func(service string) *rollcallv1.ServiceUpdate {
 			return agreed.restrict(source.Describe(service))
 		})
 	}

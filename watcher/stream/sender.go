@@ -2,9 +2,11 @@ package stream
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // sender is the sending half of a session.
@@ -20,6 +22,8 @@ type sender struct {
 	renewalMissed bool
 	// doubted is set if a heartbeat since the last snapshot did not renew the lease.
 	doubted bool
+	// withheld is set while the last snapshot is one that this writer cannot be sent.
+	withheld bool
 }
 
 func newSender(s *session) *sender {
@@ -63,7 +67,7 @@ func (s *sender) flush() error {
 		}
 	}
 	w := s.backlog.take()
-	if w.snapshot {
+	if w.snapshot || slices.ContainsFunc(w.services, rules.IsWholeNamespace) {
 		return s.snapshot()
 	}
 	if s.sent == nil {
@@ -78,6 +82,10 @@ func (s *sender) snapshot() error {
 	s.resync.Reset(s.config.ResyncInterval)
 	s.sent, s.endpoints = map[string]*rollcallv1.ServiceUpdate{}, 0
 	services := s.config.Source.Services()
+	if namespaces := s.features.cannotFreeze(services); len(namespaces) > 0 {
+		s.withhold(namespaces)
+		return nil
+	}
 	for _, service := range services {
 		s.describe(service)
 		if err := s.heartbeatIfDue(); err != nil {
@@ -90,8 +98,17 @@ func (s *sender) snapshot() error {
 	}
 	sequence := s.track(inFlight{snapshot: true, since: time.Now()})
 	s.metrics.snapshots.Inc()
-	s.doubted = false
+	s.doubted, s.withheld = false, false
 	return writeSnapshot(sequence, services, func(service string) *rollcallv1.ServiceUpdate { return s.sent[service] }, s.send)
+}
+
+// withhold stops deltas and renewals until a snapshot can be sent.
+func (s *sender) withhold(namespaces []string) {
+	if !s.withheld {
+		s.log.Warn("the writer cannot freeze single namespaces, so the whole catalog stays as it is, and the lease is not renewed",
+			"writer", s.writer.address, "namespaces", namespaces, "cure", "let the watcher read these namespaces, or upgrade the writer")
+	}
+	s.sent, s.withheld = nil, true
 }
 
 // overtaken reports whether what was just read of the Source may be in part from a
@@ -160,6 +177,9 @@ func (s *sender) heartbeatIfDue() error {
 }
 
 func (s *sender) heartbeat() error {
+	if s.withheld {
+		return s.sendHeartbeat(false)
+	}
 	if s.config.Source.Current() {
 		return s.sendHeartbeat(true)
 	}

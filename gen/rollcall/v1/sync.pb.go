@@ -625,8 +625,8 @@ type Hello struct {
 	ProtocolVersion uint32 `protobuf:"varint,1,opt,name=protocol_version,json=protocolVersion,proto3" json:"protocol_version,omitempty"`
 	// Names the cluster in Consul: a DNS label without "--".
 	ClusterId string `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// Tells apart clusters that were given one ID by mistake: the UID of the
-	// kube-system namespace. Required, at most 128 bytes. Another UID under the
+	// Tells apart clusters that were given one ID by mistake: usually the UID of
+	// the kube-system namespace. Required, at most 128 bytes. Another UID under the
 	// same ID is refused until the first cluster has expired, been purged, or been
 	// handed over to that UID.
 	ClusterUid string `protobuf:"bytes,3,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
@@ -1132,6 +1132,10 @@ func (x *Delta) GetMore() bool {
 type ServiceUpdate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "namespace/name": two DNS labels.
+	//
+	// In a snapshot, "namespace/*" with a refusal freezes a namespace that the
+	// watcher cannot read. Until the next snapshot, each of its Services that is
+	// not described counts as refused. Needs the capability "frozen-namespaces".
 	Service string `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
 	// Unset leaves the state as it is, which needs a Service that is defined.
 	//

@@ -38,3 +38,11 @@ func cure(verb, resource string, err error) string {
 		return "check that the API server is running, and that --kubeconfig has its address"
 	}
 }
+
+// In names a resource within a namespace, for Explain. The empty namespace is all of them.
+func In(namespace, resource string) string {
+	if namespace == "" {
+		return resource
+	}
+	return resource + " in the namespace " + namespace
+}

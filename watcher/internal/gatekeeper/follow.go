@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/rollcall/rollcall/internal/logonce"
 	"github.com/rollcall/rollcall/watcher/internal/apierror"
 	"github.com/rollcall/rollcall/watcher/internal/gate"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 const (
@@ -39,12 +42,33 @@ var (
 	errInterrupted = errors.New("the watch of pods keeps being interrupted; check the API server's health")
 )
 
+// podSource is where pods are followed: one namespace, or all.
+type podSource struct {
+	namespace string
+	// relist asks for a new list, and tried is closed after the first.
+	relist, tried chan struct{}
+	noteTried     func()
+	// blind is set while the pods cannot be followed.
+	blind atomic.Bool
+}
+
+func newPodSource(namespace string) *podSource {
+	tried := make(chan struct{})
+	return &podSource{namespace: namespace, relist: make(chan struct{}, 1), tried: tried, noteTried: sync.OnceFunc(func() { close(tried) })}
+}
+
+func (s *podSource) isBlind() bool { return s.blind.Load() }
+
+func (k *Keeper) sources() []*podSource { return append([]*podSource{k.whole}, k.parts...) }
+
 // Listed says that the mirror was read afresh. The pods follow, since the cause may be
 // a restore of etcd, which their watch would not notice. It never blocks.
 func (k *Keeper) Listed() {
-	select {
-	case k.relist <- struct{}{}:
-	default:
+	for _, source := range k.sources() {
+		select {
+		case source.relist <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -55,7 +79,7 @@ func (k *Keeper) AwaitPods(ctx context.Context) {
 		return
 	}
 	select {
-	case <-k.tried:
+	case <-k.whole.tried:
 	case <-ctx.Done():
 	case <-time.After(maxFirstList):
 	}
@@ -67,8 +91,20 @@ func (k *Keeper) Load(ctx context.Context, namespace string) error {
 		return nil
 	}
 	pods, _, err := k.list(ctx, namespace)
-	k.pods.replace(pods)
-	return err
+	k.pods.replace(namespace, pods)
+	if !k.needsParts(namespace, err) {
+		return err
+	}
+	var errs []error
+	for _, part := range k.parts {
+		errs = append(errs, k.Load(ctx, part.namespace))
+	}
+	return errors.Join(errs...)
+}
+
+// needsParts reports whether a failure calls for reading each listed namespace by itself.
+func (k *Keeper) needsParts(namespace string, err error) bool {
+	return namespace == metav1.NamespaceAll && len(k.parts) > 0 && apierrors.IsForbidden(err)
 }
 
 // Follow follows the pods until ctx ends, on a standby too. It is apart from the mirror,
@@ -77,26 +113,46 @@ func (k *Keeper) Follow(ctx context.Context) {
 	if !k.Options.ReadinessGates {
 		return
 	}
-	var aging sync.WaitGroup
-	defer aging.Wait()
-	aging.Go(func() {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
 		for backoff.Sleep(ctx, lookAgain) {
 			k.pods.age()
 		}
 	})
-	tried := sync.OnceFunc(func() { close(k.tried) })
+	k.follow(ctx, k.whole)
+	if ctx.Err() != nil {
+		return
+	}
+	k.whole.blind.Store(false)
+	k.pods.keepOnlyIn(translate.ListedNamespaces(k.Options))
+	for _, part := range k.parts {
+		running.Go(func() { k.follow(ctx, part) })
+	}
+	for _, part := range k.parts {
+		<-part.tried
+	}
+	k.whole.noteTried()
+}
+
+// follow returns when ctx ends, or the parts must take over.
+func (k *Keeper) follow(ctx context.Context, source *podSource) {
 	var logged logonce.Causes
 	for failures := 0; ; {
 		began := time.Now()
-		err := k.listAndWatch(ctx, func() {
-			tried()
-			k.blind.Store(false)
+		err := k.listAndWatch(ctx, source, func() {
+			source.noteTried()
+			source.blind.Store(false)
 			if logged.Any() {
-				k.Logger.Info("following pods again")
+				k.Logger.Info("following " + apierror.In(source.namespace, "pods") + " again")
 				logged.Reset()
 			}
 		})
 		if ctx.Err() != nil {
+			source.noteTried()
+			return
+		}
+		if k.needsParts(source.namespace, err) {
 			return
 		}
 		if time.Since(began) > watchLifetime || errors.Is(err, errRelist) {
@@ -107,40 +163,42 @@ func (k *Keeper) Follow(ctx context.Context) {
 		if errors.Is(err, errRelist) || errors.Is(err, errInterrupted) && failures == 1 {
 			continue
 		}
-		k.blind.Store(true)
-		k.forgetWaiting()
-		tried()
+		source.blind.Store(true)
+		k.forgetWaiting(source.namespace)
+		source.noteTried()
 		if logged.First(logonce.Of(err)) {
-			k.Logger.Warn("cannot follow pods, so no readiness gate passes; syncing goes on", "cause", err)
+			k.Logger.Warn("cannot follow "+apierror.In(source.namespace, "pods")+", so their readiness gates do not pass; syncing goes on", "cause", err)
 		}
 		backoff.Sleep(ctx, relistBackoff.Delay(failures))
 	}
 }
 
 // forgetWaiting keeps a pod whose containers fail unseen from counting as ready.
-func (k *Keeper) forgetWaiting() {
-	for _, pod := range k.pods.waiting() {
-		k.pods.drop(pod.Namespace, pod.Name)
+func (k *Keeper) forgetWaiting(namespace string) {
+	for _, pod := range k.pods.within(namespace) {
+		if pod.Waiting() {
+			k.pods.drop(pod.Namespace, pod.Name)
+		}
 	}
 }
 
 // listAndWatch runs until ctx ends or a new list is needed, and returns why. It calls
 // onWatching once a watch has been accepted.
-func (k *Keeper) listAndWatch(ctx context.Context, onWatching func()) error {
+func (k *Keeper) listAndWatch(ctx context.Context, source *podSource, onWatching func()) error {
 	select {
-	case <-k.relist:
+	case <-source.relist:
 	default:
 	}
-	k.pods.forgetPatches()
-	pods, version, err := k.list(ctx, metav1.NamespaceAll)
+	k.pods.forgetPatches(source.namespace)
+	pods, version, err := k.list(ctx, source.namespace)
 	// The list counts only with a watch. Under a right to list alone, each try would
 	// otherwise turn the waiting pods passing and then critical again.
 	accepted := sync.OnceFunc(func() {
-		k.pods.replace(pods)
+		k.pods.replace(source.namespace, pods)
 		onWatching()
 	})
 	for err == nil && ctx.Err() == nil {
-		version, err = k.watch(ctx, version, accepted)
+		version, err = k.watch(ctx, source, version, accepted)
 	}
 	return err
 }
@@ -153,7 +211,7 @@ func (k *Keeper) list(ctx context.Context, namespace string) (pods []gate.Pod, v
 		page, err := k.Kubernetes.CoreV1().Pods(namespace).List(requesting, options)
 		cancel()
 		if err != nil {
-			return nil, "", apierror.Explain("list", "pods", err)
+			return nil, "", apierror.Explain("list", apierror.In(namespace, "pods"), err)
 		}
 		for i := range page.Items {
 			if pod, gated := gate.Trim(&page.Items[i]); gated && !pod.Settled(time.Now()) {
@@ -166,15 +224,15 @@ func (k *Keeper) list(ctx context.Context, namespace string) (pods []gate.Pod, v
 }
 
 // watch takes in the events of one watch, and returns the version to go on from.
-func (k *Keeper) watch(ctx context.Context, version string, accepted func()) (string, error) {
+func (k *Keeper) watch(ctx context.Context, source *podSource, version string, accepted func()) (string, error) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, watchLifetime+watchSlack)
 	defer cancel()
-	events, err := k.Kubernetes.CoreV1().Pods(metav1.NamespaceAll).Watch(ctx, metav1.ListOptions{
+	events, err := k.Kubernetes.CoreV1().Pods(source.namespace).Watch(ctx, metav1.ListOptions{
 		FieldSelector: unfinished, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchLifetime / time.Second)),
 	})
 	if err != nil {
-		return "", apierror.Explain("watch", "pods", err)
+		return "", apierror.Explain("watch", apierror.In(source.namespace, "pods"), err)
 	}
 	defer events.Stop()
 	accepted()
@@ -182,7 +240,7 @@ func (k *Keeper) watch(ctx context.Context, version string, accepted func()) (st
 		select {
 		case <-ctx.Done():
 			return version, nil
-		case <-k.relist:
+		case <-source.relist:
 			return "", errRelist
 		case event, open := <-events.ResultChan():
 			pod, isPod := event.Object.(*corev1.Pod)

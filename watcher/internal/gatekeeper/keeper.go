@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
 
@@ -65,15 +66,17 @@ type Keeper struct {
 	metrics metrics
 	// queue has the namespaces whose pods need a verdict. It is nil while the watcher does not lead.
 	queue atomic.Pointer[workqueue.Typed[string]]
-	// relist asks for a new list of the pods, and tried is closed after the first.
-	relist, tried chan struct{}
-	// blind is set while the pods cannot be followed.
-	blind atomic.Bool
+	// whole follows the pods of all namespaces. If that is forbidden, parts follow the listed ones.
+	whole *podSource
+	parts []*podSource
 }
 
 // New returns a keeper that knows no pod until Follow or Load.
 func New(config Config) *Keeper {
-	k := &Keeper{Config: config, relist: make(chan struct{}, 1), tried: make(chan struct{})}
+	k := &Keeper{Config: config, whole: newPodSource(metav1.NamespaceAll)}
+	for _, namespace := range translate.ListedNamespaces(config.Options) {
+		k.parts = append(k.parts, newPodSource(namespace))
+	}
 	k.pods.onChange = k.podChanged
 	k.registerMetrics()
 	return k
@@ -152,7 +155,7 @@ func (k *Keeper) work(ctx context.Context, queue *workqueue.Typed[string], patch
 			return
 		}
 		pods := slices.DeleteFunc(k.pods.in(namespace), func(pod gate.Pod) bool { return !pod.Waiting() })
-		facts := gate.Facts{Current: k.Mirror.Err() == nil, LacksReceipts: k.Stream.LacksReceipts(), Timeout: k.Timeout}
+		facts := gate.Facts{Current: k.Mirror.CurrentIn(namespace), LacksReceipts: k.Stream.LacksReceipts(), Timeout: k.Timeout}
 		var patching errgroup.Group
 		patching.SetLimit(patchesAtOnce)
 		for _, d := range k.decide(pods, facts) {

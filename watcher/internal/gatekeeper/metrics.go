@@ -52,7 +52,7 @@ func longestWait(waiting []gate.Pod) (seconds float64) {
 
 func (k *Keeper) broken(waiting []gate.Pod) float64 {
 	failing := slices.ContainsFunc(waiting, func(pod gate.Pod) bool { return !pod.FailingSince.IsZero() })
-	if failing || k.blind.Load() || k.Stream.LacksReceipts() {
+	if failing || slices.ContainsFunc(k.sources(), (*podSource).isBlind) || k.Stream.LacksReceipts() {
 		return 1
 	}
 	return 0

@@ -51,14 +51,31 @@ func (t *table) all() (pods []gate.Pod) {
 	return pods
 }
 
+// within returns the pods of one namespace, or of all.
+func (t *table) within(namespace string) []gate.Pod {
+	if namespace == corev1.NamespaceAll {
+		return t.all()
+	}
+	return t.in(namespace)
+}
+
+// keepOnlyIn drops the pods of all other namespaces.
+func (t *table) keepOnlyIn(namespaces []string) {
+	for _, pod := range t.all() {
+		if !slices.Contains(namespaces, pod.Namespace) {
+			t.drop(pod.Namespace, pod.Name)
+		}
+	}
+}
+
 func (t *table) waiting() []gate.Pod {
 	return slices.DeleteFunc(t.all(), func(pod gate.Pod) bool { return !pod.Waiting() })
 }
 
 // forgetPatches must be called before a list is asked for. That is newer than any patch
 // so far, even if a restore of etcd has given it lower versions.
-func (t *table) forgetPatches() {
-	for _, pod := range t.all() {
+func (t *table) forgetPatches(namespace string) {
+	for _, pod := range t.within(namespace) {
 		t.edit(pod.Namespace, pod.Name, func(r row) row {
 			r.patched = 0
 			return r
@@ -66,8 +83,8 @@ func (t *table) forgetPatches() {
 	}
 }
 
-// replace takes in a list. A pod that was patched meanwhile stays as the patch left it.
-func (t *table) replace(pods []gate.Pod) {
+// replace takes in a list of one namespace, or of all. A pod that was patched meanwhile stays as the patch left it.
+func (t *table) replace(namespace string, pods []gate.Pod) {
 	listed := map[types.UID]bool{}
 	for _, pod := range pods {
 		listed[pod.UID] = true
@@ -78,7 +95,7 @@ func (t *table) replace(pods []gate.Pod) {
 			return row{Pod: pod.After(last.Pod, t.newTicket(), time.Now())}
 		})
 	}
-	for _, pod := range t.all() {
+	for _, pod := range t.within(namespace) {
 		if !listed[pod.UID] {
 			t.drop(pod.Namespace, pod.Name)
 		}

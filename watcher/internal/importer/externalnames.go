@@ -40,6 +40,10 @@ func (i *Importer) wantNames(answers *subscribe.Answers, hello *rollcallv1.Impor
 // keepExternalNames plans the ExternalName Services and writes them. It returns when
 // to do so again, or zero.
 func (t *term) keepExternalNames(ctx context.Context) time.Time {
+	if problems := t.unreadServices(); problems != nil {
+		t.setOutcome(externalNamesKey, outcome{problems: problems})
+		return time.Time{} // A new list follows the grant.
+	}
 	services, current := t.Mirror.InNamespace(t.ExternalNames.Namespace)
 	if !current {
 		return retryIf(true)
@@ -61,6 +65,14 @@ func (t *term) keepExternalNames(ctx context.Context) time.Time {
 	}
 	t.setOutcome(externalNamesKey, next)
 	return earliest(plan.Due, next.attempts.due())
+}
+
+// unreadServices has a problem if the ExternalName Services may not be read.
+func (i *Importer) unreadServices() []*rollcallv1.ImportProblem {
+	if denied := i.Mirror.Denied(i.ExternalNames.Namespace); denied != nil {
+		return aboutService("", "the ExternalName Services stay as they are: "+denied.Error()+"; grant that, or change --k8s-write-namespace")
+	}
+	return nil
 }
 
 // warnOnce logs the warnings that the last plan did not have.

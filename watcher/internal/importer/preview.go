@@ -51,10 +51,17 @@ func (i *Importer) Preview(ctx context.Context, conn grpc.ClientConnInterface, h
 		preview.addSlices(key, planner.Plan(want(key)))
 	}
 	if names := answers.Names(); names != nil {
-		services, _ := i.Mirror.InNamespace(i.ExternalNames.Namespace)
-		preview.addServices(externalname.Decide(*i.ExternalNames, externalname.Input{Answer: names, Services: services, Now: time.Now()}))
+		preview.addServices(i.planServices(names))
 	}
 	return preview, nil
+}
+
+func (i *Importer) planServices(names *externalname.Answer) externalname.Plan {
+	if problems := i.unreadServices(); problems != nil {
+		return externalname.Plan{Problems: problems}
+	}
+	services, _ := i.Mirror.InNamespace(i.ExternalNames.Namespace)
+	return externalname.Decide(*i.ExternalNames, externalname.Input{Answer: names, Services: services, Now: time.Now()})
 }
 
 func (p *Preview) addSlices(key string, plan imports.Plan) {

@@ -16,7 +16,7 @@ const acceptMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataL
 // metadataOnly lists a kind without specs and statuses. It falls back to whole
 // objects if the client, or something on the way to the API server, cannot.
 // client-go's metadata client would need a rest.Config, which a clientset does not give.
-func metadataOnly(client kubernetes.Interface, kind schema.GroupVersionResource, whole listFunc) listFunc {
+func metadataOnly(client kubernetes.Interface, kind schema.GroupVersionResource, namespace string, whole listFunc) listFunc {
 	clientset, ok := client.(*kubernetes.Clientset)
 	if !ok {
 		return whole
@@ -26,7 +26,8 @@ func metadataOnly(client kubernetes.Interface, kind schema.GroupVersionResource,
 		root = "/api"
 	}
 	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		result := clientset.CoreV1().RESTClient().Get().AbsPath(root, kind.Group, kind.Version, kind.Resource).
+		result := clientset.CoreV1().RESTClient().Get().AbsPath(root, kind.Group, kind.Version).
+			NamespaceIfScoped(namespace, namespace != metav1.NamespaceAll).Resource(kind.Resource).
 			SetHeader("Accept", acceptMetadata).VersionedParams(&options, scheme.ParameterCodec).Do(ctx)
 		body, err := result.Raw()
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +24,10 @@ import (
 type Config struct {
 	Client  kubernetes.Interface
 	Options translate.Options
+	// ClusterUID, if set, is used in place of a Namespace's.
+	ClusterUID string
+	// ServicesIn is a namespace whose Services are needed even if Options do not select it, or "".
+	ServicesIn string
 	// ProbeInterval is the time between checks that the API server answers.
 	ProbeInterval time.Duration
 	// OnChange names Services whose translation may have changed.
@@ -45,7 +50,9 @@ type Mirror struct {
 	slices      *table[*discoveryv1.EndpointSlice] // indexed by Service
 	ingresses   *table[*networkingv1.Ingress]      // indexed by Service
 	nodes       *table[*corev1.Node]
+	scope       scope
 	uid         string
+	landmark    landmark
 	err         error // why the mirror is not current
 	lastContact time.Time
 	// relistUntil is when the present list stops being covered by the view before it.
@@ -53,7 +60,7 @@ type Mirror struct {
 	// followers fill the tables until failed is closed. There are none unless err is nil.
 	followers []*follower
 	failed    <-chan struct{}
-	// undone has an entry for each kind. Only Run and that kind's follower use it.
+	// undone has an entry for each resource. Only Run and that resource's follower use it.
 	undone map[string]undoneStates
 	warned logonce.Causes
 }
@@ -105,6 +112,7 @@ func (m *Mirror) input(service *corev1.Service) translate.Input {
 		Slices:         m.slices.lookup(key),
 		Ingresses:      m.ingresses.lookup(key),
 		Nodes:          m.nodes.objects,
+		WhyNoNodes:     m.scope.nodes.missingRight(),
 		NameCollisions: m.collisions(service),
 	}
 }
@@ -117,11 +125,12 @@ func (m *Mirror) Service(key string) *corev1.Service {
 }
 
 // WithSlices returns a Service, or nil, and the slices that name it. ok is false
-// while the mirror is not current.
+// unless the mirror is CurrentIn its namespace.
 func (m *Mirror) WithSlices(key string) (_ *corev1.Service, _ []*discoveryv1.EndpointSlice, ok bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.services.objects[key], m.slices.lookup(key), m.current()
+	namespace, _, _ := strings.Cut(key, "/")
+	return m.services.objects[key], m.slices.lookup(key), m.currentIn(namespace)
 }
 
 // InNamespace returns a namespace's Services by name. ok is as for WithSlices.
@@ -134,10 +143,8 @@ func (m *Mirror) InNamespace(namespace string) (_ map[string]*corev1.Service, ok
 			services[service.Name] = service
 		}
 	}
-	return services, m.current()
+	return services, m.currentIn(namespace)
 }
-
-func (m *Mirror) current() bool { return m.err == nil && m.inContact() }
 
 // HasSlice reports whether there is a slice "namespace/name".
 func (m *Mirror) HasSlice(key string) bool {

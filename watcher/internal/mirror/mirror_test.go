@@ -24,7 +24,7 @@ func newTestMirror(t testing.TB) *testMirror {
 	f := &testMirror{t: t}
 	f.Mirror = New(Config{Options: translate.DefaultOptions(), OnChange: func(services ...string) { f.dirty = append(f.dirty, services...) }})
 	for _, s := range []store{f.services, f.slices, f.nodes, f.ingresses} {
-		s.replace(nil)
+		s.replace("", nil)
 	}
 	return f
 }

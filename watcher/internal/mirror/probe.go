@@ -4,30 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/rollcall/rollcall/internal/backoff"
-	"github.com/rollcall/rollcall/watcher/internal/apierror"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
 
 // missedProbes is how many probe intervals may pass without contact.
 const missedProbes = 3
-
-// ClusterUID returns the UID of the kube-system namespace.
-func ClusterUID(ctx context.Context, client kubernetes.Interface) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	namespace, err := client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	if err != nil {
-		return "", apierror.Explain("get", "namespaces/kube-system", err)
-	}
-	return string(namespace.UID), nil
-}
 
 // probeUntilLost probes the API server, and returns once no probe has succeeded
 // for missedProbes intervals. Without probes, a frozen API server would look like
@@ -59,21 +47,38 @@ func (m *Mirror) probeUntilLost(ctx context.Context) error {
 
 // probe proves contact with a read that goes through to etcd.
 func (m *Mirror) probe(ctx context.Context) error {
-	uid, err := ClusterUID(ctx, m.config.Client)
-	if err != nil {
+	read := m.recognize
+	if m.uid == "" { // Only probes write it, and they never overlap.
+		read = m.identify
+	}
+	if err := read(ctx); err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.uid != "" && m.uid != uid {
-		return fmt.Errorf("%w: the UID of kube-system was %s and is %s; check --kubeconfig, and restart the watcher if that is intended",
-			errOtherCluster, m.uid, uid)
-	}
 	if !m.inContact() {
 		m.relistUntil = time.Time{} // The lease may be stale by now, and an old view must not revive it.
 	}
-	m.uid, m.lastContact = uid, time.Now()
+	m.lastContact = time.Now()
 	return nil
+}
+
+// readAnyService is the probe of an account that may get no Namespace. It makes a
+// consistent list of one name, in the first namespace that allows it.
+func (m *Mirror) readAnyService(ctx context.Context) (err error) {
+	namespaces := translate.ListedNamespaces(m.config.Options)
+	if len(namespaces) == 0 {
+		namespaces = []string{metav1.NamespaceSystem}
+	}
+	readable := slices.DeleteFunc(slices.Clone(namespaces), func(namespace string) bool { return m.Denied(namespace) != nil })
+	for _, namespace := range readable { // A scope has at least one.
+		r := m.serviceResource(namespace)
+		_, _, err = r.request(ctx, r.listObjects, metav1.ListOptions{FieldSelector: oneName})
+		if !apierrors.IsForbidden(err) {
+			break
+		}
+	}
+	return err
 }
 
 // inContact needs the lock.

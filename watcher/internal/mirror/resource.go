@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -25,16 +26,17 @@ const (
 
 type listFunc func(context.Context, metav1.ListOptions) (runtime.Object, error)
 
-// resource is one kind of object: the ways to read it, and the table that it fills.
+// resource is one kind of object, in one namespace or all: the ways to read it, and the table that it fills.
 type resource struct {
-	name  string // as in an RBAC rule
-	store store
-	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	name      string // as in an RBAC rule, and with any namespace
+	namespace string
+	store     store
+	watch     func(context.Context, metav1.ListOptions) (watch.Interface, error)
 
 	listObjects  listFunc
 	listMetadata listFunc
-	// listSystem lists within kube-system, if the kind has namespaces.
-	listSystem listFunc
+	// listWithin lists within one namespace, if the kind has them: its own, or kube-system.
+	listWithin listFunc
 }
 
 type typedClient[L runtime.Object] interface {
@@ -42,27 +44,41 @@ type typedClient[L runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-func (m *Mirror) resources() []resource {
-	const all, system = metav1.NamespaceAll, metav1.NamespaceSystem
-	core, discovery := m.config.Client.CoreV1(), m.config.Client.DiscoveryV1()
-	resources := []resource{
-		newResource(m, corev1.SchemeGroupVersion.WithResource("services"), m.services, core.Services(all), core.Services(system)),
-		newResource(m, discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), m.slices,
-			discovery.EndpointSlices(all), discovery.EndpointSlices(system)),
-		newResource(m, corev1.SchemeGroupVersion.WithResource("nodes"), m.nodes, core.Nodes(), core.Nodes()),
+// resourcesIn returns the kinds that are read in one namespace, or across all.
+func (m *Mirror) resourcesIn(namespace string) []resource {
+	resources := []resource{m.serviceResource(namespace)}
+	if namespace != metav1.NamespaceAll && !m.selects(namespace) {
+		return resources
 	}
+	resources = append(resources, newResource(m, discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), namespace, m.slices,
+		func(in string) typedClient[*discoveryv1.EndpointSliceList] {
+			return m.config.Client.DiscoveryV1().EndpointSlices(in)
+		}))
 	if m.config.Options.Ingress {
-		networking := m.config.Client.NetworkingV1()
-		resources = append(resources, newResource(m, networkingv1.SchemeGroupVersion.WithResource("ingresses"), m.ingresses,
-			networking.Ingresses(all), networking.Ingresses(system)))
+		resources = append(resources, newResource(m, networkingv1.SchemeGroupVersion.WithResource("ingresses"), namespace, m.ingresses,
+			func(in string) typedClient[*networkingv1.IngressList] {
+				return m.config.Client.NetworkingV1().Ingresses(in)
+			}))
 	}
 	return resources
 }
 
-func newResource[L runtime.Object](m *Mirror, kind schema.GroupVersionResource, s store, all, system typedClient[L]) resource {
+func (m *Mirror) serviceResource(namespace string) resource {
+	return newResource(m, corev1.SchemeGroupVersion.WithResource("services"), namespace, m.services,
+		func(in string) typedClient[*corev1.ServiceList] { return m.config.Client.CoreV1().Services(in) })
+}
+
+func (m *Mirror) nodeResource() resource {
+	return newResource(m, corev1.SchemeGroupVersion.WithResource("nodes"), metav1.NamespaceAll, m.nodes,
+		func(string) typedClient[*corev1.NodeList] { return m.config.Client.CoreV1().Nodes() })
+}
+
+func newResource[L runtime.Object](m *Mirror, kind schema.GroupVersionResource, namespace string, s store, in func(namespace string) typedClient[L]) resource {
+	client := in(namespace)
 	return resource{
-		name: kind.GroupResource().String(), store: s, watch: all.Watch,
-		listObjects: untyped(all), listMetadata: metadataOnly(m.config.Client, kind, untyped(all)), listSystem: untyped(system),
+		name: apierror.In(namespace, kind.GroupResource().String()), namespace: namespace, store: s, watch: client.Watch,
+		listObjects: untyped(client), listMetadata: metadataOnly(m.config.Client, kind, namespace, untyped(client)),
+		listWithin: untyped(in(cmp.Or(namespace, metav1.NamespaceSystem))),
 	}
 }
 
@@ -88,7 +104,7 @@ func (r resource) load(ctx context.Context) (listing, error) {
 	if err != nil {
 		return listing{}, err
 	}
-	r.store.replace(objects)
+	r.store.replace(r.namespace, objects)
 	return listed, nil
 }
 

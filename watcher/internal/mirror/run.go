@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/logonce"
@@ -54,8 +55,20 @@ func (m *Mirror) Relisting() bool {
 	return time.Now().Before(m.relistUntil) && m.inContact()
 }
 
-// Load fills the mirror once, in place of Run.
+// Load fills the mirror once, in place of Run. It needs no right to watch.
 func (m *Mirror) Load(ctx context.Context) error {
+	if err := m.loadScope(ctx); !apierrors.IsForbidden(err) {
+		return err
+	}
+	found, err := m.survey(ctx, resource.tryList)
+	if err != nil {
+		return err
+	}
+	m.setScope(found)
+	return m.loadScope(ctx)
+}
+
+func (m *Mirror) loadScope(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range m.resources() {
 		group.Go(func() error {
@@ -81,13 +94,17 @@ func (m *Mirror) Run(ctx context.Context) error {
 			}
 		})
 		wasCurrent := m.setFailed(err)
+		err = m.rescope(ctx, err)
 		if ctx.Err() != nil {
 			return nil
 		}
 		if errors.Is(err, errOtherCluster) {
 			return err
 		}
-		m.config.OnFailure()
+		if err != nil {
+			m.setCause(err)
+			m.config.OnFailure()
+		}
 		if time.Since(began) > watchLifetime {
 			m.warned.Reset() // No follower runs, so this needs no lock.
 		}
@@ -99,6 +116,8 @@ func (m *Mirror) Run(ctx context.Context) error {
 			m.config.OnChecked(false)
 		}
 		switch {
+		case err == nil:
+			// The scope has changed, which rescope has logged.
 		case errors.Is(err, errInterrupted) && failures == 1:
 			// One interrupted watch is normal, so it is logged only if it repeats.
 		case errors.Is(err, errWrongView) && wasCurrent:
@@ -143,6 +162,7 @@ func (m *Mirror) listAndWatch(ctx context.Context, onCurrent func()) error {
 		m.setCurrent(followers, ctx.Done())
 		onCurrent()
 		group.Go(func() error { return m.probeStoreUntilBack(ctx, followers) })
+		group.Go(func() error { return m.awaitGrant(ctx, m.scope) })
 		return m.probeUntilLost(ctx)
 	})
 	return group.Wait()
@@ -186,6 +206,13 @@ func (m *Mirror) setFailed(err error) (wasCurrent bool) {
 		m.relistUntil = time.Now().Add(maxRelist)
 	}
 	return wasCurrent
+}
+
+// setCause corrects why the mirror is not current.
+func (m *Mirror) setCause(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.err = err
 }
 
 // warnOnce logs a message once for as long as new lists keep being needed.

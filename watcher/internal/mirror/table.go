@@ -19,7 +19,7 @@ type store interface {
 	trimObject(object)
 	put(object)
 	drop(object)
-	replace([]object)
+	replace(namespace string, objects []object)
 }
 
 // table holds the objects of one kind, with one index. Readers hold the mirror's
@@ -67,12 +67,19 @@ func (t *table[T]) drop(o object) {
 	t.mirror.config.OnChange(t.remove(keyOf(o))...)
 }
 
-// replace takes objects that are trimmed already. It does not call OnChange,
-// because OnListed follows and causes a snapshot.
-func (t *table[T]) replace(objects []object) {
+// replace takes the trimmed objects of one namespace, or of all. It does not call
+// OnChange, because OnListed follows and causes a snapshot.
+func (t *table[T]) replace(namespace string, objects []object) {
 	t.mirror.mu.Lock()
 	defer t.mirror.mu.Unlock()
-	t.objects, t.index = make(map[string]T, len(objects)), map[string][]string{}
+	if namespace == metav1.NamespaceAll {
+		t.objects, t.index = make(map[string]T, len(objects)), map[string][]string{}
+	}
+	for key, o := range t.objects {
+		if o.GetNamespace() == namespace {
+			t.remove(key)
+		}
+	}
 	for _, o := range objects {
 		t.insert(o.(T))
 	}

@@ -37,7 +37,7 @@ func (r resource) storeIsBefore(ctx context.Context, v version) bool {
 	if v == 0 {
 		return false
 	}
-	_, answer, err := r.request(ctx, r.listSystem, metav1.ListOptions{
+	_, answer, err := r.request(ctx, r.listWithin, metav1.ListOptions{
 		FieldSelector: oneName, ResourceVersion: v.String(), ResourceVersionMatch: metav1.ResourceVersionMatchExact,
 	})
 	if err != nil {
@@ -49,7 +49,7 @@ func (r resource) storeIsBefore(ctx context.Context, v version) bool {
 
 // cacheVersion returns how far the API server's watch cache has come.
 func (r resource) cacheVersion(ctx context.Context) (version, error) {
-	_, answer, err := r.request(ctx, r.listSystem, metav1.ListOptions{FieldSelector: oneName, ResourceVersion: "0"})
+	_, answer, err := r.request(ctx, r.listWithin, metav1.ListOptions{FieldSelector: oneName, ResourceVersion: "0"})
 	if err != nil {
 		return 0, err
 	}

@@ -74,7 +74,7 @@ func (r *Reporter) Start(ctx context.Context, client kubernetes.Interface) {
 	// By default the tenth message on one Service and all after it become one Event.
 	correlation := record.CorrelatorOptions{BurstSize: maxBurst, MaxEvents: maxBurst + 1}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(correlation))
-	broadcaster.StartRecordingToSink(&sink{EventSink: &typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")}, log: r.log})
+	broadcaster.StartRecordingToSink(&sink{EventSink: &typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")}, log: r.log, logged: logonce.Causes{Limit: 1000}})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "rollcall"}).WithLogger(klog.FromContext(ctx))
@@ -175,7 +175,7 @@ func (r *Reporter) emit(service *corev1.Service, reason, message string) {
 
 func keyOf(service *corev1.Service) string { return service.Namespace + "/" + service.Name }
 
-// sink logs once if Events are forbidden, since the recorder would drop them
+// sink logs once for each namespace in which Events are forbidden, since the recorder would drop them
 // silently. The broadcaster calls it from one goroutine.
 type sink struct {
 	record.EventSink
@@ -186,8 +186,8 @@ type sink struct {
 func (s *sink) Create(event *corev1.Event) (*corev1.Event, error) {
 	created, err := s.EventSink.Create(event)
 	forbidden := apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-	if forbidden && s.logged.First("forbidden") {
-		s.log.Warn("Events are lost; syncing goes on", "cause", apierror.Explain("create", "events", err))
+	if forbidden && s.logged.First(event.Namespace) {
+		s.log.Warn("Events are lost; syncing goes on", "cause", apierror.Explain("create", apierror.In(event.Namespace, "events"), err))
 	}
 	return created, err
 }

@@ -54,6 +54,24 @@ func FlagExcluding(o Options, namespace string) string {
 	return ""
 }
 
+// ListedNamespaces returns the namespaces that the flags select by name, each once and in
+// the order given. It returns none if they select by "*", or by default.
+func ListedNamespaces(o Options) (listed []string) {
+	named := o.AllowNamespaces
+	if o.SourceNamespace != "" {
+		named = []string{o.SourceNamespace}
+	}
+	if slices.Contains(named, anyNamespace) {
+		return nil
+	}
+	for _, namespace := range named {
+		if FlagExcluding(o, namespace) == "" && !slices.Contains(listed, namespace) {
+			listed = append(listed, namespace)
+		}
+	}
+	return listed
+}
+
 func allows(allowed []string, namespace string) bool {
 	return len(allowed) == 0 || slices.Contains(allowed, anyNamespace) || slices.Contains(allowed, namespace)
 }

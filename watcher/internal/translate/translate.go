@@ -22,6 +22,8 @@ type Input struct {
 	Ingresses []*networkingv1.Ingress
 	// Nodes are the cluster's, by name.
 	Nodes map[string]*corev1.Node
+	// WhyNoNodes, if set, says why Nodes are unknown. A Service that needs them is refused.
+	WhyNoNodes string
 	// NameCollisions maps each of the Service's DerivedNames that another Service has
 	// too, to that Service.
 	NameCollisions map[string]string
@@ -53,6 +55,8 @@ type translation struct {
 	lastOmission string
 	// perEndpoint is set if each endpoint of the slices is an instance.
 	perEndpoint bool
+	// readNodes is set if the endpoints depend on Nodes.
+	readNodes bool
 }
 
 // Translate applies the options to one Service.
@@ -75,10 +79,7 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 	update := &rollcallv1.ServiceUpdate{Service: t.Service.Namespace + "/" + t.Service.Name}
 	t.explainName()
 	if err := checkName(t.ConsulName); err != nil {
-		reason := fmt.Sprintf("%v; set the annotation %s to a valid name", err, annotationName)
-		t.note("refused, and its instances stay as they are: %s", reason)
-		update.State = &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: reason}}
-		return update
+		return t.refuse(fmt.Sprintf("%v; set the annotation %s to a valid name", err, annotationName))
 	}
 	t.warnOfCollisions()
 	t.warnIfHiddenFromDNS(t.ConsulName)
@@ -87,11 +88,21 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 		ConsulName: t.ConsulName, Tags: t.tags(annotationTags), PortTags: t.portTags(ports), Meta: t.meta(), Weight: t.weight(),
 	}}
 	update.Endpoints = t.endpoints(ports)
+	if t.readNodes && t.WhyNoNodes != "" {
+		return t.refuse("its node ports need the addresses of Nodes, and " + t.WhyNoNodes + "; grant list and watch on nodes in a ClusterRole")
+	}
 	t.explainHostnameTags(update.GetEndpoints())
 	if !slices.ContainsFunc(update.GetEndpoints(), hasAddress) {
 		t.WhyNone = cmp.Or(t.lastOmission, t.whyNoEndpoints())
 	}
 	return update
+}
+
+func (t *translation) refuse(reason string) *rollcallv1.ServiceUpdate {
+	t.note("refused, and its instances stay as they are: %s", reason)
+	return &rollcallv1.ServiceUpdate{
+		Service: t.Service.Namespace + "/" + t.Service.Name, State: &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: reason}},
+	}
 }
 
 func (t *translation) note(format string, args ...any) {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // Inbox stands between the goroutine that receives a stream and the one that
@@ -172,6 +173,9 @@ func (in *Inbox) admitPart(part *rollcallv1.Delta) error {
 func (in *Inbox) applyParts() error {
 	for _, part := range in.parts {
 		for _, update := range part.GetServices() {
+			if rules.IsWholeNamespace(update.GetService()) {
+				return status.Errorf(codes.InvalidArgument, "service %q stands for a whole namespace, which only a snapshot can freeze", update.GetService())
+			}
 			if err := in.state.apply(update); err != nil {
 				return err
 			}

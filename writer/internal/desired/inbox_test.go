@@ -103,6 +103,8 @@ func TestAMalformedStreamGetsItsStatusAndChangesNothing(t *testing.T) {
 		{[]*request{begin(2), chunk(remove("web"))}, invalid, "removal inside a snapshot"},
 		{[]*request{begin(2), chunk(define("db"), refuse("db"))}, invalid, "twice"},
 		{[]*request{delta(2, remove("web"), upsert("db", 1))}, order, "has no definition"},
+		{[]*request{begin(2), chunk(define("*"))}, invalid, "must be namespace/name"},
+		{[]*request{delta(2, remove("web"), refuse("*"))}, invalid, "only a snapshot can freeze"},
 		{[]*request{delta(2, remove("web"), define("a/b"))}, invalid, "namespace/name"},
 		{[]*request{delta(2, with(remove("web"), func(u *update) { u.Endpoints = endpoints(1) }))}, invalid, "beside a refusal or a removal"},
 		{[]*request{delta(2, with(upsert("web", 1), func(u *update) { u.Endpoints[0].Kind = 99 }))}, invalid, "unknown kind 99"},

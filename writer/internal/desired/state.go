@@ -87,7 +87,8 @@ func (s *state) apply(update *rollcallv1.ServiceUpdate) error {
 // checkUpdate finds what is wrong with an update whatever came before it.
 func checkUpdate(update *rollcallv1.ServiceUpdate) error {
 	name := update.GetService()
-	if err := rules.Service(name); err != nil {
+	freezes := rules.IsWholeNamespace(name) && update.GetRefusal() != nil
+	if err := rules.Service(name); err != nil && !freezes {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 	ends := update.GetRefusal() != nil || update.GetRemoval() != nil

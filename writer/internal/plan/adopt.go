@@ -43,6 +43,7 @@ func AdoptionOf(tag string, layout Layout, done record.Adoption) Adoption {
 func (a Adoption) Adopting() bool { return a.phase != adoptionDone }
 
 // tendAdoption matches what is still to be adopted, and records the adoption once that is nothing.
+// It waits for a frozen namespace, whose instances would otherwise be left over for good.
 func (in *Input) tendAdoption() {
 	if node := in.Stored.Node(in.Scope.Node); in.phase == adoptionAsked && node != nil {
 		for _, stored := range node.Adoptable {
@@ -54,7 +55,7 @@ func (in *Input) tendAdoption() {
 	}
 	in.phase = adoptionBegun
 	in.Matched, _ = Match(in.adoptable(), in.want)
-	if len(in.Matched) == 0 {
+	if len(in.Matched) == 0 && !slices.ContainsFunc(in.adoptable(), in.inFrozenNamespace) {
 		in.phase, in.Record.Adopted = adoptionDone, in.Scope
 	}
 }
@@ -81,7 +82,9 @@ func (in *Input) Leftovers() []*catalog.Stored {
 	if in.Adopting() {
 		_, left = Match(left, in.want)
 	}
-	return slices.DeleteFunc(left, func(stored *catalog.Stored) bool { return stored.ModifyIndex > in.Scope.Index })
+	return slices.DeleteFunc(left, func(stored *catalog.Stored) bool {
+		return stored.ModifyIndex > in.Scope.Index || in.inFrozenNamespace(stored)
+	})
 }
 
 // group is all that an instance of consul-k8s says of its Service.

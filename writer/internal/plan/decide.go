@@ -123,7 +123,7 @@ func (in *Input) sync() (Plan, error) {
 	return p, nil
 }
 
-// prepare settles what a cluster's changes depend on: its nodes, a handover, adoption, the graces and the hold.
+// prepare settles what a cluster's changes depend on: its nodes, frozen namespaces, a handover, adoption, the graces and the hold.
 func (in *Input) prepare() (Plan, error) {
 	if first := in.Stored.Node(in.Layout.First); first != nil && first.HasAgent {
 		return Plan{}, catalog.AgentNodeError(first.Name)
@@ -132,6 +132,7 @@ func (in *Input) prepare() (Plan, error) {
 		return Plan{Need: NeedNodes, Nodes: nodes, State: in.State}, nil
 	}
 	before := in.Record
+	in.tendFrozen()
 	in.tendHandover()
 	in.tendAdoption()
 	in.tendGraces()

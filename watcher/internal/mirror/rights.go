@@ -1,0 +1,175 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/watcher/internal/apierror"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// surveysAtOnce bounds the namespaces that are asked about at one time.
+const surveysAtOnce = 8
+
+var errGranted = errors.New("a right that was missing has been granted")
+
+// trial makes the requests that reading a resource takes. It returns the first that is
+// forbidden, or else any other failure.
+type trial func(resource, context.Context) (*denial, error)
+
+func (r resource) tryList(ctx context.Context) (*denial, error) {
+	_, _, err := r.request(ctx, r.listMetadata, metav1.ListOptions{Limit: 1})
+	return r.denialIn("list", err)
+}
+
+func (r resource) tryListAndWatch(ctx context.Context) (*denial, error) {
+	_, listed, err := r.request(ctx, r.listMetadata, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return r.denialIn("list", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	events, err := r.watch(ctx, metav1.ListOptions{ResourceVersion: listed.GetResourceVersion()})
+	if err == nil {
+		events.Stop()
+	}
+	return r.denialIn("watch", apierror.Explain("watch", r.name, err))
+}
+
+func (r resource) denialIn(verb string, err error) (*denial, error) {
+	if apierrors.IsForbidden(err) {
+		return &denial{verb: verb, resource: r, answer: err}, nil
+	}
+	return nil, err
+}
+
+func (try trial) firstDenial(ctx context.Context, resources []resource) (*denial, error) {
+	for _, r := range resources {
+		if d, err := try(r, ctx); d != nil || err != nil {
+			return d, err
+		}
+	}
+	return nil, nil
+}
+
+// survey finds the widest scope that the account has. It fails if that has no namespace
+// to sync: the lease must not be renewed by a watcher that sees nothing.
+func (m *Mirror) survey(ctx context.Context, try trial) (found scope, err error) {
+	found.nodes, err = try(m.nodeResource(), ctx)
+	if err != nil {
+		return scope{}, err
+	}
+	clusterWide, err := try.firstDenial(ctx, m.resourcesIn(metav1.NamespaceAll))
+	if clusterWide == nil {
+		return found, err
+	}
+	listed := translate.ListedNamespaces(m.config.Options)
+	if len(listed) == 0 {
+		return scope{}, fmt.Errorf("%w, or name the namespaces in which it has that with --allow-k8s-namespace", clusterWide.answer)
+	}
+	found.namespaced = true
+	found.denied, err = m.surveyNamespaces(ctx, try)
+	if err == nil && !slices.ContainsFunc(listed, func(namespace string) bool { return found.denied[namespace] == nil }) {
+		err = found.denied[listed[0]].answer
+	}
+	return found, err
+}
+
+func (m *Mirror) surveyNamespaces(ctx context.Context, try trial) (map[string]*denial, error) {
+	namespaces := m.namespaces()
+	denials := make([]*denial, len(namespaces))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(surveysAtOnce)
+	for i, namespace := range namespaces {
+		group.Go(func() (err error) {
+			denials[i], err = try.firstDenial(ctx, m.resourcesIn(namespace))
+			return err
+		})
+	}
+	err := group.Wait()
+	denied := map[string]*denial{}
+	for i, d := range denials {
+		if d != nil {
+			denied[namespaces[i]] = d
+		}
+	}
+	return denied, err
+}
+
+// rescope fits the scope to the account's rights after a failure that may be due to them.
+// It returns nil if the scope has changed, and otherwise the failure to report.
+func (m *Mirror) rescope(ctx context.Context, failure error) error {
+	aboutRights := apierrors.IsForbidden(failure) || errors.Is(failure, errGranted)
+	if !aboutRights || m.uid == "" {
+		return failure
+	}
+	found, err := m.survey(ctx, resource.tryListAndWatch)
+	if err != nil {
+		return err
+	}
+	if found.equal(m.scope) {
+		return failure
+	}
+	m.logChanges(m.scope, found)
+	m.setScope(found)
+	return nil
+}
+
+func (m *Mirror) logChanges(before, after scope) {
+	log := m.config.Logger
+	if after.namespaced && !before.namespaced {
+		log.Info("the account may not read the whole cluster, so each namespace is watched by itself", "namespaces", m.namespaces())
+	}
+	if after.nodes != nil && before.nodes == nil {
+		log.Info("the account may not read Nodes, which only Services that are synced at a node port need")
+	}
+	for _, namespace := range m.namespaces() {
+		switch d := after.denied[namespace]; {
+		case !m.selects(namespace), d.equal(before.denied[namespace]):
+		case d == nil:
+			log.Info("a namespace is no longer frozen", "namespace", namespace)
+		default:
+			log.Warn("a namespace is frozen: its instances and imports stay as they are, and the other namespaces go on",
+				"namespace", namespace, "cause", d.answer, "cure", "grant that right, or take the namespace out of --allow-k8s-namespace, which removes its instances")
+		}
+	}
+}
+
+// awaitGrant returns errGranted once a right that is missed has been granted. It leaves
+// Nodes alone unless a Service needs them, so that a sound setup causes no stream of denials.
+func (m *Mirror) awaitGrant(ctx context.Context, s scope) error {
+	if len(s.denied) == 0 && s.nodes == nil {
+		return nil
+	}
+	for backoff.Sleep(ctx, m.config.ProbeInterval) {
+		missed := slices.Collect(maps.Values(s.denied))
+		if s.nodes != nil && m.missesNodes() {
+			missed = append(missed, s.nodes)
+		}
+		for _, d := range missed {
+			if still, err := d.resource.tryListAndWatch(ctx); err == nil && !still.equal(d) {
+				return errGranted
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (m *Mirror) missesNodes() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, service := range m.services.objects {
+		if translate.AtNodePorts(service) && m.config.Options.Translate(m.input(service)).Update != nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,97 @@
+package mirror
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/rollcall/rollcall/internal/testbed/bubble"
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/watcher/internal/translate"
+)
+
+// These tests need an order of events, or a span of time, that a real API server cannot give.
+
+func namespaceWithUID(name, uid string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(uid)}}
+}
+
+// limited returns a mirror of the namespaces shop and bank, whose client forbids some requests.
+func limited(t *testing.T, forbids func(clienttesting.Action) bool) (*Mirror, *fake.Clientset) {
+	client := fake.NewSimpleClientset(namespaceWithUID("kube-system", "of-system"), namespaceWithUID("shop", "of-shop"), namespaceWithUID("bank", "of-bank"))
+	client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return forbids(action), nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", nil)
+	})
+	options := translate.DefaultOptions()
+	options.AllowNamespaces, options.DenyNamespaces = []string{"denied", "shop", "bank", "shop"}, []string{"denied"}
+	return New(Config{
+		Client: client, Options: options, ProbeInterval: probeInterval, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		OnChange: func(...string) {}, OnListed: func() {}, OnFailure: func() { t.Error("a failure was counted") }, OnChecked: func(bool) {},
+	}), client
+}
+
+func gets(action clienttesting.Action, names ...string) bool {
+	get, ok := action.(clienttesting.GetActionImpl)
+	return ok && slices.Contains(names, get.Name)
+}
+
+// beyondRoles holds for a request that no Role in shop or bank can allow.
+func beyondRoles(action clienttesting.Action) bool {
+	return !gets(action, "shop", "bank") && action.GetNamespace() != "shop" && action.GetNamespace() != "bank"
+}
+
+func TestTheSourcesOfTheUID(t *testing.T) {
+	var requests atomic.Int32
+	for name, c := range map[string]struct {
+		given   string
+		forbids func(clienttesting.Action) bool
+		want    string
+	}{
+		"the flag":                {"given", func(clienttesting.Action) bool { return false }, "given"},
+		"kube-system":             {"", func(clienttesting.Action) bool { return false }, "of-system"},
+		"the first Namespace":     {"", beyondRoles, "of-shop"},
+		"never the second":        {"", func(a clienttesting.Action) bool { return gets(a, "kube-system", "shop") }, ""},
+		"rights that come midway": {"", func(clienttesting.Action) bool { return requests.Add(1) == 1 }, "of-system"},
+	} {
+		m, _ := limited(t, c.forbids)
+		m.config.ClusterUID = c.given
+		if uid, err := m.ReadUID(t.Context()); uid != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%s: got %q and %v, want %q", name, uid, err, c.want)
+		}
+	}
+}
+
+func TestUnderRolesTheUIDStaysAndDenialsStop(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		m, client := limited(t, beyondRoles)
+		var running sync.WaitGroup
+		t.Cleanup(running.Wait)
+		running.Go(func() {
+			if err := m.Run(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+		time.Sleep(time.Second)
+		fixture.Must(t, m.Err())
+		client.ClearActions()
+
+		fixture.Must(t, client.Tracker().Update(corev1.SchemeGroupVersion.WithResource("namespaces"), namespaceWithUID("shop", "made-again"), ""))
+		time.Sleep(2 * watchLifetime)
+		fixture.Must(t, m.Err())
+		fixture.Equal(t, "the UID", m.UID(), "of-shop")
+		if i := slices.IndexFunc(client.Actions(), beyondRoles); i >= 0 {
+			t.Errorf("a request was made that is known to be forbidden: %v", client.Actions()[i])
+		}
+	})
+}
