@@ -8,8 +8,9 @@ import (
 
 const (
 	// chunkBytes is far below the limit on a message, so that heartbeats get
-	// through between chunks even on a slow link.
-	chunkBytes = 64 << 10
+	// through between chunks even on a slow link. It also fits gRPC's pooled buffer
+	// of 32 KiB; the next size is 1 MiB, on both sides.
+	chunkBytes = 30 << 10
 	// framingBytes covers the tag and length of a nested message.
 	framingBytes = 4
 )

@@ -133,6 +133,8 @@ func (s *server) newGRPCServer(conns *connTracker) *grpc.Server {
 		// itself gRPC starts at 64 KiB, and may buffer 16 MiB for each of hundreds of streams.
 		grpc.StaticStreamWindowSize(1<<20),
 		grpc.StaticConnWindowSize(4<<20),
+		// Each connection keeps this buffer for life. The large frames of a snapshot bypass it.
+		grpc.ReadBufferSize(2<<10),
 		grpc.ConnectionTimeout(10*time.Second),
 		// Sync has heartbeats of its own. These find dead callers of WatchChanges,
 		// and keep load balancers from closing a quiet one.

@@ -2,6 +2,7 @@ package translate
 
 import (
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -52,7 +53,8 @@ func TrimSlice(s *discoveryv1.EndpointSlice) {
 	labels := map[string]string{discoveryv1.LabelServiceName: s.Labels[discoveryv1.LabelServiceName]}
 	*s = discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Labels: labels},
-		Endpoints:  s.Endpoints, Ports: s.Ports,
+		Endpoints:  slices.Clone(s.Endpoints), // Decoding leaves up to half of the array unused.
+		Ports:      s.Ports,
 	}
 }
 
