@@ -122,7 +122,7 @@ func (c *Client) Datacenter() string { return c.datacenters.current() }
 func (c *Client) Run(ctx context.Context, hello *rollcallv1.Hello) {
 	hello = proto.CloneOf(hello)
 	hello.ProtocolVersion = rules.ProtocolVersion
-	hello.HeartbeatInterval = durationpb.New(heartbeatInterval(hello.GetLease()))
+	hello.HeartbeatInterval = durationpb.New(paceOf(hello.GetLease()).writer)
 	if hello.GetTerm() == nil {
 		hello.Term = timestamppb.Now()
 	}
@@ -143,8 +143,4 @@ func (c *Client) awaitCurrent(ctx context.Context) bool {
 		}
 	}
 	return ctx.Err() == nil
-}
-
-func heartbeatInterval(lease *rollcallv1.LeasePolicy) time.Duration {
-	return min(cmp.Or(lease.GetTtl().AsDuration(), rules.DefaultLeaseTTL)/6, time.Second)
 }

@@ -148,7 +148,7 @@ func (c *connector) open(ctx context.Context, d dialResult) (*session, error) {
 	}
 	c.hello.Attempt++
 	c.hello.Datacenter = c.datacenters.current()
-	s := newSession(ctx, c.Client, d, c.hello.GetHeartbeatInterval().AsDuration())
+	s := newSession(ctx, c.Client, d, paceOf(c.hello.GetLease()))
 	welcome, err := s.handshake(proto.CloneOf(c.hello))
 	if err != nil {
 		s.close()

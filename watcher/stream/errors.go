@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	errSilent = status.Error(codes.Unavailable, "the writer has been silent for four heartbeats")
+	errSilent = status.Error(codes.Unavailable, "the writer has been silent for too long")
 	errClosed = status.Error(codes.Unavailable, "the writer, or a proxy before it, closed the stream")
 )
 

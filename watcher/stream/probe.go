@@ -15,7 +15,7 @@ import (
 )
 
 // probeTimeout is as long as a Hello may go unanswered.
-const probeTimeout = silentIntervals * time.Second
+const probeTimeout = 4 * time.Second
 
 // Reaches reports whether a writer answers that is in contact with Consul, in the
 // cluster's datacenter. It disturbs no stream, and may be called with or without Run.

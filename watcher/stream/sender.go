@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
 )
@@ -18,6 +20,9 @@ type sender struct {
 	sent map[string]*rollcallv1.ServiceUpdate
 	// endpoints is the number of endpoints in sent that have an address.
 	endpoints int
+	// lastHeartbeat is nil before the first.
+	lastHeartbeat   *rollcallv1.WatcherHeartbeat
+	lastHeartbeatAt time.Time
 	// renewalMissed is set while the last heartbeat did not renew the lease.
 	renewalMissed bool
 	// doubted is set if a heartbeat since the last snapshot did not renew the lease.
@@ -27,7 +32,7 @@ type sender struct {
 }
 
 func newSender(s *session) *sender {
-	return &sender{session: s, heartbeats: time.NewTicker(s.interval), resync: time.NewTimer(s.config.ResyncInterval)}
+	return &sender{session: s, heartbeats: time.NewTicker(s.pace.tick), resync: time.NewTimer(s.config.ResyncInterval)}
 }
 
 func (s *sender) run() error {
@@ -193,6 +198,7 @@ func (s *sender) heartbeat() error {
 	return s.sendHeartbeat(refreshing)
 }
 
+// sendHeartbeat leaves out a renewal that is not due and has no news.
 func (s *sender) sendHeartbeat(renew bool) error {
 	s.renewalMissed = !renew
 	s.doubted = s.doubted || !renew
@@ -200,5 +206,9 @@ func (s *sender) sendHeartbeat(renew bool) error {
 	if s.features.importStatus && s.config.Imports != nil {
 		heartbeat.Imports = s.config.Imports()
 	}
+	if renew && proto.Equal(heartbeat, s.lastHeartbeat) && !s.pace.renewalIsDue(time.Since(s.lastHeartbeatAt)) {
+		return nil
+	}
+	s.lastHeartbeat, s.lastHeartbeatAt = proto.CloneOf(heartbeat), time.Now()
 	return s.stream.Send(&rollcallv1.SyncRequest{Message: &rollcallv1.SyncRequest_Heartbeat{Heartbeat: heartbeat}})
 }

@@ -11,16 +11,13 @@ import (
 	"github.com/rollcall/rollcall/internal/logonce"
 )
 
-// silentIntervals is how many of the writer's heartbeats may go missing.
-const silentIntervals = 4
-
 // session is one stream on a connection of its own. One goroutine receives;
 // another owns what was sent, and sends.
 type session struct {
 	*Client
 	dialResult
-	interval time.Duration
-	window   window
+	pace   pace
+	window window
 
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -36,11 +33,11 @@ type session struct {
 	checkWanted chan struct{}
 }
 
-func newSession(ctx context.Context, c *Client, d dialResult, interval time.Duration) *session {
-	s := &session{Client: c, dialResult: d, interval: interval, writerErrors: logonce.Causes{Limit: 1}}
+func newSession(ctx context.Context, c *Client, d dialResult, p pace) *session {
+	s := &session{Client: c, dialResult: d, pace: p, writerErrors: logonce.Causes{Limit: 1}}
 	s.checkWanted = make(chan struct{}, 1)
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	s.silence = time.AfterFunc(silentIntervals*interval, func() { s.end(errSilent) })
+	s.silence = time.AfterFunc(p.silence, func() { s.end(errSilent) })
 	return s
 }
 
@@ -113,7 +110,7 @@ func (s *session) receive() (*rollcallv1.SyncResponse, error) {
 	if err != nil {
 		return nil, s.cause(err)
 	}
-	s.silence.Reset(silentIntervals * s.interval)
+	s.silence.Reset(s.pace.silence)
 	switch m := response.GetMessage().(type) {
 	case *rollcallv1.SyncResponse_Ack:
 		s.acked(m.Ack.GetSequence())

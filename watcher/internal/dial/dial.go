@@ -23,6 +23,10 @@ func Options() []grpc.DialOption {
 			Backoff:           grpcbackoff.Config{BaseDelay: Backoff.First, Multiplier: 2, MaxDelay: Backoff.Last},
 			MinConnectTimeout: rules.MaxReconnectDelay,
 		}),
+		// Left to size its windows itself, gRPC answers every heartbeat with a ping, which
+		// the writer must read and answer. These are the writer's own sizes.
+		grpc.WithStaticStreamWindowSize(1 << 20),
+		grpc.WithStaticConnWindowSize(4 << 20),
 		// One name may resolve to several writers. Shuffling spreads the watchers
 		// over them, and changes nothing for a name with one address.
 		grpc.WithDisableServiceConfig(),

@@ -99,7 +99,8 @@ func finish(s *fleet.Stream) error {
 
 // send passes on what the cluster has to tell until its work is done.
 func send(call rollcallv1.SyncService_SyncServer, report *cluster.Report, heartbeatEvery time.Duration, done <-chan error) (ended error) {
-	heartbeats := time.NewTicker(heartbeatEvery)
+	// The first waits a whole interval, so that it precedes only a slow welcome.
+	heartbeats := time.NewTimer(heartbeatEvery)
 	defer heartbeats.Stop()
 	for {
 		out, news := report.Outgoing()
@@ -115,6 +116,7 @@ func send(call rollcallv1.SyncService_SyncServer, report *cluster.Report, heartb
 		case <-news:
 		case ended = <-done:
 		case <-heartbeats.C:
+			heartbeats.Reset(untilNext(heartbeatEvery))
 			now := report.Status()
 			heartbeat := &rollcallv1.WriterHeartbeat{Trouble: cmp.Or(now.Trouble, now.Stuck)}
 			if err := call.Send(&rollcallv1.SyncResponse{Message: &rollcallv1.SyncResponse_Heartbeat{Heartbeat: heartbeat}}); err != nil {
@@ -122,4 +124,11 @@ func send(call rollcallv1.SyncService_SyncServer, report *cluster.Report, heartb
 			}
 		}
 	}
+}
+
+// untilNext makes the heartbeats of all streams fall due together. Waking the
+// process for each would cost more than sending it.
+func untilNext(interval time.Duration) time.Duration {
+	now := time.Now()
+	return now.Truncate(interval).Add(interval).Sub(now)
 }
