@@ -72,10 +72,13 @@ func (f *Fleet) listed(clusterID string) record.Entry {
 // watchRecords follows all records over one connection. It tells each stream what
 // has become of its own, so that even an idle one learns that it was replaced.
 func (f *Fleet) watchRecords(ctx context.Context) {
-	var index uint64
+	var (
+		lister record.Lister
+		index  uint64
+	)
 	for pause := time.Duration(0); backoff.Sleep(ctx, pause); {
 		// A restore sends indexes backwards and so ends no wait; the time limit does.
-		entries, next, err := record.List(ctx, f.Env.Consul, index, f.auditPeriod())
+		entries, next, err := lister.List(ctx, f.Env.Consul, index, f.auditPeriod())
 		if err != nil {
 			f.Env.Metrics.CountError(err)
 			index, pause = 0, renewEvery

@@ -13,7 +13,6 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -180,17 +179,6 @@ func Read(ctx context.Context, client *consul.Client, cluster string) (Entry, er
 	}
 	entry := entryOf(pair)
 	return entry, entry.Err
-}
-
-// List returns all entries, ordered by cluster. It waits as consul.Client.List does.
-func List(ctx context.Context, client *consul.Client, index uint64, wait time.Duration) (entries []Entry, next uint64, err error) {
-	pairs, next, err := client.List(ctx, clusterPrefix, index, wait)
-	for _, pair := range pairs {
-		if entry := entryOf(pair); rules.ClusterID(entry.Cluster) == nil {
-			entries = append(entries, entry)
-		}
-	}
-	return entries, next, err
 }
 
 func entryOf(pair *api.KVPair) Entry {
