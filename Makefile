@@ -24,8 +24,10 @@ in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# gRPC's tracing is unused, and its HTML templates make the linker keep every exported
+# method. Without it the binary is a third smaller.
 build: ## Build bin/rollcall
-	go build -o bin/rollcall ./cmd/rollcall
+	go build -tags grpcnotrace -o bin/rollcall ./cmd/rollcall
 
 dist: ## Build release archives in dist/
 	scripts/dist '$(VERSION)' $(PLATFORMS)

@@ -7,7 +7,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /rollcall \
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -tags grpcnotrace -trimpath -o /rollcall \
     -ldflags "-s -w -X $(go list -m)/internal/telemetry.version=$VERSION" ./cmd/rollcall
 
 # Public CA certificates and a user, but no shell.
