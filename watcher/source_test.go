@@ -3,6 +3,7 @@ package watcher
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -54,6 +55,21 @@ func TestRemovalsWaitBrieflyForALaggingWatch(t *testing.T) {
 
 		s.forgetAll()
 		step(true, []string{"e"}, "e") // A new term knows nothing of the last.
+	})
+}
+
+func TestRunWithoutWritersFailsAtOnce(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		api := simkube.New("uid").Client(func(context.Context, string, string) error { return nil })
+		w, err := New(Config{Kubernetes: api, Options: DefaultOptions()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if err := w.Run(ctx); err == nil || !strings.Contains(err.Error(), "Writers is empty") {
+			t.Errorf("got %v", err)
+		}
 	})
 }
 

@@ -107,8 +107,11 @@ func (w *Watcher) mayWrite(ctx context.Context) bool {
 
 // Run syncs until ctx ends, and then returns nil; stopping removes nothing from
 // the catalog. It outlasts any outage of the API server or the writers, and fails
-// only if the API server turns out to serve another cluster.
+// only if Config.Writers is empty, or the API server turns out to serve another cluster.
 func (w *Watcher) Run(ctx context.Context) error {
+	if len(w.config.Writers) == 0 {
+		return errors.New("watcher.Config.Writers is empty; give the address of at least one writer")
+	}
 	// Discard client-go's logs: they repeat at each retry what the watcher logs once.
 	group, ctx := errgroup.WithContext(logr.NewContext(ctx, logr.Discard()))
 	w.reporter.Start(ctx, w.config.Kubernetes)

@@ -1,10 +1,14 @@
 // Package stream is the watcher's side of the Sync protocol. It keeps a writer's
 // view of one cluster equal to a Source, and knows nothing of Kubernetes.
+//
+// To sync something else, implement [Source], pass it to [New] and call [Client.Run].
+// The program in examples/go does that for a file of addresses.
 package stream
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -22,15 +26,25 @@ import (
 // DefaultResyncInterval is the time between snapshots on one stream.
 const DefaultResyncInterval = 10 * time.Minute
 
-// Source is a view of a cluster's Services. After a Service has changed, and
-// after the view has become current, its owner must call Client.Changed.
+// Source is a view of a cluster's Services. The client calls it from several
+// goroutines at once, and does not poll it, so its owner must tell of each change:
+//
+//   - After a Service has changed, come or gone, call [Client.Changed] with its name.
+//   - After the whole view was read, at first or again, call [Client.Resync]. Do so
+//     before the client can see the new view: under the lock that guards it, say.
+//   - After the view has become current again with no new reading, call Changed, with
+//     no name if nothing has changed.
+//
+// The difference matters when a reading is wrong. A writer applies a delta at once,
+// but holds back a snapshot's removal of most of the cluster.
 type Source interface {
 	// Current reports whether the view is complete and recent. While it is not,
 	// the client sends no Hello, snapshot, delta or renewal; but see Config.Refreshing.
 	Current() bool
-	// Services lists, as "namespace/name", at least the Services that are synced.
-	// "namespace/*", described with a refusal, stands for a namespace that cannot be
-	// read, and keeps its instances as they are.
+	// Services lists at least the Services that are synced, each once. A name is
+	// "namespace/name", two DNS labels, whatever the Source is. "namespace/*", described
+	// with a refusal, stands for a namespace that cannot be read, and keeps its
+	// instances as they are.
 	Services() []string
 	// Describe returns a Service's name with its refusal, or with its definition
 	// and all its endpoints, each identity once. It returns nil if the Service is
@@ -42,27 +56,43 @@ type Source interface {
 // DialOptions are required.
 type Config struct {
 	Source Source
-	// Writers are gRPC targets. Any of them will do.
+	// Writers are gRPC targets, such as "host:7400". Any of them will do.
 	Writers     []string
 	DialOptions []grpc.DialOption
-	// ResyncInterval is DefaultResyncInterval if zero.
+	// ResyncInterval is the time from one snapshot to the next. It is
+	// DefaultResyncInterval if zero.
 	ResyncInterval time.Duration
 	// Check, if set, compares the Source with its cluster. It is called before a
-	// stream's first snapshot, and before those that the writer or ResyncInterval
-	// ask for. Deltas and renewals go on meanwhile. If it reports false, no snapshot
-	// is sent until the Source's owner calls Client.Resync.
+	// stream's first snapshot, unless Client.Resync was called in the last second, and
+	// before those that the writer or ResyncInterval ask for. Renewals go on meanwhile,
+	// as do deltas after the first snapshot. If it reports false, that snapshot is not
+	// sent: the Source's owner must read the cluster again and call Client.Resync.
 	Check func(context.Context) bool
 	// Refreshing, if set, reports whether a Source that is not current is only being
 	// read again. The lease is still renewed then.
 	Refreshing func() bool
 	// Imports, if set, gives the status that goes with each heartbeat. It must not block.
 	Imports func() *rollcallv1.ImportStatus
-	// OnRejection receives the writer's rejections. It must not block.
+	// OnRejection receives the writer's reports of Services that are not fully synced.
+	// The client does not log them. It must not block.
 	OnRejection func(*rollcallv1.Rejection)
 	// OnReceipts, if set, is told that Client.Receipts has news of a Service. It must not block.
 	OnReceipts func(service string)
-	Logger     *slog.Logger
+	// Logger hears why a stream failed, which nothing else tells. Nil discards that.
+	Logger *slog.Logger
+	// Registerer, if set, takes the client's metrics. It can take only one client's.
 	Registerer prometheus.Registerer
+}
+
+// Validate returns an error if a client with this Config could never try a writer.
+func (c Config) Validate() error {
+	switch {
+	case c.Source == nil:
+		return errors.New("stream.Config.Source is nil, so there is nothing to sync")
+	case len(c.Writers) == 0:
+		return errors.New("stream.Config.Writers is empty; give the address of at least one writer")
+	}
+	return nil
 }
 
 // Client holds one stream at a time open to one of the writers.
@@ -94,18 +124,21 @@ func New(config Config) *Client {
 	}
 }
 
-// Changed marks Services as dirty, and has the client look at its Source again
-// even if none is named. It never blocks or calls the Source.
+// Changed has the client describe these Services again, and send what differs as a
+// delta. No other Service is read: with no name, the client only asks whether the Source
+// is current. It never blocks or calls the Source.
 func (c *Client) Changed(services ...string) { c.backlog.mark(services) }
 
-// Resync asks for a snapshot, with no Config.Check before it. It never blocks or
-// calls the Source.
+// Resync has the client describe every Service, and send them as a snapshot, with no
+// Config.Check before it. The writer removes the cluster's instances that the snapshot
+// lacks. It never blocks or calls the Source.
 func (c *Client) Resync() {
 	c.resyncedAt.Store(new(time.Now()))
 	c.backlog.requestSnapshot()
 }
 
-// Connected reports whether a writer has welcomed the present stream.
+// Connected reports whether a writer has welcomed the present stream. That does not
+// say that anything is committed.
 func (c *Client) Connected() bool { return c.connected.Load() }
 
 // Superseded reports whether a writer has said, since the last welcome, that another
@@ -116,10 +149,19 @@ func (c *Client) Superseded() bool { return c.superseded.Load() }
 // that is settled, and if the writers do not say.
 func (c *Client) Datacenter() string { return c.datacenters.current() }
 
-// Run syncs for one leadership term. It reconnects after any failure, until ctx
-// ends. It fills in the Hello's protocol version, attempt and heartbeat interval,
-// and sets an unset term to now. Calls must not overlap.
+// Run syncs for one leadership term. It reconnects after any failure, a refused Hello
+// included, until ctx ends. Stopping removes nothing from the catalog. Calls must not overlap.
+//
+// The Hello needs a ClusterId, and a ClusterUid that stays the same from run to run. Run
+// fills in its protocol version, attempt and heartbeat interval, and sets an unset term to now.
+//
+// If the Config fails [Config.Validate], Run logs why and returns at once. Without a
+// Logger, that line goes to the default one.
 func (c *Client) Run(ctx context.Context, hello *rollcallv1.Hello) {
+	if err := c.config.Validate(); err != nil {
+		cmp.Or(c.config.Logger, slog.Default()).Error("cannot sync", "cause", err)
+		return
+	}
 	hello = proto.CloneOf(hello)
 	hello.ProtocolVersion = rules.ProtocolVersion
 	hello.HeartbeatInterval = durationpb.New(paceOf(hello.GetLease()).writer)

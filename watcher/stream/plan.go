@@ -15,7 +15,7 @@ import (
 )
 
 // Plan asks a writer what syncing the source would do, and merges the parts of
-// its answer. The source must be complete.
+// its answer. It writes nothing, and does not ask whether the source is current.
 func Plan(ctx context.Context, conn grpc.ClientConnInterface, hello *rollcallv1.Hello, source Source) (*rollcallv1.PlanResponse, error) {
 	// Only an answer tells what the writer understands, so the first request uses
 	// no feature. It is repeated if that left something out.
