@@ -13,13 +13,22 @@ SEED ?= 1
 SEEDS ?= 5000
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ARCH ?= amd64 arm64
+BIN = $(CURDIR)/bin
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
+
+# install, image and dist build alike, so they share Go's cache and give the same binary.
+BUILD_ENV = CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false -tags=grpcnotrace'
+GO_LDFLAGS = -s -w -X github.com/rollcall/rollcall/internal/telemetry.version=$$RELEASE
+IMAGE_TOOL = $(BUILD_ENV) go -C tools run ./image
+comma = ,
 
 # $(call in-example,DIR,PROGRAMS) starts a command in examples/DIR, with the programs on PATH.
 in-example = for name in $(2); do path=$$(scripts/tool $$name) || exit; PATH=$${path%/*}:$$PATH; done; cd examples/$(1) &&
 
 .NOTPARALLEL:
 .PHONY: help build test test-unit test-e2e test-release test-network soak soak-sim mutants fuzz bench demo generate baseline verify verify-go verify-proto verify-tidy
-.PHONY: dist test-dist manifests typescript python verify-deploy verify-examples
+.PHONY: install image push check-version check-registry test-image dist test-dist manifests typescript python verify-deploy verify-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,8 +38,33 @@ help: ## List the targets
 build: ## Build bin/rollcall
 	go build -tags grpcnotrace -o bin/rollcall ./cmd/rollcall
 
-dist: ## Build release archives in dist/
-	scripts/dist '$(VERSION)' $(PLATFORMS)
+# Recipes read this and IMAGE as variables, so the shell never takes their text for commands.
+install image push dist check-version check-registry: export RELEASE = $(strip $(VERSION))
+
+install: check-version ## Install rollcall where go install does, with its VERSION
+	$(BUILD_ENV) go install -ldflags "$(GO_LDFLAGS)" ./cmd/rollcall
+
+image: check-version ## Build an OCI image in bin/image/, for Linux on each ARCH
+	rm -rf '$(BIN)/image' '$(BIN)/linux'
+	for arch in $(sort $(subst $(comma), ,$(ARCH))); do \
+		$(BUILD_ENV) GOOS=linux GOARCH=$$arch go build -ldflags "$(GO_LDFLAGS)" -o '$(BIN)'/linux/$$arch ./cmd/rollcall || exit; \
+	done
+	$(IMAGE_TOOL) build '$(BIN)/image' "$$RELEASE" '$(SOURCE_DATE_EPOCH)' '$(BIN)'/linux/*
+
+push: check-registry image ## Build the image, push it to IMAGE, and write bin/image-values.yaml for the chart
+	@values=$$($(IMAGE_TOOL) push "$$IMAGE" "$$RELEASE" '$(BIN)/image') && echo "$$values" | tee '$(BIN)/image-values.yaml'
+
+dist: check-version ## Build archives for PLATFORMS in dist/, with checksums and SBOMs
+	goreleaser=$$(scripts/tool goreleaser) && syft=$$(scripts/tool syft) && \
+	sed 's/targets: \[\]/targets: [$(subst /,_,$(PLATFORMS:%=%,))]/' .goreleaser.yaml | \
+	PATH=$${syft%/*}:$$PATH $(BUILD_ENV) GO_LDFLAGS="$(GO_LDFLAGS)" "$$goreleaser" release --snapshot --clean --config -
+
+check-version:
+	@case $$RELEASE in '' | [!A-Za-z0-9]* | *[!A-Za-z0-9.+_-]*) \
+		echo "VERSION is '$$RELEASE'. Set it to letters, digits and .+_- as in VERSION=0.1.0" >&2; exit 2;; esac
+
+check-registry: check-version
+	@$(IMAGE_TOOL) check "$$IMAGE" "$$RELEASE"
 
 demo: ## Sync two local clusters into a local Consul
 	@echo 'Building (the first time takes a few minutes)'
@@ -42,6 +76,7 @@ test: test-unit test-e2e test-release ## Run all tests that need no root, with t
 
 test-unit: ## Run all but the end-to-end, release and network tests
 	go test -race -vet off -timeout 20m $$(go list ./... | grep -v -e '/e2e$$' -e '/e2e/release$$' -e '/e2e/network$$')
+	go -C tools test -race -vet off ./...
 
 test-e2e: ## Run the end-to-end tests
 	go test -race -vet off -timeout 20m ./e2e
@@ -67,8 +102,11 @@ fuzz: ## Fuzz the writer's handling of a stream for FUZZTIME
 bench: ## Measure against Consul's own limit; BENCH selects, BENCHFLAGS=-short leaves out the largest
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./e2e/bench $(BENCHFLAGS)
 
-test-dist: dist ## Sync with the binary from an archive, and with one installed from a clone
-	go test -count 1 -timeout 20m -v -run Distributed ./e2e -dist
+test-dist: dist ## Sync with the binary from an archive, and with those installed from git
+	go test -count 1 -timeout 1h -v -run Distributed ./e2e -dist
+
+test-image: ## Follow the install guide with the real image, each pod as its user on a read-only root; needs root
+	go test -count 1 -timeout 1h -v -run 'TheInstallGuideRuns|TheImageIs' ./e2e -image
 
 generate: ## Generate gen/ from proto/
 	$(BUF) generate
@@ -93,6 +131,7 @@ verify: verify-proto verify-tidy verify-go verify-deploy verify-examples ## Run 
 # With -race, the linters compile the same packages as the tests, so a cold run compiles them once.
 verify-go:
 	go vet -race ./...
+	go -C tools vet -race ./...
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
 
 verify-proto:

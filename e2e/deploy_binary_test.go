@@ -1,7 +1,8 @@
 package e2e
 
 import (
-	"debug/elf"
+	"debug/buildinfo"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +19,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/stack/consul"
 )
 
-var dist = flag.Bool("dist", false, "test the archives in dist/, and an install from a clone")
+var dist = flag.Bool("dist", false, "test the archives in dist/, and installs from git")
 
 func TestTheWriterRunsWithTheSettingsOfTheSystemdUnit(t *testing.T) {
 	t.Parallel()
@@ -87,25 +89,60 @@ func TestDistributedArchiveSyncsOutsideTheCheckout(t *testing.T) {
 		t.Errorf("%s prints %q", archives[0], printed)
 	}
 	if runtime.GOOS == "linux" {
-		file, err := elf.Open(path)
-		check(t, err)
-		defer file.Close()
-		if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-			t.Error("the binary is not static")
-		}
+		staticMachine(t, path)
 	}
+	expectSBOMOf(t, path, archives[0]+".spdx.json")
+	readText(t, filepath.Join(dir, "deploy/helm/rollcall/templates/_pod.tpl"))
+	readText(t, filepath.Join(dir, "docs/install.md"))
 	expectSyncWith(t, path)
 }
 
-// The clone has what is committed.
-func TestDistributedSourceInstallsAndSyncsOutsideTheCheckout(t *testing.T) {
+// expectSBOMOf checks that an SPDX file lists each module that a binary links, with its version.
+func expectSBOMOf(t *testing.T, binary, path string) {
+	t.Helper()
+	type spdxPackage struct{ Name, VersionInfo string }
+	var sbom struct{ Packages []spdxPackage }
+	check(t, json.Unmarshal([]byte(readText(t, path)), &sbom))
+	info, err := buildinfo.ReadFile(binary)
+	check(t, err)
+	for _, module := range append(info.Deps, &debug.Module{Path: "stdlib", Version: info.GoVersion}) {
+		if !slices.Contains(sbom.Packages, spdxPackage{module.Path, module.Version}) {
+			t.Errorf("%s lacks %s %s", path, module.Path, module.Version)
+		}
+	}
+}
+
+// Each install has what is committed. All build with the flags of make dist, to share its cache.
+func TestDistributedSourceInstallsAndReportsItsVersion(t *testing.T) {
 	needsDist(t)
 	root, err := stack.Root()
 	check(t, err)
-	clone, bin := t.TempDir(), t.TempDir()
+	clone, commit := t.TempDir(), outputIn(t, root, "git", "rev-parse", "HEAD")
 	outputIn(t, clone, "git", "clone", "--quiet", "file://"+root, ".")
-	t.Setenv("GOBIN", bin)
-	outputIn(t, clone, "go", "install", "./cmd/rollcall")
-	check(t, os.RemoveAll(clone))
-	expectSyncWith(t, filepath.Join(bin, "rollcall"))
+	// Go fetches this module from the clone in place of its URL, and the others from the cache.
+	module, modules := outputIn(t, root, "go", "list", "-m"), outputIn(t, root, "go", "env", "GOMODCACHE")
+	byPath := []string{
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + clone + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module, "GIT_ALLOW_PROTOCOL=file",
+		"GOPRIVATE=" + module, "GOPROXY=file://" + modules + "/cache/download", "GOSUMDB=off", "GOMODCACHE=" + t.TempDir(),
+	}
+	for name, install := range map[string]struct {
+		command []string
+		version string
+	}{
+		"make in a clone":       {[]string{"make", "install", "VERSION=1.2.3+test"}, "rollcall 1.2.3+test "},
+		"go install in a clone": {[]string{"go", "install", "./cmd/rollcall"}, commit[:12]},
+		"go install by path":    {append(byPath, "go", "install", module+"/cmd/rollcall@"+commit), commit[:12]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bin := t.TempDir()
+			outputIn(t, clone, "env", append([]string{"GOBIN=" + bin, "CGO_ENABLED=0", "GOFLAGS=-trimpath -tags=grpcnotrace -modcacherw"}, install.command...)...)
+			printed := outputIn(t, bin, "./rollcall", "version")
+			// Go names a tagged commit by its tag.
+			tags := strings.Fields(outputIn(t, clone, "git", "tag", "--points-at", commit))
+			if !slices.ContainsFunc(append(tags, install.version), func(version string) bool { return strings.Contains(printed, version) }) {
+				t.Errorf("it prints %q, want %q in that", printed, install.version)
+			}
+			expectSyncWith(t, filepath.Join(bin, "rollcall"))
+		})
+	}
 }

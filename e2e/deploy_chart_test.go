@@ -41,6 +41,7 @@ func (i *installation) install(heading, flags, values string) result {
 	t.Helper()
 	check(t, os.WriteFile(filepath.Join(i.world.dir, "values.yaml"), []byte(values), 0o600))
 	command := strings.TrimSpace(documented(t, "install.md", heading)[0])
+	i.sh(`mkdir -p bin; echo "image: {repository: $IMAGE}" >bin/image-values.yaml`).exits(t, 0)
 	return i.sh(fmt.Sprintf("%s %s --values values.yaml --set 'syncCatalog.k8sAllowNamespaces={%s}'", command, flags, i.namespace)).exits(t, 0)
 }
 

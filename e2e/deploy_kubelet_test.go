@@ -21,6 +21,9 @@ import (
 type kubelet struct {
 	*cluster
 	pods []*pod
+	// container, if set, replaces the tests' binary. It returns a program that runs
+	// the pod's rollcall, and what turns a path in the container into one for it.
+	container func(*corev1.Pod) (stack.Binary, *strings.Replacer)
 }
 
 type pod struct {
@@ -28,6 +31,8 @@ type pod struct {
 	world *world
 	spec  *corev1.Pod
 	env   []string
+	// program is rollcall in the pod.
+	program stack.Binary
 	// ports maps ":8080" to its address on loopback.
 	ports map[string]string
 }
@@ -51,6 +56,10 @@ func (k *kubelet) start(template corev1.PodTemplateSpec) *pod {
 	p := &pod{world: k.world, spec: k.admit(template), ports: map[string]string{}}
 	container := p.spec.Spec.Containers[0]
 	paths, variables := k.mount(p.spec), map[string]string{}
+	p.program = k.world.binary()
+	if k.container != nil {
+		p.program, paths = k.container(p.spec)
+	}
 	for _, variable := range container.Env {
 		value := paths.Replace(expandVariables(variable.Value, variables))
 		if variable.ValueFrom != nil {
@@ -67,7 +76,9 @@ func (k *kubelet) start(template corev1.PodTemplateSpec) *pod {
 	for _, arg := range container.Args {
 		args = append(args, p.onLoopback(expandVariables(arg, variables)))
 	}
-	p.daemon = k.world.start(p.env, args...)
+	process, err := p.program.Start(k.world.logFile(args[0]), p.env, args...)
+	check(k.world.t, err)
+	p.daemon = k.world.supervise(&stack.Daemon{Process: process})
 	k.pods = append(k.pods, p)
 	return p
 }
@@ -196,5 +207,5 @@ func (p *pod) exec(args ...string) result {
 	p.t.Helper()
 	// The pod's own variable, if it has one, wins over this default.
 	env := append([]string{"ROLLCALL_WRITER=" + p.ports[":7400"]}, p.env...)
-	return p.world.runProgram(string(p.world.binary()), env, args...)
+	return p.world.runProgram(string(p.program), env, args...)
 }

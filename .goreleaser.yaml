@@ -1,0 +1,31 @@
+# For make dist, which sets the targets and the variables. Nothing is published.
+version: 2
+project_name: rollcall
+
+snapshot:
+  version_template: "{{ .Env.RELEASE }}"
+
+builds:
+  - main: ./cmd/rollcall
+    targets: []
+    ldflags: ["{{ .Env.GO_LDFLAGS }}"]
+
+archives:
+  - name_template: "rollcall_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+    wrap_in_directory: true
+    # Fixed owners, modes and dates, so that a commit always gives the same archive.
+    builds_info: {owner: root, group: root, mode: 0755, mtime: "2000-01-01T00:00:00Z"}
+    files:
+      - src: "{README.md,LICENSE}"
+        info: &plain {owner: root, group: root, mode: 0644, mtime: "2000-01-01T00:00:00Z"}
+      - {src: docs, info: *plain}
+      - {src: deploy, info: *plain}
+
+sboms:
+  - artifacts: archive
+    documents: ["{{ .ArtifactName }}.spdx.json"]
+    args: [$artifact, --output, spdx-json=$document]
+    env: [SYFT_CHECK_FOR_APP_UPDATE=false]
+
+checksum:
+  name_template: SHA256SUMS
