@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -23,26 +22,39 @@ type installation struct {
 	sh      func(script string) result
 }
 
-// newInstallation makes the credentials as docs/install.md says.
-func newInstallation(w *world) *installation {
+// emptyInstallation has no Secrets, and the chart's namespace is yet to be made.
+func emptyInstallation(w *world) *installation {
 	w.t.Helper()
 	c := w.cluster("prod-eu")
 	i := &installation{cluster: c, kubelet: &kubelet{cluster: &cluster{Cluster: c.Cluster, world: w, namespace: c.namespace + "-chart"}}}
-	i.sh = w.terminal(append(w.consulEnv(), "KUBECONFIG="+c.Kubeconfig, "IMAGE=registry.example.com/rollcall",
+	i.sh = w.terminal(append(w.consulEnv(), "KUBECONFIG="+c.Kubeconfig,
 		"CONSUL="+w.consul.Address, "CONSUL_CA="+w.consul.CAFile, "NS="+i.kubelet.namespace), "consul", "kubectl", "helm")
-	i.sh(documented(w.t, "install.md", "3. Make the credentials")[0]).exits(w.t, 0)
 	return i
 }
 
-// install runs the helm command under a heading of docs/install.md, with more
-// flags and values. It keeps the release out of other tests' namespaces.
-func (i *installation) install(heading, flags, values string) result {
+// newInstallation has the Secrets for a world whose Consul has ACLs and TLS.
+func newInstallation(w *world) *installation {
+	w.t.Helper()
+	i := emptyInstallation(w)
+	i.sh(readText(w.t, "testdata/chart-secrets.sh")).exits(w.t, 0)
+	return i
+}
+
+// Flags of helm: the first names the Secrets of newInstallation.
+const (
+	withConsul = ` --set consul.address="$CONSUL",consul.tokenSecret.name=consul,consul.caSecret.name=consul `
+	allInOne   = ` --set syncCatalog.enabled=true `
+)
+
+// helm installs the chart, or upgrades the release to just these flags and values.
+// Only the test's namespace is synced, unless a flag says otherwise. The API server
+// validates each object, so Helm need not fetch its schemas.
+func (i *installation) helm(flags, values string) result {
 	t := i.world.t
 	t.Helper()
 	check(t, os.WriteFile(filepath.Join(i.world.dir, "values.yaml"), []byte(values), 0o600))
-	command := strings.TrimSpace(documented(t, "install.md", heading)[0])
-	i.sh(`mkdir -p bin; echo "image: {repository: $IMAGE}" >bin/image-values.yaml`).exits(t, 0)
-	return i.sh(fmt.Sprintf("%s %s --values values.yaml --set 'syncCatalog.k8sAllowNamespaces={%s}'", command, flags, i.namespace)).exits(t, 0)
+	return i.sh(fmt.Sprintf(`helm upgrade --install --reset-values rollcall deploy/helm/rollcall --namespace "$NS" --create-namespace `+
+		`--disable-openapi-validation --set 'syncCatalog.k8sAllowNamespaces={%s}' %s --values values.yaml`, i.namespace, flags)).exits(t, 0)
 }
 
 func (i *installation) expectDenied(account string, actions ...authorizationv1.ResourceAttributes) {
@@ -100,12 +112,12 @@ func (d *daemon) succeeded() error {
 	return nil
 }
 
-func TestTheInstallGuideGivesTwoSecuredServices(t *testing.T) {
+func TestTheChartGivesTwoSecuredServices(t *testing.T) {
 	t.Parallel()
 	w := newGuardedWorld(t)
 	i := newInstallation(w)
 	i.deploy("web", "192.0.2.1")
-	i.install("4. Install", "", `writer: {policy: {clusters: [{match: prod-*, serviceNames: ["web-*"]}]}}`).
+	i.helm(withConsul, `writer: {policy: {clusters: [{match: prod-*, serviceNames: ["web-*"]}]}}`).
 		exits(t, 0, "exec deploy/rollcall-watcher -- rollcall status")
 	writer := i.kubelet.deployment("rollcall-writer")
 	leader := i.kubelet.deployment("rollcall-watcher")
@@ -142,7 +154,7 @@ func TestTheAllInOneChartSyncsAndPurges(t *testing.T) {
 	i := newInstallation(w)
 	i.deploy("web", "192.0.2.1")
 	i.apply(kube.Ingress("web", "web.example.com", "web"))
-	i.install("All in one", "", `
+	i.helm(withConsul+allInOne, `
 cluster: {purgeOnUninstall: true, expireAfter: 0}
 syncCatalog: {consulPrefix: eu-, addK8SNamespaceSuffix: false, k8sTag: "$(HOST_IP) $$", ingress: {enabled: true}}`)
 	leader := i.kubelet.deployment("rollcall-sync-catalog")
@@ -168,7 +180,7 @@ func TestTheShortLivedPresetPurgesOnUninstall(t *testing.T) {
 	certs := filepath.Join(w.dir, "certs")
 	writer := w.writer("--tls-ca", certs+"/ca.crt", "--tls-cert", certs+"/writer.crt", "--tls-key", certs+"/writer.key")
 	i.deploy("web", "192.0.2.1")
-	i.install("4. Install", "--values deploy/helm/rollcall/values-short-lived.yaml",
+	i.helm("--values deploy/helm/rollcall/values-short-lived.yaml",
 		fmt.Sprintf("watcher: {writers: [%q], tlsServerName: rollcall-writer.%s.svc}", writer.Address, i.kubelet.namespace))
 	watcher := i.kubelet.deployment("rollcall-watcher")
 	w.await("web-"+i.namespace, "192.0.2.1:8080 passing")

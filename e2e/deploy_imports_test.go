@@ -107,7 +107,7 @@ func TestTheWatcherImportsUnderTheChartsRights(t *testing.T) {
 	vms := i.in(i.namespace + "-vms")
 	w.vm("db", "192.0.2.1", 5432, "passing")
 	i.apply(kube.Service("orders", importing("db")))
-	i.install("4. Install", "--set syncCatalog.k8sWriteNamespace="+vms.namespace, documented(t, "install.md", "Imports")[0]).
+	i.helm(withConsul+"--set syncCatalog.k8sWriteNamespace="+vms.namespace, documented(t, "chart.md", "Imports")[0]).
 		exits(t, 0, "ExternalName Service in the namespace "+vms.namespace)
 	i.kubelet.deployment("rollcall-writer")
 	watcher := i.kubelet.deployment("rollcall-watcher")
@@ -136,7 +136,7 @@ func TestTheAllInOneChartCanOnlyImport(t *testing.T) {
 	w.vm("db", "192.0.2.1", 5432, "passing")
 	i.deploy("web", "192.0.2.2")
 	// The Services go to the release's namespace, which is not the one that is read.
-	i.install("All in one", "--set syncCatalog.k8sSourceNamespace="+i.namespace, "syncCatalog: {toConsul: false, toK8S: true, k8sPrefix: vm-}").
+	i.helm(withConsul+allInOne+"--set syncCatalog.k8sSourceNamespace="+i.namespace, "syncCatalog: {toConsul: false, toK8S: true, k8sPrefix: vm-}").
 		exits(t, 0, "Nothing is synced to Consul")
 	i.kubelet.deployment("rollcall-sync-catalog")
 

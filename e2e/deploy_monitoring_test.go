@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/rollcall/rollcall/internal/testbed/certstest"
@@ -40,7 +42,7 @@ func dashboardQueries(t *testing.T) (queries []query) {
 }
 
 type alert struct {
-	Expr        string
+	Alert, Expr string
 	Annotations struct{ Summary, Runbook string }
 }
 
@@ -143,4 +145,28 @@ func TestEveryAlertHasARunbook(t *testing.T) {
 			t.Errorf("%s has no section %s", page, anchor)
 		}
 	}
+}
+
+func TestTheChartShipsTheAlertsAndTheDashboard(t *testing.T) {
+	t.Parallel()
+	type rule struct {
+		Metadata metav1.ObjectMeta
+		Spec     struct{ Groups []struct{ Rules []alert } }
+	}
+	without := func(name string) []alert {
+		return slices.DeleteFunc(shippedAlerts(t), func(a alert) bool { return a.Alert == name })
+	}
+	objects := chartWith(t, documented(t, "chart.md", "Monitoring")[0])
+	rules := objectIn[rule](t, objects, "PrometheusRule", "rollcall-alerts")
+	dashboard := objectIn[corev1.ConfigMap](t, objects, "ConfigMap", "rollcall-dashboard")
+	remote := chartWith(t, `{prometheusRule: {enabled: true}, writer: {enabled: false}, watcher: {writers: [a:1]},
+		dashboard: {enabled: true, namespace: grafana, labels: {board: "yes"}}}`)
+	moved := objectIn[corev1.ConfigMap](t, remote, "ConfigMap", "grafana/rollcall-dashboard")
+	expectEach(t, []setting{
+		{"alerts", rules.Spec.Groups[0].Rules, without("RollcallAddressesBlank")},
+		{"label of the alerts", rules.Metadata.Labels["release"], "prometheus"},
+		{"alerts without a writer", objectIn[rule](t, remote, "PrometheusRule", "rollcall-alerts").Spec.Groups[0].Rules, without("RollcallNoWriter")},
+		{"dashboard", strings.TrimSpace(dashboard.Data["rollcall.json"]), strings.TrimSpace(readText(t, "../deploy/monitoring/dashboard.json"))},
+		{"labels of the dashboard", []string{dashboard.Labels["grafana_dashboard"], moved.Labels["grafana_dashboard"], moved.Labels["board"]}, []string{"1", "", "yes"}},
+	})
 }

@@ -3,7 +3,10 @@ package e2e
 import (
 	"encoding/json"
 	"maps"
+	"os"
 	"os/exec"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,21 +21,36 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
-func renderChart(t *testing.T, values string) (string, error) {
+// runHelm runs a command on the chart. The values win over any file in the flags.
+func runHelm(t *testing.T, values, command string, flags ...string) (string, error) {
 	t.Helper()
 	helm, err := stack.Tool(t.Context(), "helm")
 	check(t, err)
-	cmd := exec.CommandContext(t.Context(), helm, "template", "rollcall", "../deploy/helm/rollcall", "--namespace", "infra", "--values", "-")
+	args := slices.Concat([]string{command, "rollcall", "../deploy/helm/rollcall", "--namespace", "infra"}, flags, []string{"--values", "-"})
+	cmd := exec.CommandContext(t.Context(), helm, args...)
 	cmd.Stdin = strings.NewReader(values)
 	return stack.Output(cmd)
 }
 
-// rendered holds the chart's objects as JSON, by kind and name.
+func renderChart(t *testing.T, values string, flags ...string) (string, error) {
+	t.Helper()
+	return runHelm(t, values, "template", flags...)
+}
+
+func writeValues(t *testing.T, values string) (file string) {
+	t.Helper()
+	file = filepath.Join(t.TempDir(), "values.yaml")
+	check(t, os.WriteFile(file, []byte(values), 0o600))
+	return file
+}
+
+// rendered holds the chart's objects as JSON, by kind and name. The name of one
+// outside the release's namespace starts with "NAMESPACE/".
 type rendered map[string]map[string][]byte
 
-func chartWith(t *testing.T, values string) rendered {
+func chartWith(t *testing.T, values string, flags ...string) rendered {
 	t.Helper()
-	text, err := renderChart(t, values)
+	text, err := renderChart(t, values, flags...)
 	check(t, err)
 	objects := rendered{}
 	for document := range strings.SplitSeq(text, "\n---\n") {
@@ -43,7 +61,7 @@ func chartWith(t *testing.T, values string) rendered {
 		if objects[object.Kind] == nil {
 			objects[object.Kind] = map[string][]byte{}
 		}
-		objects[object.Kind][object.Name] = content
+		objects[object.Kind][strings.TrimPrefix(path.Join(object.Namespace, object.Name), "infra/")] = content
 	}
 	return objects
 }
@@ -88,7 +106,8 @@ func TestEveryChartValueReachesARealFlag(t *testing.T) {
 		ofCluster = `k8s-default-sync=false allow-k8s-namespace=shop,bank deny-k8s-namespace=lab k8s-source-namespace=shop
 			sync-clusterip-services=false sync-lb-services-endpoints=true node-port-sync-type=InternalOnly enable-ingress=true
 			loadbalancer-ips=true add-k8s-namespace-suffix=false consul-service-prefix=eu- consul-k8s-tag=eu-1 consul-node-name=k8s-sync-eu
-			cluster-id=prod-eu ip-family=ipv6 node-capacity=2000000 resync-interval=1h address-grace=0 lease-ttl=1m on-stale=warning expire-after=0
+			cluster-id=prod-eu cluster-uid=4f1c extra-tag=a\,b extra-meta=c=$$d default-weight=65535
+			ip-family=ipv6 node-capacity=2000000 resync-interval=1h address-grace=0 lease-ttl=1m on-stale=warning expire-after=0
 			import=true import-cidr=192.0.2.0/24,2001:db8::/32 to-k8s=true k8s-write-namespace=vms k8s-service-prefix=vm- consul-domain=consul.example.com `
 		ofConsul = `consul-address=$(HOST_IP):8501 consul-datacenter=dc2 consul-auth-method=kubernetes consul-tls=true
 			consul-tls-server-name=client.dc2.consul consul-client-key=/etc/rollcall/consul-client/tls.key audit-interval=7s reap-hold=1h `
@@ -137,17 +156,27 @@ func TestTheChartHasTheDefaultsOfConsulK8s(t *testing.T) {
 func TestTheChartRefusesBadValuesByName(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		`syncCatalog: {k8sDenyNamespace: [lab]}`:                    "k8sDenyNamespace",
-		`syncCatalog: {default: "false"}`:                           "default",
-		`syncCatalog: {k8sAllowNamespaces: []}`:                     "k8sAllowNamespaces is empty",
-		`cluster: {expireAfter: 3d}`:                                "expireAfter",
-		`cluster: {id: a--b}`:                                       "a--b",
-		`cluster: {purgeOnUninstall: true}`:                         "a writer that outlives",
-		`writer: {enabled: false}`:                                  "the watcher has no writer",
-		`{writer: {enabled: false}, watcher: {enabled: false}}`:     "nothing to install",
-		`{syncCatalog: {enabled: true}, watcher: {writers: [a:1]}}`: "remove watcher.writers",
-		`consul: {authMethod: k8s, tokenSecret: {name: consul}}`:    "choose one",
-		`certManager: {enabled: true}`:                              "needs cluster.id",
+		`syncCatalog: {k8sDenyNamespace: [lab]}`:                      "k8sDenyNamespace",
+		`syncCatalog: {default: "false"}`:                             "default",
+		`syncCatalog: {k8sAllowNamespaces: []}`:                       "k8sAllowNamespaces is empty",
+		`cluster: {expireAfter: 3d}`:                                  "expireAfter",
+		`cluster: {id: a--b}`:                                         "a--b",
+		`cluster: {purgeOnUninstall: true}`:                           "a writer that outlives",
+		`writer: {enabled: false}`:                                    "the watcher has no writer",
+		`{writer: {enabled: false}, watcher: {enabled: false}}`:       "nothing to install",
+		`{syncCatalog: {enabled: true}, watcher: {writers: [a:1]}}`:   "remove watcher.writers",
+		`consul: {authMethod: k8s, tokenSecret: {name: consul}}`:      "choose one",
+		`image: {digest: abc}`:                                        "digest",
+		`rbac: {namespaced: true}`:                                    "rbac.namespaced needs namespaces",
+		`rbac: {readKubeSystem: false}`:                               "without a UID",
+		`cluster: {extraMeta: {a.b: c}}`:                              "a.b",
+		`cluster: {extraTags: ["a\nb"]}`:                              "extraTags",
+		`writer: {service: {loadBalancerClass: a}}`:                   "needs writer.service.type",
+		`writer: {service: {externalTrafficPolicy: Local}}`:           "needs writer.service.type",
+		`{networkPolicy: {enabled: true}, watcher: {enabled: false}}`: "networkPolicy.writerFrom",
+		`networkPolicy: {writerFrom: [{cidr: 192.0.2.0/24}]}`:         "cidr",
+		`prometheusRule: {enabled: true, disabledAlerts: [Stale]}`:    "RollcallClusterStale",
+		`certManager: {enabled: true}`:                                "needs cluster.id",
 	} {
 		if _, err := renderChart(t, values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want an error with %q, got %v", values, want, err)
@@ -162,7 +191,7 @@ func TestCertManagerFillsTheSecretsThatPodsMount(t *testing.T) {
 		DNSNames, URIs, Usages []string
 		IssuerRef              struct{ Name string }
 	}
-	objects := chartWith(t, documented(t, "install.md", "cert-manager")[0])
+	objects := chartWith(t, documented(t, "chart.md", "cert-manager")[0])
 	bySecret := map[string]spec{}
 	for name := range objects["Certificate"] {
 		certificate := objectIn[struct{ Spec spec }](t, objects, "Certificate", name).Spec

@@ -32,23 +32,25 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: rollcall:rollcall-sync-catalog
+  name: "rollcall:rollcall-sync-catalog"
   labels:
     app.kubernetes.io/name: rollcall
     app.kubernetes.io/instance: "rollcall"
     app.kubernetes.io/component: sync-catalog
 rules:
-  - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  # Its UID tells this cluster from others.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   # Warnings on Services.
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # The addresses of NodePort Services.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Its UID tells this cluster from others.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: ["kube-system"], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: rollcall:rollcall-sync-catalog
+  name: "rollcall:rollcall-sync-catalog"
   labels:
     app.kubernetes.io/name: rollcall
     app.kubernetes.io/instance: "rollcall"
@@ -60,7 +62,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: rollcall-sync-catalog
+  name: "rollcall-sync-catalog"
   namespace: "rollcall"
   labels:
     app.kubernetes.io/name: rollcall
@@ -74,13 +76,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: rollcall-sync-catalog
+  name: "rollcall-sync-catalog"
   namespace: "rollcall"
   labels:
     app.kubernetes.io/name: rollcall
     app.kubernetes.io/instance: "rollcall"
     app.kubernetes.io/component: sync-catalog
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rollcall-sync-catalog}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "rollcall-sync-catalog"}
 subjects:
   - {kind: ServiceAccount, name: rollcall-sync-catalog, namespace: "rollcall"}
 ---
@@ -150,51 +152,53 @@ spec:
             - --leader-elect-namespace=rollcall
           env:
             - name: ROLLCALL_LOG_FORMAT
-              value: "text"
+              value: text
             - name: ROLLCALL_LOG_LEVEL
-              value: "info"
+              value: info
             - name: POD_NAME
               valueFrom:
-                fieldRef: {fieldPath: metadata.name}
+                fieldRef:
+                  fieldPath: metadata.name
             - name: HOST_IP
               valueFrom:
-                fieldRef: {fieldPath: status.hostIP}
+                fieldRef:
+                  fieldPath: status.hostIP
             - name: ROLLCALL_AUDIT_INTERVAL
-              value: "10s"
+              value: 10s
             - name: ROLLCALL_CONSUL_ADDRESS
-              value: "consul-server.consul.svc"
+              value: consul-server.consul.svc
             - name: ROLLCALL_REAP_HOLD
-              value: "15m"
+              value: 15m
             - name: ROLLCALL_ADD_K8S_NAMESPACE_SUFFIX
               value: "true"
             - name: ROLLCALL_ADDRESS_GRACE
-              value: "5m"
+              value: 5m
             - name: ROLLCALL_ALLOW_K8S_NAMESPACE
-              value: "*"
+              value: '*'
             - name: ROLLCALL_CONSUL_K8S_TAG
-              value: "k8s"
+              value: k8s
             - name: ROLLCALL_CONSUL_NODE_NAME
-              value: "k8s-sync"
+              value: k8s-sync
             - name: ROLLCALL_DENY_K8S_NAMESPACE
-              value: "kube-system,kube-public"
+              value: kube-system,kube-public
             - name: ROLLCALL_ENABLE_INGRESS
               value: "false"
             - name: ROLLCALL_EXPIRE_AFTER
-              value: "72h"
+              value: 72h
             - name: ROLLCALL_IP_FAMILY
-              value: "all"
+              value: all
             - name: ROLLCALL_K8S_DEFAULT_SYNC
               value: "true"
             - name: ROLLCALL_LEASE_TTL
-              value: "30s"
+              value: 30s
             - name: ROLLCALL_LOADBALANCER_IPS
               value: "false"
             - name: ROLLCALL_NODE_PORT_SYNC_TYPE
-              value: "ExternalFirst"
+              value: ExternalFirst
             - name: ROLLCALL_ON_STALE
-              value: "keep"
+              value: keep
             - name: ROLLCALL_RESYNC_INTERVAL
-              value: "10m"
+              value: 10m
             - name: ROLLCALL_SYNC_CLUSTERIP_SERVICES
               value: "true"
             - name: ROLLCALL_SYNC_LB_SERVICES_ENDPOINTS

@@ -32,23 +32,25 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: rollcall:rollcall-watcher
+  name: "rollcall:rollcall-watcher"
   labels:
     app.kubernetes.io/name: rollcall
     app.kubernetes.io/instance: "rollcall"
     app.kubernetes.io/component: watcher
 rules:
-  - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  # Its UID tells this cluster from others.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   # Warnings on Services.
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # The addresses of NodePort Services.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Its UID tells this cluster from others.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: ["kube-system"], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: rollcall:rollcall-watcher
+  name: "rollcall:rollcall-watcher"
   labels:
     app.kubernetes.io/name: rollcall
     app.kubernetes.io/instance: "rollcall"
@@ -60,7 +62,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: rollcall-watcher
+  name: "rollcall-watcher"
   namespace: "rollcall"
   labels:
     app.kubernetes.io/name: rollcall
@@ -74,13 +76,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: rollcall-watcher
+  name: "rollcall-watcher"
   namespace: "rollcall"
   labels:
     app.kubernetes.io/name: rollcall
     app.kubernetes.io/instance: "rollcall"
     app.kubernetes.io/component: watcher
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rollcall-watcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "rollcall-watcher"}
 subjects:
   - {kind: ServiceAccount, name: rollcall-watcher, namespace: "rollcall"}
 ---
@@ -148,47 +150,47 @@ spec:
             - --leader-elect-namespace=rollcall
           env:
             - name: ROLLCALL_LOG_FORMAT
-              value: "text"
+              value: text
             - name: ROLLCALL_LOG_LEVEL
-              value: "info"
+              value: info
             - name: ROLLCALL_ADOPT
               value: "false"
             - name: ROLLCALL_WRITER
-              value: "rollcall-writer.rollcall.svc:7400"
+              value: rollcall-writer.rollcall.svc:7400
             - name: ROLLCALL_TLS_CA
-              value: "/etc/rollcall/tls/ca.crt"
+              value: /etc/rollcall/tls/ca.crt
             - name: ROLLCALL_TLS_CERT
-              value: "/etc/rollcall/tls/tls.crt"
+              value: /etc/rollcall/tls/tls.crt
             - name: ROLLCALL_TLS_KEY
-              value: "/etc/rollcall/tls/tls.key"
+              value: /etc/rollcall/tls/tls.key
             - name: ROLLCALL_ADD_K8S_NAMESPACE_SUFFIX
               value: "true"
             - name: ROLLCALL_ADDRESS_GRACE
-              value: "5m"
+              value: 5m
             - name: ROLLCALL_ALLOW_K8S_NAMESPACE
-              value: "*"
+              value: '*'
             - name: ROLLCALL_CONSUL_K8S_TAG
-              value: "k8s"
+              value: k8s
             - name: ROLLCALL_DENY_K8S_NAMESPACE
-              value: "kube-system,kube-public"
+              value: kube-system,kube-public
             - name: ROLLCALL_ENABLE_INGRESS
               value: "false"
             - name: ROLLCALL_EXPIRE_AFTER
-              value: "72h"
+              value: 72h
             - name: ROLLCALL_IP_FAMILY
-              value: "all"
+              value: all
             - name: ROLLCALL_K8S_DEFAULT_SYNC
               value: "true"
             - name: ROLLCALL_LEASE_TTL
-              value: "30s"
+              value: 30s
             - name: ROLLCALL_LOADBALANCER_IPS
               value: "false"
             - name: ROLLCALL_NODE_PORT_SYNC_TYPE
-              value: "ExternalFirst"
+              value: ExternalFirst
             - name: ROLLCALL_ON_STALE
-              value: "keep"
+              value: keep
             - name: ROLLCALL_RESYNC_INTERVAL
-              value: "10m"
+              value: 10m
             - name: ROLLCALL_SYNC_CLUSTERIP_SERVICES
               value: "true"
             - name: ROLLCALL_SYNC_LB_SERVICES_ENDPOINTS

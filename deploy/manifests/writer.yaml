@@ -112,27 +112,29 @@ spec:
             - --advertise-address=$(POD_IP)
           env:
             - name: ROLLCALL_LOG_FORMAT
-              value: "text"
+              value: text
             - name: ROLLCALL_LOG_LEVEL
-              value: "info"
+              value: info
             - name: POD_IP
               valueFrom:
-                fieldRef: {fieldPath: status.podIP}
+                fieldRef:
+                  fieldPath: status.podIP
             - name: HOST_IP
               valueFrom:
-                fieldRef: {fieldPath: status.hostIP}
+                fieldRef:
+                  fieldPath: status.hostIP
             - name: ROLLCALL_AUDIT_INTERVAL
-              value: "10s"
+              value: 10s
             - name: ROLLCALL_CONSUL_ADDRESS
-              value: "consul-server.consul.svc"
+              value: consul-server.consul.svc
             - name: ROLLCALL_REAP_HOLD
-              value: "15m"
+              value: 15m
             - name: ROLLCALL_TLS_CA
-              value: "/etc/rollcall/tls/ca.crt"
+              value: /etc/rollcall/tls/ca.crt
             - name: ROLLCALL_TLS_CERT
-              value: "/etc/rollcall/tls/tls.crt"
+              value: /etc/rollcall/tls/tls.crt
             - name: ROLLCALL_TLS_KEY
-              value: "/etc/rollcall/tls/tls.key"
+              value: /etc/rollcall/tls/tls.key
           ports:
             - {name: http, containerPort: 8080}
             - {name: grpc, containerPort: 7400}

@@ -35,6 +35,10 @@ syncCatalog:
   consulDomain: consul.example.com
 cluster:
   id: prod-eu
+  uid: 4f1c
+  extraTags: ["a,b"]
+  extraMeta: {c: $d}
+  defaultWeight: 65535
   ipFamily: ipv6
   nodeCapacity: 2000000
   resyncInterval: 1h

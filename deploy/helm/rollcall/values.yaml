@@ -1,5 +1,5 @@
 # The defaults install a writer and a watcher, with mutual TLS between them.
-# docs/install.md has the steps, and docs/flags.md the flags behind these values.
+# docs/install.md has the steps, and docs/chart.md has examples of these values.
 
 # No image is published: docs/install.md shows how to push one.
 image:
@@ -33,9 +33,28 @@ writer:
     type: ClusterIP
     port: 7400
     annotations: {}
+    # These two are for the type LoadBalancer.
+    loadBalancerClass: ""
     loadBalancerSourceRanges: []
+    # Cluster or Local, for the types LoadBalancer and NodePort.
+    externalTrafficPolicy: ""
+
+  # The watcher and syncCatalog have the rest of these keys too.
   extraArgs: []
   extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccount:
+    annotations: {}
+  # For the pods, added to pod.annotations and pod.labels.
+  annotations: {}
+  extraLabels: {}
+  # Each of these, if set, replaces the one under pod.
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
 
 # The watcher streams this cluster's Services to a writer.
 watcher:
@@ -49,16 +68,51 @@ watcher:
   tlsServerName: ""
   # Take over, in place, what consul-k8s registered.
   adopt: false
+
+  # As for the writer.
   extraArgs: []
   extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccount:
+    annotations: {}
+  annotations: {}
+  extraLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
 
+# The block of this name in the consul-k8s chart can be pasted here whole.
+# docs/chart.md says what becomes of each of its keys.
 syncCatalog:
   # Run both halves in one process, in place of the writer and the watcher above.
   # It needs no certificates, and adopts what consul-k8s registered.
   enabled: false
   replicas: 2
+  # As for the writer. Those that are null also take YAML in a string, as in consul-k8s.
   extraArgs: []
   extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccount:
+    annotations: null
+  annotations: null
+  extraLabels: {}
+  priorityClassName: ""
+  nodeSelector: null
+  tolerations: null
+  affinity: null
+  topologySpreadConstraints: []
+  # Empty means log.level.
+  logLevel: ""
+  # Metrics are always on port 8080. This serves them on a second port too, and
+  # gives the pods prometheus.io annotations.
+  metrics:
+    enabled: false
+    port: 20300
+    path: /metrics
 
   # The rest selects and names Services, for the watcher too. The names and the
   # defaults are those of the consul-k8s chart.
@@ -98,11 +152,20 @@ syncCatalog:
 # This cluster, for the watcher or syncCatalog.enabled.
 cluster:
   # A DNS label. Empty means the ID in the watcher's certificate, or else one
-  # that derives from the UID of kube-system.
+  # that derives from the UID.
   id: ""
+  # What tells this cluster from another with the same ID. Empty means the UID of
+  # a Namespace: see rbac.readKubeSystem.
+  uid: ""
+  # Tags and meta for every instance, and the weight of those that have no
+  # service-weight annotation. A weight of 0 leaves it to Consul.
+  extraTags: []
+  extraMeta: {}
+  defaultWeight: 0
   # all, primary, ipv4 or ipv6.
   ipFamily: all
-  # Instances per Consul node. 0 means 1000, or no limit for a named node.
+  # Instances per Consul node. 0 means 1000, or no limit for a named node, such as
+  # that of syncCatalog.enabled or watcher.adopt. Set 1000 there: a large node slows Consul.
   nodeCapacity: 0
   resyncInterval: 10m
   # How long an instance stays after the address of its load balancer, Ingress
@@ -127,6 +190,18 @@ cluster:
   readinessGates: false
   # How long a pod waits before its gate passes all the same. 0 is never.
   readinessGateTimeout: 10m
+
+# The rights of the watcher or of syncCatalog.enabled.
+rbac:
+  # Grant rights only in the namespaces that syncCatalog.k8sAllowNamespaces or
+  # k8sSourceNamespace lists, with a Role in each. They must exist.
+  namespaced: false
+  # Only NodePort Services need Nodes. This takes a ClusterRole.
+  readNodes: true
+  # The UID of kube-system is the cluster's. This takes a ClusterRole. Without it the
+  # UID is cluster.uid, or else that of the first listed Namespace. Before you turn it
+  # off for a cluster that is already in Consul, set cluster.uid to the UID that it has.
+  readKubeSystem: true
 
 # Consul, for the writer or syncCatalog.enabled.
 consul:
@@ -164,11 +239,38 @@ certManager:
   # Further certificates, each ROLE/NAME: admin/ops fills RELEASE-admin-ops-tls.
   callers: []
 
+# A NetworkPolicy for each Deployment.
+networkPolicy:
+  enabled: false
+  # Who may reach the writer besides this release's pods, as NetworkPolicy peers.
+  writerFrom: []
+  # Who may reach the metrics. Empty means everyone.
+  metricsFrom: []
+  # Egress rules that lead to Consul, the API server and the writers of other releases.
+  # The chart adds DNS and its own writer. Empty leaves egress alone.
+  egress: []
+
 # For the Prometheus Operator.
 serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+
+# The alerts of monitoring/alerts.yaml, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabledAlerts: []
+
+# monitoring/dashboard.json in a ConfigMap, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  # Empty means grafana_dashboard: "1".
+  labels: {}
+  annotations: {}
 
 log:
   level: info
@@ -199,6 +301,9 @@ pod:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  # Empty spreads each Deployment over nodes and zones where it can. A constraint
+  # without a labelSelector gets that of the Deployment.
+  topologySpreadConstraints: []
   # On OpenShift, set the three IDs to null.
   securityContext:
     runAsNonRoot: true

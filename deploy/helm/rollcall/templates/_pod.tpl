@@ -1,3 +1,27 @@
+{{/* Component: its own values as a JSON object, with YAML in a string parsed. */}}
+{{- define "rollcall.own" -}}
+{{- $key := include "rollcall.key" . }}
+{{- $own := get .root.Values $key | deepCopy }}
+{{- $_ := set $own "serviceAccount.annotations" ($own.serviceAccount).annotations }}
+{{- range $name, $kind := dict "annotations" "map" "serviceAccount.annotations" "map" "nodeSelector" "map" "affinity" "map" "tolerations" "slice" }}
+{{- $parsed := include "rollcall.parsed" (dict "value" (get $own $name) "name" (printf "%s.%s" $key $name) "kind" $kind) | fromJson }}
+{{- $_ := set $own $name $parsed.value }}
+{{- end }}
+{{- range $name := list "annotations" "serviceAccount.annotations" "nodeSelector" }}
+{{- range $entry, $value := get $own $name }}
+{{- if not (kindIs "string" $value) }}
+{{- fail (printf "%s.%s: the value of %s must be a string, so put it in quotes" $key $name $entry) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $own -}}
+{{- end -}}
+
+{{/* Component: the annotations of its ServiceAccount. */}}
+{{- define "rollcall.accountAnnotations" -}}
+{{- with get (include "rollcall.own" . | fromJson) "serviceAccount.annotations" }}{{ toYaml . }}{{ end -}}
+{{- end -}}
+
 {{/*
 Component: the template of a pod that has the component's settings and runs with
 "args". With "job" set it is the purge's, which runs once and serves nothing.
@@ -6,11 +30,17 @@ Component: the template of a pod that has the component's settings and runs with
 {{- $values := .root.Values }}
 {{- $identity := dict "root" .root "component" (ternary "purge" .component (eq .job true)) }}
 {{- $labels := include "rollcall.labels" $identity | fromYaml }}
+{{- $own := include "rollcall.own" . | fromJson }}
+{{- $metrics := include "rollcall.metrics" . | fromJson }}
+{{- $scrape := dict }}
+{{- if and $metrics.port (not .job) }}
+{{- $scrape = dict "prometheus.io/scrape" "true" "prometheus.io/port" $metrics.port "prometheus.io/path" $metrics.path }}
+{{- end }}
 {{- $volumes := include "rollcall.volumes" . | trim -}}
 metadata:
   labels:
-    {{- merge (dict) $labels ($values.pod.labels | default dict) | toYaml | nindent 4 }}
-  {{- with $values.pod.annotations }}
+    {{- mergeOverwrite (dict) ($values.pod.labels | default dict) ($own.extraLabels | default dict) $labels | toYaml | nindent 4 }}
+  {{- with mergeOverwrite (dict) $scrape ($values.pod.annotations | default dict) ($own.annotations | default dict) }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -20,7 +50,7 @@ spec:
   automountServiceAccountToken: {{ or (ne .component "writer") (not (empty $values.consul.authMethod)) }}
   enableServiceLinks: false
   {{- range $key := list "securityContext" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-  {{- with get $values.pod $key }}
+  {{- with get $own $key | default (get $values.pod $key) }}
   {{- dict $key . | toYaml | nindent 2 }}
   {{- end }}
   {{- end }}
@@ -34,6 +64,9 @@ spec:
   restartPolicy: Never
   {{- else }}
   topologySpreadConstraints:
+    {{- range $own.topologySpreadConstraints | default $values.pod.topologySpreadConstraints }}
+    {{- list (set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" $labels))) | toYaml | nindent 4 }}
+    {{- else }}
     {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
     - topologyKey: {{ . }}
       maxSkew: 1
@@ -41,6 +74,7 @@ spec:
       labelSelector:
         matchLabels:
           {{- toYaml $labels | nindent 10 }}
+    {{- end }}
     {{- end }}
   {{- end }}
   containers:
@@ -56,6 +90,9 @@ spec:
         - {name: http, containerPort: 8080}
         {{- if eq .component "writer" }}
         - {name: grpc, containerPort: 7400}
+        {{- end }}
+        {{- if and $metrics.port (ne $metrics.port "8080") }}
+        - {name: prometheus, containerPort: {{ $metrics.port }}}
         {{- end }}
       livenessProbe:
         httpGet: {path: /healthz, port: http}
@@ -74,12 +111,22 @@ spec:
         readOnlyRootFilesystem: true
         capabilities: {drop: [ALL]}
       terminationMessagePolicy: FallbackToLogsOnError
-  {{- with $volumes }}
+      {{- if or $volumes $own.extraVolumeMounts }}
       volumeMounts:
-        {{- range fromYamlArray . }}
+        {{- range fromYamlArray $volumes }}
         - {name: {{ .name }}, mountPath: /etc/rollcall/{{ .name }}, readOnly: true}
         {{- end }}
+        {{- with $own.extraVolumeMounts }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+  {{- if or $volumes $own.extraVolumes }}
   volumes:
+    {{- with $volumes }}
     {{- . | nindent 4 }}
+    {{- end }}
+    {{- with $own.extraVolumes }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
   {{- end }}
 {{- end -}}

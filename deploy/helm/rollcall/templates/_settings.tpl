@@ -33,6 +33,8 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
   "consul-k8s-tag" $sync.k8sTag
   "consul-node-name" ($sync.consulNodeName | default (ternary "k8s-sync" "" (or $sync.enabled .Values.watcher.adopt)))
   "cluster-id" $cluster.id
+  "cluster-uid" $cluster.uid
+  "default-weight" (int64 $cluster.defaultWeight | default "")
   "ip-family" $cluster.ipFamily
   "node-capacity" (int64 $cluster.nodeCapacity | default "")
   "resync-interval" $cluster.resyncInterval
@@ -41,13 +43,21 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
   "on-stale" $cluster.onStale
   "expire-after" $cluster.expireAfter
 ) }}
+{{- $meta := list }}
+{{- range $key, $value := $cluster.extraMeta }}
+{{- $meta = append $meta (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- range $flag, $items := dict "extra-tag" $cluster.extraTags "extra-meta" $meta }}
+{{- /* An item on each line, since one that ends in a backslash would escape a comma. */}}
+{{- include "rollcall.variables" (dict $flag (join "\n" $items | replace "," "\\,")) }}
+{{- end }}
 {{- if $cluster.import }}
 {{- include "rollcall.variables" (dict "import" true "import-cidr" $cluster.importCIDRs) }}
 {{- end }}
 {{- if $cluster.readinessGates }}
 {{- include "rollcall.variables" (dict "readiness-gates" true "readiness-gate-timeout" $cluster.readinessGateTimeout) }}
 {{- end }}
-{{- if $sync.toK8S }}
+{{- if include "rollcall.toK8S" . }}
 {{- include "rollcall.variables" (dict
   "to-k8s" true
   "k8s-write-namespace" (include "rollcall.writeNamespace" .)
@@ -76,7 +86,7 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
 {{- if .Values.writer.logChanges }}
 {{- $_ := set $flags "log-changes" true }}
 {{- end }}
-{{- if $consul.tokenSecret.name }}
+{{- if (include "rollcall.tokenSecret" . | fromJson).name }}
 {{- $_ := set $flags "consul-token-file" "/etc/rollcall/consul-token/token" }}
 {{- end }}
 {{- if $consul.caSecret.name }}
@@ -103,10 +113,11 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
 {{- end }}
 {{- end -}}
 
-{{/* Component: its variables. */}}
-{{- define "rollcall.env" -}}
+{{/* Component: the variables that the chart sets. */}}
+{{- define "rollcall.settings" -}}
 {{- $values := .root.Values }}
-{{- include "rollcall.variables" (dict "log-level" $values.log.level "log-format" $values.log.format) }}
+{{- $level := (get $values (include "rollcall.key" .)).logLevel | default "" | trim | lower | default $values.log.level }}
+{{- include "rollcall.variables" (dict "log-level" $level "log-format" $values.log.format) }}
 {{- if eq .component "writer" }}
 - name: POD_IP
   valueFrom:
@@ -134,10 +145,27 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
     fieldRef: {fieldPath: metadata.name}
 {{- include "rollcall.consulSettings" .root }}
 {{- include "rollcall.clusterSettings" .root }}
+{{- $metrics := include "rollcall.metrics" . | fromJson }}
+{{- if $metrics.port }}
+{{- include "rollcall.variables" (dict "enable-metrics" true "metrics-port" $metrics.port "metrics-path" $metrics.path) }}
 {{- end }}
-{{- with (get $values (include "rollcall.key" .)).extraEnv }}
-{{ toYaml . }}
 {{- end }}
+{{- end -}}
+
+{{/* Component: its variables. One in extraEnv replaces the setting of its name, since server-side apply refuses a name twice. */}}
+{{- define "rollcall.env" -}}
+{{- $extra := (get .root.Values (include "rollcall.key" .)).extraEnv | default list }}
+{{- $replaced := dict }}
+{{- range $extra }}
+{{- $_ := set $replaced .name (hasPrefix "ROLLCALL_" .name) }}
+{{- end }}
+{{- $kept := list }}
+{{- range include "rollcall.settings" . | fromYamlArray }}
+{{- if not (get $replaced .name) }}
+{{- $kept = append $kept . }}
+{{- end }}
+{{- end }}
+{{- concat $kept $extra | toYaml -}}
 {{- end -}}
 
 {{/* Component: its volumes. Each is mounted whole, at /etc/rollcall/NAME, so that changes arrive. */}}
@@ -154,7 +182,7 @@ under `kubectl exec`, such as `rollcall explain`, has them too.
     name: {{ include "rollcall.name" . }}-policy
 {{- end }}
 {{- if ne .component "watcher" }}
-{{- with $values.consul.tokenSecret }}{{ if .name }}
+{{- with include "rollcall.tokenSecret" .root | fromJson }}{{ if .name }}
 - name: consul-token
   secret:
     secretName: {{ .name | quote }}

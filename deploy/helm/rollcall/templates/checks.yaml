@@ -2,6 +2,7 @@
 {{- $values := .Values }}
 {{- $reader := include "rollcall.reader" . }}
 {{- $hasWriter := include "rollcall.hasWriter" . }}
+{{- $purge := include "rollcall.purgeValue" . }}
 
 {{- if not (or $reader $hasWriter) }}
 {{- fail "there is nothing to install: set writer.enabled, watcher.enabled or syncCatalog.enabled" }}
@@ -19,7 +20,7 @@
 {{- fail "syncCatalog.k8sAllowNamespaces is empty, which is no namespace to consul-k8s and all to rollcall: list the namespaces, or \"*\"" }}
 {{- end }}
 
-{{- $imports := or $values.cluster.import $values.syncCatalog.toK8S }}
+{{- $imports := or $values.cluster.import (include "rollcall.toK8S" .) }}
 {{- if and $imports (not $reader) }}
 {{- fail "cluster.import and syncCatalog.toK8S need a watcher: set watcher.enabled, or set writer.serveImports alone to serve other clusters" }}
 {{- end }}
@@ -46,16 +47,37 @@
 {{- if not $imports }}
 {{- fail "syncCatalog.toConsul=false leaves nothing to do: set syncCatalog.toK8S or cluster.import" }}
 {{- end }}
-{{- if $values.cluster.purgeOnUninstall }}
-{{- fail "syncCatalog.toConsul=false leaves Consul as it is, and cluster.purgeOnUninstall would remove what consul-k8s registers: choose one" }}
+{{- if $purge }}
+{{- fail (printf "syncCatalog.toConsul=false leaves Consul as it is, and %s would remove what consul-k8s registers: choose one" $purge) }}
 {{- end }}
 {{- if $values.cluster.readinessGates }}
 {{- fail "syncCatalog.toConsul=false registers nothing, and cluster.readinessGates waits for that: choose one" }}
 {{- end }}
 {{- end }}
 
-{{- if and $values.cluster.purgeOnUninstall $hasWriter }}
-{{- fail "cluster.purgeOnUninstall needs a writer that outlives the release: install the writer as another release, or use syncCatalog.enabled" }}
+{{- if and $purge $hasWriter }}
+{{- fail (printf "%s needs a writer that outlives the release: install the writer as another release, or use syncCatalog.enabled" $purge) }}
+{{- end }}
+
+{{- if and $reader ($values.rbac).namespaced (not (include "rollcall.namespaces" . | fromJsonArray)) }}
+{{- fail "rbac.namespaced needs namespaces for its Roles: list them in syncCatalog.k8sAllowNamespaces, without \"*\", and not in k8sDenyNamespaces" }}
+{{- end }}
+
+{{- if and $reader (not $values.cluster.uid) (not (include "rollcall.uidNamespace" .)) }}
+{{- fail "rbac.readKubeSystem=false leaves the cluster without a UID: set cluster.uid, or list namespaces in syncCatalog.k8sAllowNamespaces" }}
+{{- end }}
+
+{{- if $hasWriter }}
+{{- $service := $values.writer.service }}
+{{- if and $service.loadBalancerClass (ne $service.type "LoadBalancer") }}
+{{- fail "writer.service.loadBalancerClass needs writer.service.type=LoadBalancer" }}
+{{- end }}
+{{- if and $service.externalTrafficPolicy (eq $service.type "ClusterIP") }}
+{{- fail "writer.service.externalTrafficPolicy needs writer.service.type=LoadBalancer or NodePort" }}
+{{- end }}
+{{- if and ($values.networkPolicy).enabled (not $values.networkPolicy.writerFrom) (or (not $reader) (ne $service.type "ClusterIP")) }}
+{{- fail "networkPolicy.enabled would shut out the watchers of other releases and clusters: list where they connect from in networkPolicy.writerFrom" }}
+{{- end }}
 {{- end }}
 
 {{- if and $values.consul.authMethod $values.consul.tokenSecret.name }}

@@ -12,6 +12,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "rollcall.metadata" $this | nindent 2 }}
+  {{- with include "rollcall.accountAnnotations" $this }}
+  annotations:
+    {{- . | nindent 4 }}
+  {{- end }}
 automountServiceAccountToken: false
 ---
 apiVersion: apps/v1
@@ -37,7 +41,9 @@ metadata:
 spec:
   maxUnavailable: 1
   {{- /* No pod is ready while Consul or the writer is away, and that must not block a drain. */}}
+  {{- if semverCompare ">=1.26.0-0" $.Capabilities.KubeVersion.Version }}
   unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
   selector:
     matchLabels:
       {{- include "rollcall.labels" $this | nindent 6 }}

@@ -29,6 +29,10 @@ spec:
       {{- include "rollcall.labels" $this | nindent 6 }}
   endpoints:
     - port: metrics
+      {{- $path := (include "rollcall.metrics" $this | fromJson).path }}
+      {{- if ne $path "/metrics" }}
+      path: {{ quote $path }}
+      {{- end }}
       interval: {{ $.Values.serviceMonitor.interval }}
       # A writer's "cluster" label names the cluster that it reports on.
       honorLabels: true

@@ -9,7 +9,8 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
-{{- if .Values.cluster.purgeOnUninstall }}
+{{- if and (include "rollcall.purgeValue" .) (include "rollcall.reader" .) }}
+{{- $reader := dict "root" $ "component" (include "rollcall.reader" .) }}
 {{- $this := dict "root" $ "component" "purge" }}
 {{- $args := list "purge" "--self" "--wait=2m" "--ignore-not-found" }}
 {{- if .Values.syncCatalog.enabled }}
@@ -20,28 +21,18 @@ kind: ServiceAccount
 metadata:
   {{- include "rollcall.metadata" $this | nindent 2 }}
   {{- include "rollcall.purgeHook" 0 | nindent 2 }}
+    {{- with include "rollcall.accountAnnotations" $reader }}
+    {{- . | nindent 4 }}
+    {{- end }}
 automountServiceAccountToken: false
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "rollcall.clusterWideName" $this }}
-  labels:
-    {{- include "rollcall.labels" $this | nindent 4 }}
-  {{- include "rollcall.purgeHook" 0 | nindent 2 }}
-rules:
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "rollcall.clusterWideName" $this }}
-  labels:
-    {{- include "rollcall.labels" $this | nindent 4 }}
-  {{- include "rollcall.purgeHook" 0 | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "rollcall.clusterWideName" $this | quote }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "rollcall.name" $this }}, namespace: {{ quote .Release.Namespace }}}
+{{- with include "rollcall.uidNamespace" . }}
+{{- include "rollcall.grant" (merge (dict
+  "name" (include "rollcall.clusterWideName" $this)
+  "namespace" (ternary . "" (and (not (empty ($.Values.rbac).namespaced)) (has . (include "rollcall.namespaces" $ | fromJsonArray))))
+  "rules" (include "rollcall.uidRule" $)
+  "annotations" (include "rollcall.purgeHook" 0)
+) $this) }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -52,5 +43,5 @@ spec:
   # Within the five minutes that Helm waits.
   activeDeadlineSeconds: 280
   template:
-    {{- include "rollcall.pod" (dict "root" $ "component" (include "rollcall.reader" .) "args" $args "job" true) | nindent 4 }}
+    {{- include "rollcall.pod" (merge (dict "args" $args "job" true) $reader) | nindent 4 }}
 {{- end }}

@@ -1,81 +1,63 @@
+{{- define "rollcall.nodeRule" -}}
+# The addresses of NodePort Services.
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
+
+{{- define "rollcall.electionRules" -}}
+# Leader election. RBAC cannot limit a creation to one name.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "rollcall.prefix" . }}], verbs: [get, update]}
+{{- end }}
+
+{{- define "rollcall.externalNameRules" -}}
+# An ExternalName Service for each Consul name.
+- {apiGroups: [""], resources: [services], verbs: [create, patch, delete]}
+{{- if (.Values.rbac).namespaced }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
 {{- with include "rollcall.reader" . }}
 {{- $this := dict "root" $ "component" . }}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "rollcall.clusterWideName" $this }}
-  labels:
-    {{- include "rollcall.labels" $this | nindent 4 }}
-rules:
-  - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  {{- if $.Values.cluster.import }}
-  # Imported slices. RBAC cannot limit this to those with rollcall's label.
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update, delete]}
-  {{- end }}
-  {{- if $.Values.cluster.readinessGates }}
-  # Readiness gates. RBAC cannot limit this to the pods that list the gate.
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  {{- end }}
-  {{- if $.Values.syncCatalog.ingress.enabled }}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
-  {{- end }}
-  # Its UID tells this cluster from others.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
-  # Warnings on Services.
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "rollcall.clusterWideName" $this }}
-  labels:
-    {{- include "rollcall.labels" $this | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "rollcall.clusterWideName" $this | quote }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "rollcall.name" $this }}, namespace: {{ quote $.Release.Namespace }}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "rollcall.metadata" $this | nindent 2 }}
-rules:
-  # Leader election. RBAC cannot limit a creation to one name.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "rollcall.prefix" $ }}], verbs: [get, update]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "rollcall.metadata" $this | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "rollcall.name" $this }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "rollcall.name" $this }}, namespace: {{ quote $.Release.Namespace }}}
-{{- if $.Values.syncCatalog.toK8S }}
-{{- /* Releases of several namespaces may write to one. */}}
-{{- $name := printf "%s-to-k8s" (include "rollcall.clusterWideName" $this) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ quote $name }}
-  namespace: {{ include "rollcall.writeNamespace" $ | quote }}
-  labels:
-    {{- include "rollcall.labels" $this | nindent 4 }}
-rules:
-  # An ExternalName Service for each Consul name.
-  - {apiGroups: [""], resources: [services], verbs: [create, patch, delete]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ quote $name }}
-  namespace: {{ include "rollcall.writeNamespace" $ | quote }}
-  labels:
-    {{- include "rollcall.labels" $this | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "rollcall.name" $this }}, namespace: {{ quote $.Release.Namespace }}}
+{{- /* Releases in several namespaces may have roles in the same place. */}}
+{{- $name := include "rollcall.clusterWideName" $this }}
+{{- $uidNamespace := include "rollcall.uidNamespace" $ }}
+
+{{- $clusterRules := list }}
+{{- if ($.Values.rbac).namespaced }}
+{{- range include "rollcall.namespaces" $ | fromJsonArray }}
+{{- $rules := list (include "rollcall.syncRules" $) }}
+{{- if eq . $uidNamespace }}
+{{- /* A Role can grant the read of its own Namespace. */}}
+{{- $rules = append $rules (include "rollcall.uidRule" $) }}
+{{- $uidNamespace = "" }}
+{{- end }}
+{{- include "rollcall.grant" (merge (dict "name" $name "namespace" . "rules" (join "\n" $rules)) $this) }}
+{{- end }}
+{{- else }}
+{{- $clusterRules = list (include "rollcall.syncRules" $) }}
+{{- end }}
+{{- if ne (toString ($.Values.rbac).readNodes) "false" }}
+{{- $clusterRules = append $clusterRules (include "rollcall.nodeRule" $) }}
+{{- end }}
+{{- if $uidNamespace }}
+{{- $clusterRules = append $clusterRules (include "rollcall.uidRule" $) }}
+{{- end }}
+{{- with $clusterRules }}
+{{- include "rollcall.grant" (merge (dict "name" $name "rules" (join "\n" .)) $this) }}
+{{- end }}
+
+{{- include "rollcall.grant" (merge (dict
+  "name" (include "rollcall.name" $this)
+  "namespace" $.Release.Namespace
+  "rules" (include "rollcall.electionRules" $)
+) $this) }}
+
+{{- if include "rollcall.toK8S" $ }}
+{{- include "rollcall.grant" (merge (dict
+  "name" (printf "%s-to-k8s" $name)
+  "namespace" (include "rollcall.writeNamespace" $)
+  "rules" (include "rollcall.externalNameRules" $)
+) $this) }}
 {{- end }}
 {{- end }}

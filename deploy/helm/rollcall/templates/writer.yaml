@@ -9,6 +9,12 @@ metadata:
     {{- merge (dict) (.annotations | default dict) (dict "consul.hashicorp.com/service-sync" "false") | toYaml | nindent 4 }}
 spec:
   type: {{ .type }}
+  {{- with .externalTrafficPolicy }}
+  externalTrafficPolicy: {{ . }}
+  {{- end }}
+  {{- with .loadBalancerClass }}
+  loadBalancerClass: {{ quote . }}
+  {{- end }}
   {{- with .loadBalancerSourceRanges }}
   loadBalancerSourceRanges: {{ toJson . }}
   {{- end }}
