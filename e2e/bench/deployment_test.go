@@ -25,7 +25,14 @@ const (
 	inSync = "the catalog is in sync"
 )
 
-var binary = sync.OnceValues(func() (stack.Binary, error) { return stack.Build(context.Background()) })
+// binary has the build tag of a release, which changes its size and so its memory.
+var binary = sync.OnceValues(func() (stack.Binary, error) {
+	root, err := stack.Root()
+	if err != nil {
+		return "", err
+	}
+	return stack.BuildFrom(context.Background(), root, filepath.Join(root, ".tools", "bench", "rollcall"), "-tags=grpcnotrace")
+})
 
 // deployment is a writer and a watcher with default settings, and a Consul of their own.
 type deployment struct {
