@@ -15,6 +15,10 @@ import (
 // cluster's change does not wait long behind them.
 const batchesInFlight = 4
 
+// crowd is a number of batches, of all clusters, that keeps every connection to Consul busy.
+// More would only wait in memory, so past it each cluster has one batch at a time.
+const crowd = 32
+
 var (
 	// ErrPaused means that some changes were not sent. All others have been committed.
 	ErrPaused = errors.New("paused")
@@ -61,13 +65,14 @@ func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress
 	defer log.Flush()
 	for {
 		paused := len(failures) == 0 && pause()
-		for err == nil && !paused && inFlight < batchesInFlight && len(stack) > 0 {
+		for err == nil && !paused && s.hasRoom(inFlight) && len(stack) > 0 {
 			next := stack[len(stack)-1]
 			stack = stack[:len(stack)-1]
 			if len(next) > 0 {
 				batch, rest := plan.Cut(s.fence.Guard(), next, s.env.Consul.Limits(), s.Inventory)
 				stack = append(stack, rest)
 				inFlight++
+				s.env.batches.Add(1)
 				go func() { answers <- s.send(ctx, batch) }()
 			}
 		}
@@ -92,7 +97,12 @@ func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress
 	}
 }
 
+func (s *Store) hasRoom(inFlight int) bool {
+	return inFlight == 0 || inFlight < batchesInFlight && s.env.batches.Load() < crowd
+}
+
 func (s *Store) send(ctx context.Context, batch plan.Batch) answer {
+	defer s.env.batches.Add(-1)
 	start := time.Now()
 	var results []consul.Result
 	err := contain.Run(func() (err error) {

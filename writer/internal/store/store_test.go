@@ -149,6 +149,26 @@ func TestCommitStopsAtAnUnknownOutcome(t *testing.T) {
 	})
 }
 
+func TestInACrowdAClusterHasOneBatchAtATime(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		s := openStore(t, dc, "east")
+		s.env.batches.Store(crowd)
+		var open atomic.Int32
+		dc.Break("/v1/txn", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+			defer open.Add(-1)
+			if n := open.Add(1); n > 1 {
+				t.Errorf("%d batches are in flight", n)
+			}
+			time.Sleep(time.Millisecond)
+			return consul.RoundTrip(request)
+		})
+		_, err := s.Commit(t.Context(), additions("web", 300, nil), nil)
+		fixture.Must(t, err)
+		_, known := s.Inventory.Size()
+		fixture.Equal(t, "instances, and batches still counted", []int{known, int(s.env.batches.Load())}, []int{300, crowd})
+	})
+}
+
 func TestLoadFindsSpillNodesThatTheRecordLacks(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		dc.Register("shared--2", fixture.Marked("west", "shop/theirs", "1"))
