@@ -135,6 +135,8 @@ func (s *server) newGRPCServer(conns *connTracker) *grpc.Server {
 		grpc.StaticConnWindowSize(4<<20),
 		// Each connection keeps this buffer for life. The large frames of a snapshot bypass it.
 		grpc.ReadBufferSize(2<<10),
+		// Heartbeats go out together, so every connection has this one at the same time.
+		grpc.WriteBufferSize(8<<10),
 		grpc.ConnectionTimeout(10*time.Second),
 		// Sync has heartbeats of its own. These find dead callers of WatchChanges,
 		// and keep load balancers from closing a quiet one.

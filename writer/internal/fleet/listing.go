@@ -93,7 +93,9 @@ func (f *Fleet) watchRecords(ctx context.Context) {
 			if entry.Err == nil && entry.Index > s.takenAt && entry.Holder != s.holder {
 				s.End(entry.Lost())
 			}
-			s.Events.Listed(entry.Index)
+			if !s.fence.IsAt(entry.Index) {
+				s.Events.Listed(entry.Index)
+			}
 		}
 	}
 }

@@ -32,7 +32,7 @@ type Stream struct {
 	Imports atomic.Pointer[rollcallv1.ImportStatus]
 
 	holder string
-	// fence is the loop's. Others may only ask it for ChangedAt.
+	// fence is the loop's. Others may only ask it for ChangedAt and IsAt.
 	fence *record.Fence
 	// takenAt is the Raft index of the hello, which orders the streams of one cluster.
 	takenAt uint64

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type timer struct {
 	// may have come out of a restore, with a watcher that is about to reconnect.
 	found      time.Time
 	unattended time.Time
+	// listed is the last look at a listing that had the cluster.
+	listed time.Time
 
 	busy      bool
 	failures  int
@@ -44,7 +47,7 @@ func (f *Fleet) tendUnattended(ctx context.Context) {
 	defer working.Wait()
 	ticker := time.NewTicker(tendEvery)
 	defer ticker.Stop()
-	var timers map[string]*timer
+	timers := map[string]*timer{}
 	// Only this goroutine touches the timers, so work that has ended sends what is left to do.
 	ended := make(chan func(), tendsAtOnce)
 	for running := 0; ctx.Err() == nil; {
@@ -55,8 +58,9 @@ func (f *Fleet) tendUnattended(ctx context.Context) {
 			running--
 		case <-ticker.C:
 			now, listing := time.Now(), f.Listing()
-			timers = f.timersFor(listing, timers, now)
-			for _, entry := range listing {
+			f.updateTimers(timers, listing, now)
+			for i := range listing {
+				entry := &listing[i] // A copy would go to the heap, for every cluster at every tick.
 				t := timers[entry.Cluster]
 				if work := f.workFor(entry, t, now); work != nil && running < tendsAtOnce {
 					t.busy = true
@@ -71,9 +75,8 @@ func (f *Fleet) tendUnattended(ctx context.Context) {
 	}
 }
 
-// timersFor returns a timer for each listed cluster that this writer may tend.
-func (f *Fleet) timersFor(listing []record.Entry, before map[string]*timer, now time.Time) map[string]*timer {
-	timers := make(map[string]*timer, len(listing))
+// updateTimers leaves a timer for each listed cluster that this writer may tend, and no other.
+func (f *Fleet) updateTimers(timers map[string]*timer, listing []record.Entry, now time.Time) {
 	only := f.listed(f.OnlyCluster)
 	for _, entry := range listing {
 		// The one cluster's records under its earlier IDs have nobody else to tend them.
@@ -81,31 +84,33 @@ func (f *Fleet) timersFor(listing []record.Entry, before map[string]*timer, now 
 		if entry.Err != nil || !mayTend {
 			continue
 		}
-		t := before[entry.Cluster]
+		t := timers[entry.Cluster]
 		if t == nil || t.stream != entry.Stream {
+			isNew := t == nil
 			t = &timer{stream: entry.Stream}
-			if !entry.Connected() && (before[entry.Cluster] == nil || entry.Refusal == "") { // A refused stream may be too short to be seen.
+			if !entry.Connected() && (isNew || entry.Refusal == "") { // A refused stream may be too short to be seen.
 				t.found = now
 			}
+			timers[entry.Cluster] = t
 		}
+		t.listed = now
 		if entry.Connected() || f.StreamOf(entry) != nil { // A stream is renewed even if its record has lost its lock.
 			t.unattended = time.Time{}
 		} else if t.unattended.IsZero() {
 			t.unattended = now
 		}
-		timers[entry.Cluster] = t
 	}
-	return timers
+	maps.DeleteFunc(timers, func(_ string, t *timer) bool { return !t.listed.Equal(now) })
 }
 
 // workFor returns what a cluster needs now, or nil.
-func (f *Fleet) workFor(entry record.Entry, t *timer, now time.Time) func(context.Context) error {
+func (f *Fleet) workFor(entry *record.Entry, t *timer, now time.Time) func(context.Context) error {
 	switch {
 	case t == nil || t.busy || now.Before(t.notBefore):
 		return nil
-	case f.abandoned(entry):
+	case f.abandoned(*entry):
 		return func(ctx context.Context) error { return f.unlockAbandoned(ctx, entry.Cluster) }
-	case entry.Session != "", f.StreamOf(entry) != nil: // A stream that lost its lock with a Consul session will renew it.
+	case entry.Session != "", f.StreamOf(*entry) != nil: // A stream that lost its lock with a Consul session will renew it.
 		return nil
 	}
 	var renewed time.Time

@@ -29,6 +29,8 @@ type Fence struct {
 	session func() string
 	deleted bool
 	changed atomic.Pointer[time.Time]
+	// index is Index, for other goroutines.
+	index atomic.Uint64
 }
 
 // Take replaces the record that was read, whoever has locked it, and locks it
@@ -52,6 +54,9 @@ func (f *Fence) Guard() consul.Op { return consul.GuardKey(f.key(), f.Index) }
 func (f *Fence) Update(ctx context.Context, next Record, along ...consul.Op) error {
 	return f.write(ctx, next, f.session(), along...)
 }
+
+// IsAt reports whether the fence has the record at an index. Any goroutine may ask.
+func (f *Fence) IsAt(index uint64) bool { return f.index.Load() == index }
 
 // Intact reports whether a read shows the record as this fence last wrote it.
 func (f *Fence) Intact(ctx context.Context) bool {
@@ -100,6 +105,7 @@ func (f *Fence) refresh(ctx context.Context) error {
 		return stored.Lost()
 	}
 	f.Entry = stored
+	f.index.Store(f.Index)
 	return nil
 }
 
@@ -123,6 +129,7 @@ func (f *Fence) write(ctx context.Context, next Record, session string, along ..
 		return fmt.Errorf("the result of writing key %s is missing from Consul's answer", f.key())
 	}
 	f.Record, f.Index = next, results[len(results)-1].KV.ModifyIndex
+	f.index.Store(f.Index)
 	return nil
 }
 
