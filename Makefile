@@ -100,7 +100,7 @@ fuzz: ## Fuzz the writer's handling of a stream for FUZZTIME
 	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./writer/internal/desired
 
 bench: ## Measure against Consul's own limit; BENCH selects, BENCHFLAGS=-short leaves out the largest
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./e2e/bench $(BENCHFLAGS)
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h ./e2e/bench $(BENCHFLAGS)
 
 test-dist: dist ## Sync with the binary from an archive, and with those installed from git
 	go test -count 1 -timeout 1h -v -run Distributed ./e2e -dist

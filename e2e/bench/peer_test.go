@@ -181,8 +181,8 @@ func (c comparison) idle() {
 	for _, s := range c.syncers {
 		before[s] = s.consul.raftIndex()
 	}
-	time.Sleep(peerPeriod)
-	c.row("Raft entries in 30 idle seconds", func(s *syncer) string { return sprintf("%d", s.consul.raftIndex()-before[s]) })
+	time.Sleep(2 * peerPeriod) // consul-k8s rests for a whole period after each pass, so one period can miss them.
+	c.row("Raft entries in an idle minute", func(s *syncer) string { return sprintf("%d", s.consul.raftIndex()-before[s]) })
 }
 
 // BenchmarkPeer gives rollcall sync-catalog and consul-k8s the same arguments and the same cluster.
