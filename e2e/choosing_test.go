@@ -66,10 +66,12 @@ func TestAServiceMovesBetweenItsAddressesWithNoGap(t *testing.T) {
 	watcher.awaitGraces(1)
 	w.expectUntouched(before)
 
-	t.Log("Another choice ends the grace, and a bad one leaves the rule for the type.")
+	t.Log("A bad choice changes nothing, and another ends the grace.")
 	c.annotate("web", "rollcall/address", "pods")
+	watcher.awaitLog("SyncRefused", "rollcall/address", "correct it")
+	w.expectUntouched(before)
+	c.annotate("web", "rollcall/address", "load-balancer")
 	w.await("web", "203.0.113.1:80 passing")
-	watcher.awaitLog("SyncWarning", "rollcall/address", "the rule for its type applies")
 }
 
 func TestConsulsDNSFindsAPodByItsHostNameAndAPortByItsTags(t *testing.T) {

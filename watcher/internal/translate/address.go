@@ -62,7 +62,7 @@ func clusterIPs(service *corev1.Service) []string {
 // AtNodePorts reports whether a Service's instances have the addresses of Nodes.
 // No other Service's translation reads a Node.
 func AtNodePorts(service *corev1.Service) bool {
-	if address, _ := chosenAddress(service); address != "" {
+	if address, problem := chosenAddress(service); address != "" || problem != "" {
 		return address == atNodePort
 	}
 	return service.Spec.Type == corev1.ServiceTypeNodePort && len(service.Spec.ExternalIPs) == 0
@@ -71,10 +71,7 @@ func AtNodePorts(service *corev1.Service) bool {
 // candidates returns the endpoints at the Service's address. They are unchecked, and
 // may have duplicates.
 func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
-	address, problem := chosenAddress(t.Service)
-	if problem != "" {
-		t.warnOfValue(annotationAddress, problem+"; the rule for its type applies")
-	}
+	address, _ := chosenAddress(t.Service)
 	if address == "" {
 		return t.candidatesByType(ports)
 	}

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,19 +59,21 @@ func TestAClusterIPStandsForAllPods(t *testing.T) {
 	})
 }
 
-func TestAnAddressThatTheServiceLacksLeavesTheRuleForItsType(t *testing.T) {
-	pod := list("198.18.0.1:8080")
-	run(t, []scenario{
-		{name: "unknown", service: with(at("pods")), objects: podOnNode(), want: pod, warnings: list(`is "pods", not endpoints, cluster-ip`)},
-		{name: "empty", service: with(at("")), objects: podOnNode(), want: pod, warnings: list(`is "", not endpoints`)},
-		{name: "headless", service: with(kube.Headless, at("cluster-ip")), objects: podOnNode(), want: pod, warnings: list("no cluster IP")},
-		{name: "no load balancer", service: with(at("load-balancer")), objects: podOnNode(), want: pod, warnings: list("not LoadBalancer")},
-		{name: "no node port", service: with(at("node-port")), objects: podOnNode(), want: pod, warnings: list("has a node port")},
-		{name: "node ports turned off", service: with(kube.LoadBalancer("203.0.113.1"), at("node-port")), objects: podOnNode(),
-			want: list("203.0.113.1:80"), warnings: list("has a node port")},
-		{name: "ExternalName", service: with(externalName, kube.Annotation(annotationSync, "true"), at("endpoints")),
-			want: list("db.example.com:80"), warnings: list("ExternalName")},
-	})
+func TestAnAddressThatTheServiceLacksRefusesIt(t *testing.T) {
+	for want, service := range map[string][]kube.ServiceOption{
+		`is "pods", not endpoints, cluster-ip`: with(at("pods")),
+		`is "", not endpoints`:                 with(at("")),
+		"no cluster IP":                        with(kube.Headless, at("cluster-ip")),
+		"not LoadBalancer":                     with(at("load-balancer")),
+		"has a node port":                      with(at("node-port")),
+		"not every port":                       with(kube.LoadBalancer("203.0.113.1"), at("node-port")),
+		"ExternalName":                         with(externalName, kube.Annotation(annotationSync, "true"), at("endpoints")),
+	} {
+		update := scenario{service: service, objects: podOnNode()}.translate(t).Update
+		if !strings.Contains(update.GetRefusal().GetReason(), want) {
+			t.Errorf("got %v, want a refusal with %q", update, want)
+		}
+	}
 }
 
 // The mirror and the readiness gates rely on this to know whom a Node concerns.
@@ -80,8 +83,12 @@ func TestAtNodePortsAgreesWithTheTranslation(t *testing.T) {
 		"NodePort with an external IP": with(kube.NodePort, nodePort, externalIPs("203.0.113.2")),
 	} {
 		for _, address := range list("", atEndpoints, atClusterIP, atNodePort, atLoadBalancer) {
-			s := scenario{service: append(with(at(address)), service...), objects: podOnNode()}
-			want := s.translate(t).Instances()[0].GetAddress() == "203.0.113.9"
+			s := scenario{service: service, objects: podOnNode()}
+			if address != "" {
+				s.service = append(with(at(address)), service...)
+			}
+			instances := s.translate(t).Instances()
+			want := len(instances) > 0 && instances[0].GetAddress() == "203.0.113.9"
 			if got := AtNodePorts(kube.Service("web", s.service...)); got != want {
 				t.Errorf("%s at %q: got %t", name, address, got)
 			}

@@ -81,6 +81,10 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 	if err := checkName(t.ConsulName); err != nil {
 		return t.refuse(fmt.Sprintf("%v; set the annotation %s to a valid name", err, annotationName))
 	}
+	// To fall back would replace every instance, perhaps by a public address.
+	if _, problem := chosenAddress(t.Service); problem != "" {
+		return t.refuse(fmt.Sprintf("the annotation %s is %.80q, %s; correct it, or remove it", annotationAddress, t.Service.Annotations[annotationAddress], problem))
+	}
 	t.warnOfCollisions()
 	t.warnIfHiddenFromDNS(t.ConsulName)
 	ports := t.portChoices()
