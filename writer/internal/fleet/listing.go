@@ -22,11 +22,14 @@ type listing struct {
 	entries []record.Entry
 	// ids holds the IDs of all clusters by UID, and stale those of the stale ones.
 	ids, stale map[string][]string
+	// unattended is set if any cluster has no stream.
+	unattended bool
 }
 
 func listingOf(entries []record.Entry) *listing {
 	l := &listing{entries: entries, ids: map[string][]string{}, stale: map[string][]string{}}
 	for _, entry := range entries {
+		l.unattended = l.unattended || !entry.Connected()
 		l.ids[entry.UID] = append(l.ids[entry.UID], entry.Cluster)
 		if entry.Err == nil && entry.Stale() {
 			l.stale[entry.UID] = append(l.stale[entry.UID], entry.Cluster)

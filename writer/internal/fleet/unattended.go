@@ -20,6 +20,8 @@ import (
 const (
 	tendEvery   = 200 * time.Millisecond
 	tendsAtOnce = 8
+	// attendedEvery replaces tendEvery while no lease needs timing, and only a lock may be abandoned.
+	attendedEvery = time.Second
 )
 
 var tendBackoff = backoff.Schedule{First: time.Second, Last: time.Minute}
@@ -48,6 +50,10 @@ func (f *Fleet) tendUnattended(ctx context.Context) {
 	ticker := time.NewTicker(tendEvery)
 	defer ticker.Stop()
 	timers := map[string]*timer{}
+	var (
+		seen   *listing
+		seenAt time.Time
+	)
 	// Only this goroutine touches the timers, so work that has ended sends what is left to do.
 	ended := make(chan func(), tendsAtOnce)
 	for running := 0; ctx.Err() == nil; {
@@ -57,10 +63,14 @@ func (f *Fleet) tendUnattended(ctx context.Context) {
 			finish()
 			running--
 		case <-ticker.C:
-			now, listing := time.Now(), f.Listing()
-			f.updateTimers(timers, listing, now)
-			for i := range listing {
-				entry := &listing[i] // A copy would go to the heap, for every cluster at every tick.
+			now, latest := time.Now(), f.listing.Load()
+			if latest == seen && !latest.unattended && now.Sub(seenAt) < attendedEvery {
+				continue
+			}
+			seen, seenAt = latest, now
+			f.updateTimers(timers, latest.entries, now)
+			for i := range latest.entries {
+				entry := &latest.entries[i] // A copy would go to the heap, for every cluster at every tick.
 				t := timers[entry.Cluster]
 				if work := f.workFor(entry, t, now); work != nil && running < tendsAtOnce {
 					t.busy = true
