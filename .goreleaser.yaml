@@ -8,13 +8,14 @@ snapshot:
 builds:
   - main: ./cmd/rollcall
     targets: []
+    mod_timestamp: "946684800"
     ldflags: ["{{ .Env.GO_LDFLAGS }}"]
 
 archives:
   - name_template: "rollcall_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     wrap_in_directory: true
     # Fixed owners, modes and dates, so that a commit always gives the same archive.
-    builds_info: {owner: root, group: root, mode: 0755, mtime: "2000-01-01T00:00:00Z"}
+    builds_info: {owner: root, group: root, mode: 0755}
     files:
       - src: "{README.md,LICENSE}"
         info: &plain {owner: root, group: root, mode: 0644, mtime: "2000-01-01T00:00:00Z"}

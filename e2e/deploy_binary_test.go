@@ -112,6 +112,22 @@ func expectSBOMOf(t *testing.T, binary, path string) {
 	}
 }
 
+func TestDistributedArchiveIsReproducible(t *testing.T) {
+	needsDist(t)
+	root, err := stack.Root()
+	check(t, err)
+	archiveFromANewClone := func(umask string) string {
+		clone := t.TempDir()
+		// The clone takes its tools from the checkout.
+		outputIn(t, clone, "sh", "-ec", `umask "$0"; git clone --quiet "file://$1" .; ln -s "$1/.tools" .; make dist VERSION=1 PLATFORMS="$2"`,
+			umask, root, runtime.GOOS+"/"+runtime.GOARCH)
+		return readText(t, fmt.Sprintf("%s/dist/rollcall_1_%s_%s.tar.gz", clone, runtime.GOOS, runtime.GOARCH))
+	}
+	if first, second := archiveFromANewClone("022"), archiveFromANewClone("077"); first != second {
+		t.Error("two clones of one commit give different archives")
+	}
+}
+
 // Each install has what is committed. All build with the flags of make dist, to share its cache.
 func TestDistributedSourceInstallsAndReportsItsVersion(t *testing.T) {
 	needsDist(t)
