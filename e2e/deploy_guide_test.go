@@ -24,7 +24,7 @@ func (w *world) forwardMake() {
 	variables := "BIN='$(CURDIR)/bin'"
 	if !*realImage {
 		// The flags of a release would compile every dependency once more.
-		variables += " BUILD_ENV=GOFLAGS=" + stack.RaceFlag()
+		variables += " IMAGE_COMPRESSION=none BUILD_ENV=GOFLAGS=" + stack.RaceFlag()
 	}
 	makefile := fmt.Sprintf("install push:\n\t@GOBIN='$(CURDIR)/bin' DOCKER_CONFIG='$(CURDIR)' $(MAKE) --no-print-directory -C '%s' $@ %s\n", root, variables)
 	check(w.t, os.WriteFile(filepath.Join(w.dir, "Makefile"), []byte(makefile), 0o600))

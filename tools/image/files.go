@@ -3,8 +3,10 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"encoding/pem"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -77,5 +79,13 @@ func layerOf(files []file) (v1.Layer, error) {
 		return nil, err
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
-	return tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
+	return tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressionLevel(compression()), tarball.WithCompressedCaching)
+}
+
+// compression can be switched off for the tests, since the race detector makes it slow.
+func compression() int {
+	if os.Getenv("IMAGE_COMPRESSION") == "none" {
+		return gzip.NoCompression
+	}
+	return gzip.BestSpeed
 }
