@@ -21,17 +21,20 @@ import (
 type balancer struct {
 	kubeconfig string
 	target     atomic.Pointer[url.URL]
-	// wholeLists counts the lists across namespaces that had more than metadata.
+	// wholeLists counts the lists that had more than metadata.
 	wholeLists atomic.Int32
 
 	mu      sync.Mutex
 	watches []*balancedWatch
 }
 
-func (c *cluster) balancer() *balancer {
+func (c *cluster) balancer() *balancer { return c.balancerAs(c.Config) }
+
+// balancerAs passes requests on with these credentials.
+func (c *cluster) balancerAs(config *rest.Config) *balancer {
 	t := c.world.t
 	t.Helper()
-	transport, err := rest.TransportFor(c.Config)
+	transport, err := rest.TransportFor(config)
 	check(t, err)
 	b := &balancer{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	b.switchTo(c)

@@ -8,6 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
@@ -18,6 +19,12 @@ type tenant struct {
 }
 
 func (c *cluster) tenant() tenant { return tenant{home: c, kubeconfig: c.account("tenant")} }
+
+func (a tenant) config() *rest.Config {
+	config, err := clientcmd.BuildConfigFromFlags("", a.kubeconfig)
+	check(a.home.world.t, err)
+	return config
+}
 
 func permit(group, resource string, verbs ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
@@ -33,9 +40,7 @@ func (a tenant) grant(in *cluster, rules ...rbacv1.PolicyRule) {
 	t := in.world.t
 	t.Helper()
 	check(t, in.GrantIn(t.Context(), in.namespace, a.home.namespace, "tenant", rules...))
-	config, err := clientcmd.BuildConfigFromFlags("", a.kubeconfig)
-	check(t, err)
-	client, err := kubernetes.NewForConfig(config)
+	client, err := kubernetes.NewForConfig(a.config())
 	check(t, err)
 	question := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: in.namespace}}
 	var want []string

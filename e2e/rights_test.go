@@ -150,6 +150,38 @@ func TestAClusterThatNarrowsItsRightsPassesItsOldUID(t *testing.T) {
 	check(t, w.has("web")())
 }
 
+func TestAWrongViewIsNoticedUnderRoles(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	shop, etcd := w.restorableCluster("east")
+	bank, account, writer := shop.in("bank"), shop.tenant(), w.writer()
+	account.grant(shop, roleToSync()...)
+	account.grant(bank, roleToSync()...)
+	backup, err := etcd.Backup(w.dir)
+	check(t, err)
+	bank.deploy("pay", "192.0.2.1")
+	proxy := shop.balancerAs(account.config())
+	watcher := shop.watcher(writer.Address, "--kubeconfig", proxy.kubeconfig, "--allow-k8s-namespace=bank", "--lease-ttl=6s",
+		"--cluster-uid", shop.uidOfNamespace("kube-system"))
+	w.await("pay", passing("192.0.2.1")...)
+
+	proxy.stall("endpointslices")
+	bank.deploy("pay", "192.0.2.2")
+	w.cli(writer.Address)("resync", shop.id).exits(t, 0)
+	check(t, w.has("pay", passing("192.0.2.2")...)())
+	watcher.awaitLog("the view of the cluster was wrong", "endpointslices.discovery.k8s.io in the namespace bank")
+
+	// Far enough that the API server's own writes do not catch up before the next probe.
+	for range 50 {
+		shop.advance()
+	}
+	bank.deploy("pay", "192.0.2.3")
+	w.await("pay", passing("192.0.2.3")...)
+	wrong := watcher.metric(viewChecks, `result="wrong"`)
+	check(t, etcd.Restore(t.Context(), backup))
+	eventually(t, watcher.counts(viewChecks, wrong+1, `result="wrong"`))
+}
+
 func TestEveryFeatureOfSyncCatalogWorksUnderRoles(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
