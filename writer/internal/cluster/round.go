@@ -27,6 +27,7 @@ func (l *Loop) commit(ctx context.Context, p plan.Plan) (paused bool, err error)
 	if len(p.Services) == 0 {
 		return false, nil
 	}
+	l.planner.Begin(p)
 	opened, differences, err := l.planner.open(ctx, p.Nodes)
 	defer func() { l.planner.found(differences) }() // after Committed, which clears what is dirty
 	if err != nil && !lasting(err) {

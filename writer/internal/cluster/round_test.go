@@ -111,3 +111,49 @@ func TestChurnFasterThanConsulStillGetsItsRemovalsAndAcks(t *testing.T) {
 		}
 	})
 }
+
+// limitTo lowers the limit of the loops that a test starts.
+func limitTo(t *testing.T, instances int) {
+	usual := limits
+	limits.MaxInstances = instances
+	t.Cleanup(func() { limits = usual })
+}
+
+func awaitInstances(dc *fixture.Consul, name string, atLeast int) {
+	for time.Sleep(time.Millisecond); len(addressesOf(dc, name)) < atLeast; {
+		time.Sleep(applyTime)
+	}
+}
+
+func TestAServiceThatFitsAgainIsFinishedAfterAPause(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		limitTo(t, 610)
+		old := manyAddresses(1000, 20)
+		l, _ := startLoop(t, newEnv(dc), namedNode(), fixture.Service("old", old...), fixture.Service("big", manyAddresses(0, 600)...))
+		fixture.Equal(t, "rejections at the limit", len(l.Report.Rejections()), 1)
+		applySlowly(dc)
+		sendDelta(t, l, replace("old", old[1:], nil))
+		awaitInstances(dc, "big", 1)
+		fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, fixture.Service("web", "192.0.2.1"))))
+		fixture.Equal(t, "instances", len(addressesOf(dc, "big")), 600)
+		fixture.Equal(t, "rejections", len(l.Report.Rejections()), 0)
+	})
+}
+
+func TestAPauseTakesNoClusterPastItsLimit(t *testing.T) {
+	for name, test := range map[string]struct{ atFirst, meanwhile []string }{
+		"a Service that was over it":      {manyAddresses(1000, 700), nil},
+		"a Service that grows in a pause": {manyAddresses(1000, 400), manyAddresses(1400, 100)},
+	} {
+		fixture.Run(t, name, func(t *testing.T, dc *fixture.Consul) {
+			limitTo(t, 400)
+			old := manyAddresses(0, 400)
+			l, _ := startLoop(t, newEnv(dc), namedNode(), fixture.Service("big", old...))
+			applySlowly(dc)
+			sendDelta(t, l, replace("big", old, test.atFirst))
+			awaitInstances(dc, "big", 401)
+			fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, fixture.Service("big", test.meanwhile...))))
+			fixture.Equal(t, "instances", len(addressesOf(dc, "big")), 400)
+		})
+	}
+}

@@ -11,8 +11,8 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
-// Plan is what to do next. One with a Need has no changes. Otherwise the caller
-// opens Nodes, commits Writes and then Removals, and tells State.Committed.
+// Plan is what to do next. One with a Need has no changes. Otherwise the caller tells
+// State.Begin, opens Nodes, commits Writes and then Removals, and tells State.Committed.
 type Plan struct {
 	Need   Need
 	Record record.Record

@@ -44,13 +44,13 @@ func (in *Input) round() Plan {
 		// The rest may make room under the limit, so only a whole round can reject for it.
 		if express := in.changes(urgent, in.retries); len(express.overLimit) == 0 {
 			express.Partial = true
-			return express.pausable()
+			return in.pausable(express)
 		}
 	}
 	if len(first) < len(due) {
 		p = in.changes(due, in.retries)
 	}
-	return p.pausable()
+	return in.pausable(p)
 }
 
 // urgent returns the Services of a plan that deltas have touched, and that have few changes. It leaves
@@ -127,11 +127,32 @@ func (p Plan) size() int {
 	return size
 }
 
-func (p Plan) pausable() Plan {
-	if p.size() > bulk {
+func (p Plan) additions() (count int) {
+	for _, changes := range [][]Change{p.Writes.Fresh, p.Writes.Retried} {
+		for _, change := range changes {
+			if change.Kind == Add {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// pausable lets bulk work pause, unless the cluster is past its limit until the removals. A Service
+// may keep as many instances as it has, so one that was planned again there would keep too many.
+func (in *Input) pausable(p Plan) Plan {
+	if p.size() > bulk && (in.MaxInstances == 0 || p.additions() <= max(in.room(), 0)) {
 		p.PauseAfter = max(p.size()/replansPerBulk, 1)
 	}
 	return p
+}
+
+// Begin takes in a plan that is about to be committed. Its Services are dirty until that has
+// ended: one that was only due, since it fitted the limit again, may not seem to when half written.
+func (s *State) Begin(p Plan) {
+	for service, reason := range p.Services {
+		s.mark(service, reason)
+	}
 }
 
 // Paused takes in a round that has stopped for news after so many changes. Its Services stay dirty.
