@@ -98,14 +98,14 @@ func (r *Reading) Has(id string) bool {
 // Size counts all instances on the node, own or not.
 func (r *Reading) Size() int { return len(r.Own) + len(r.Adoptable) + r.Foreign }
 
-// Matches reports whether just those own checks do not pass that Consul says do not, by check ID.
+// Matches reports whether just those own checks do not pass that Consul says do not, by folded check ID.
 func (r *Reading) Matches(failing map[string]Health) bool {
 	for _, stored := range r.Own {
 		known := stored.Check.Health
 		if known.Status == Ready.Status {
 			known = Health{}
 		}
-		if failing[stored.Check.ID] != known {
+		if failing[Fold(stored.Check.ID)] != known {
 			return false
 		}
 	}

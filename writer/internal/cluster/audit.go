@@ -46,8 +46,8 @@ type audited struct {
 	number int
 	stamp  consul.Stamp
 	at     time.Time
-	// changed is the number of the last survey that showed a change.
-	changed int
+	// sweptBy is the number of the survey that ends the sweep since the last change.
+	sweptBy int
 }
 
 // visit is a look at one node. It reads the node, unless a survey confirms what is known.
@@ -55,7 +55,8 @@ type visit struct {
 	node   string
 	survey *store.Survey // nil if the node must be read
 	sweep  bool
-	// after is when the pass began. Another cluster's read will do if it is later.
+	// after is a time by which Consul had all that the pass must find. Another cluster's
+	// read will do if it began later.
 	after time.Time
 }
 
@@ -90,21 +91,21 @@ func (a *audit) visits(p pass) (visits []visit) {
 	}
 	last, changed := a.audited, p.survey != nil && a.showsChange(p.survey)
 	if s := p.survey; s != nil {
-		a.audited = audited{s.Number, s.Stamp, s.At, last.changed}
-	}
-	if changed {
-		a.audited.changed = p.survey.Number
+		a.audited = audited{s.Number, s.Stamp, s.At, s.Number + s.Spread - 1}
+		if !changed {
+			a.audited.sweptBy = min(a.audited.sweptBy, last.sweptBy)
+		}
 	}
 	for _, node := range a.store.Inventory.Nodes() {
 		switch s := p.survey; {
 		case p.snapshot != 0:
 			visits = append(visits, visit{node: node.Name, after: time.Now()})
 		case changed && s.Contradicts(node):
-			visits = append(visits, visit{node: node.Name, after: s.At})
-		case s.Sweeps(node.Name, last.number) && (changed || last.number < last.changed+s.Spread-1):
-			visits = append(visits, visit{node: node.Name, after: s.At, survey: s, sweep: true})
+			visits = append(visits, visit{node: node.Name, after: s.Stamped})
+		case s.Sweeps(node.Name, last.number) && (changed || last.number < last.sweptBy):
+			visits = append(visits, visit{node: node.Name, after: s.Stamped, survey: s, sweep: true})
 		case changed:
-			visits = append(visits, visit{node: node.Name, after: s.At, survey: s})
+			visits = append(visits, visit{node: node.Name, after: s.Stamped, survey: s})
 		}
 	}
 	return visits

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
+	"github.com/rollcall/rollcall/writer/internal/record"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
@@ -166,4 +169,108 @@ func namedNode() *rollcallv1.Hello {
 	hello := fixture.Hello()
 	hello.NodeName = "shared"
 	return hello
+}
+
+// survey has a loop audit at once, and gives it a second for that.
+func survey(t *testing.T, surveyor *store.Surveyor, instances int, l *Loop) {
+	next, err := surveyor.Next(t.Context(), instances)
+	fixture.Must(t, err)
+	l.Events.Audit(next)
+	time.Sleep(time.Second)
+}
+
+// sweptLoop returns a loop with 20 nodes, whose sweep is spread and at rest.
+func sweptLoop(t *testing.T, dc *fixture.Consul, period time.Duration) (*Loop, *store.Surveyor) {
+	env, hello := newEnv(dc), fixture.Hello()
+	hello.NodeCapacity = 1
+	l, _ := startLoop(t, env, hello, fixture.Service("web", manyAddresses(0, 20)...))
+	surveyor := &store.Surveyor{Env: env.Env, Period: period}
+	for range 2 * time.Minute / period {
+		time.Sleep(period - time.Second)
+		survey(t, surveyor, largeCatalog, l)
+	}
+	return l, surveyor
+}
+
+func editChecks(t *testing.T, dc *fixture.Consul, verb string, edit func(*model.Check)) {
+	for _, check := range dc.State().Checks {
+		if check.ServiceID != "" {
+			edit(&check)
+			setCheck(t, dc, verb, check)
+		}
+	}
+}
+
+func TestASpreadSweepIsFinishedWhenTheWriterHasBecomeSmall(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, surveyor := sweptLoop(t, dc, auditPeriod)
+		want := statuses(dc)
+		// Only one check goes, and not from a node whose turn is next: its repair would start another sweep.
+		next, err := surveyor.Next(t.Context(), largeCatalog)
+		fixture.Must(t, err)
+		l.Events.Audit(next)
+		next = &store.Survey{Number: next.Number + 1, Spread: next.Spread}
+		checks := slices.Collect(maps.Values(dc.State().Checks))
+		i := slices.IndexFunc(checks, func(c model.Check) bool { return c.ServiceID != "" && !next.Sweeps(c.Node, next.Number-1) })
+		time.Sleep(time.Second)
+		setCheck(t, dc, "delete", checks[i])
+		survey(t, surveyor, largeCatalog, l)
+		fixture.Equal(t, "checks before the node's turn", len(statuses(dc)), len(want)-1)
+		survey(t, surveyor, 20, l)
+		fixture.Equal(t, "checks", statuses(dc), want)
+	})
+}
+
+func TestSlowSurveysDoNotStretchTheSweepPastAMinute(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		const period = 1500 * time.Millisecond
+		l, surveyor := sweptLoop(t, dc, period)
+		want := statuses(dc)
+		editChecks(t, dc, "delete", func(*model.Check) {})
+		for edited := time.Now(); time.Since(edited) < time.Minute; {
+			time.Sleep(period) // and a second for each survey
+			survey(t, surveyor, largeCatalog, l)
+		}
+		fixture.Equal(t, "checks", statuses(dc), want)
+	})
+}
+
+func TestAStatusSetUnderAnIDInAnotherCaseDoesNotWaitForTheSweep(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, surveyor := sweptLoop(t, dc, auditPeriod)
+		editChecks(t, dc, "set", func(check *model.Check) { check.ID, check.Status = strings.ToUpper(check.ID), "critical" })
+		survey(t, surveyor, largeCatalog, l)
+		for id, status := range statuses(dc) {
+			if strings.HasPrefix(status, "critical") {
+				t.Fatalf("check %s is still %s", id, status)
+			}
+		}
+	})
+}
+
+func TestAnAuditSharesNoReadFromBeforeItsSurveysStamp(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		env := newEnv(dc)
+		l, _ := startLoop(t, env, namedNode(), fixture.Service("web", "192.0.2.1"))
+		surveyor := &store.Surveyor{Env: env.Env, Period: auditPeriod}
+		time.Sleep(time.Second)
+		dc.Break("/v1/catalog", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+			if strings.HasSuffix(request.URL.Path, "/services") {
+				time.Sleep(100 * time.Millisecond) // The survey's question is slow to arrive,
+			} else if !request.URL.Query().Has("filter") {
+				defer time.Sleep(500 * time.Millisecond) // and a node's answer is slow to return.
+			}
+			return consul.RoundTrip(request)
+		})
+		go func() {
+			time.Sleep(10 * time.Millisecond)
+			_, _ = store.NewReader(env.Env, "west", record.Adoption{}).Read(t.Context(), "shared")
+		}()
+		time.AfterFunc(50*time.Millisecond, func() { dc.Register("shared", fixture.Marked("east", "shop/stray", "1")) })
+		for range 3 {
+			survey(t, surveyor, 0, l)
+			time.Sleep(auditPeriod)
+		}
+		fixture.Equal(t, "instances", len(dc.State().Services), 1)
+	})
 }

@@ -22,15 +22,17 @@ const (
 // of reading them all, which is the sweep. A large catalog's sweep is spread over several surveys.
 // Each then lists the checks that do not pass, so that a changed status never waits for it.
 type Survey struct {
-	// Number counts a writer's surveys. At is a time before anything was asked.
+	// Number counts the periods since a writer's first survey, and grows with each survey.
+	// So slow surveys skip numbers, and do not stretch the sweep.
 	Number int
-	At     time.Time
+	// At is a time before the stamp was asked for, and Stamped one after it had come.
+	At, Stamped time.Time
 	// Stamp is zero if Consul gave none.
 	Stamp consul.Stamp
-	// Spread is how many surveys in a row sweep every node once.
+	// Spread is how many numbers in a row sweep every node once.
 	Spread int
 
-	// failing holds the checks that do not pass, by folded node and check ID. It is nil unless the sweep is spread.
+	// failing holds the checks that do not pass, by node and check ID, both folded. It is nil unless the sweep is spread.
 	failing         map[string]map[string]catalog.Health
 	indexes, hashes sharedReads[uint64]
 }
@@ -39,6 +41,7 @@ type Survey struct {
 type Surveyor struct {
 	Env    *Env
 	Period time.Duration
+	first  time.Time
 	last   *Survey
 }
 
@@ -47,17 +50,18 @@ type Surveyor struct {
 func (s *Surveyor) Next(ctx context.Context, instances int) (_ *Survey, err error) {
 	last := s.last
 	if last == nil {
-		last = &Survey{}
+		last, s.first = &Survey{}, time.Now()
 	}
-	next := &Survey{Number: last.Number + 1, At: time.Now(), Spread: 1}
+	next := &Survey{Number: max(last.Number, int(time.Since(s.first)/s.Period)) + 1, At: time.Now(), Spread: 1}
 	next.indexes.keep, next.hashes.keep, s.last = true, true, next
 	next.Stamp, err = s.Env.Consul.Probe(ctx)
+	next.Stamped = time.Now()
 	spread := int(sweepWithin / s.Period)
 	if err != nil || instances <= sweepAtOnce || spread <= 1 {
 		return next, err
 	}
 	next.failing = last.failing
-	if next.failing == nil || next.Stamp != last.Stamp {
+	if next.failing == nil || next.Stamp != last.Stamp || next.Stamp == (consul.Stamp{}) {
 		next.failing, err = s.failingChecks(ctx)
 	}
 	if err == nil {
@@ -73,7 +77,7 @@ func (s *Surveyor) failingChecks(ctx context.Context) (map[string]map[string]cat
 		if failing[node] == nil {
 			failing[node] = map[string]catalog.Health{}
 		}
-		failing[node][check.ID] = catalog.HealthOf(check)
+		failing[node][catalog.Fold(check.ID)] = catalog.HealthOf(check)
 	})
 	if err != nil {
 		return nil, err
