@@ -140,6 +140,20 @@ func (r *Read) Drop() {
 // Before or After is nil if it appeared or vanished.
 type Difference struct{ Before, After *Stored }
 
+// Disowned names, as NODE/ID and in order, the instances among some differences that are still in Consul and no longer own.
+func (inv *Inventory) Disowned(differences []Difference) (names []string) {
+	for _, d := range differences {
+		if d.After != nil {
+			continue
+		}
+		if node, id := inv.Node(d.Before.Node), Fold(d.Before.ID); node != nil && node.Own[id] == nil && node.Has(id) {
+			names = append(names, d.Before.Node+"/"+d.Before.ID)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Merge takes in the outcome of a read, unless that has been superseded. It
 // never overrides what was written after the read began.
 func (inv *Inventory) Merge(read *Read, reading Reading) []Difference {

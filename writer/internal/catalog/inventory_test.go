@@ -124,3 +124,12 @@ func TestOnlyForeignIDsStayTakenOnceTheirInstancesAreRemoved(t *testing.T) {
 		t.Errorf("taken before and after (-want +got):\n%s", diff)
 	}
 }
+
+func TestAnInstanceThatLostItsMarkIsToldFromOneThatWasDeleted(t *testing.T) {
+	inv := NewInventory()
+	inv.Merge(inv.BeginRead("n"), reading(1, "deleted", "Unmarked"))
+	after := &consul.Contents{Head: consul.Head{Node: &consul.Node{Name: "n"}}, Services: []consul.Service{{ID: "Unmarked"}}}
+	if got := inv.Disowned(inv.Merge(inv.BeginRead("n"), Sort("east", "", "n", after))); !slices.Equal(got, []string{"n/Unmarked"}) {
+		t.Errorf("disowned: %v", got)
+	}
+}

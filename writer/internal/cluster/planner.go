@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -91,9 +92,15 @@ func (p *planner) open(ctx context.Context, nodes []string) (opened int, found [
 }
 
 func (p *planner) found(differences []catalog.Difference) {
-	if len(differences) > 0 {
-		p.Found(differences, time.Now())
-		p.log.Info("found instances that something else has changed", "count", len(differences))
+	if len(differences) == 0 {
+		return
+	}
+	p.Found(differences, time.Now())
+	first := cmp.Or(differences[0].Before, differences[0].After)
+	p.log.Info("found instances that something else has changed", "count", len(differences), "such_as", first.Node+"/"+first.ID)
+	if lost := p.Stored.Disowned(differences); len(lost) > 0 {
+		p.log.Warn("instances have lost the cluster's mark, so they stay in Consul whatever becomes of their pods; deregister them unless that is intended",
+			"count", len(lost), "such_as", lost[:min(len(lost), 10)])
 	}
 }
 

@@ -157,3 +157,17 @@ func TestAPauseTakesNoClusterPastItsLimit(t *testing.T) {
 		})
 	}
 }
+
+func TestASnapshotMovesTrafficBeforeItRewritesTags(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		api := fixture.Service("api", manyAddresses(0, 600)...)
+		l, _ := startLoop(t, newEnv(dc), namedNode(), api, fixture.Service("web", "192.0.2.1"))
+		applySlowly(dc)
+		api = fixture.Service("api", manyAddresses(0, 600)...)
+		api.GetDefinition().Tags = []string{"k8s", "new"}
+		sendSnapshot(t, l.Inbox, 2, api, fixture.Service("web", "192.0.2.2"))
+		time.Sleep(2*applyTime + time.Millisecond)
+		fixture.Equal(t, "the Service whose pod was replaced", addressesOf(dc, "web"), []string{"192.0.2.2"})
+		fixture.Must(t, l.Report.AwaitAck(t.Context(), 2))
+	})
+}

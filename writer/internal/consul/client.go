@@ -27,6 +27,10 @@ const (
 
 // Client is shared by all of a writer's clusters.
 type Client struct {
+	// Batches has a slot for each large transaction that may be built and not yet answered.
+	// That many keep every connection busy, and more would only wait in memory.
+	Batches *semaphore.Weighted
+
 	conn *connect.Connection
 
 	// Each kind of request queues in a lane of its own, so that long reads delay
@@ -44,7 +48,7 @@ type Client struct {
 
 // New returns a client that calls onLimit for each request that meets a rate limit.
 func New(conn *connect.Connection, onLimit func(error)) *Client {
-	c := &Client{conn: conn}
+	c := &Client{conn: conn, Batches: semaphore.NewWeighted(16)}
 	limited := func(err error) {
 		c.lastLimited.Store(new(time.Now()))
 		onLimit(err)

@@ -10,11 +10,13 @@ func TestThePaceFollowsHowLongConsulTakes(t *testing.T) {
 		took        func(scans int) time.Duration
 		least, most int
 	}{
-		"a server that scans":         {func(scans int) time.Duration { return time.Duration(scans) * 400 }, 130_000, 200_000},
+		"a server that scans":         {func(scans int) time.Duration { return time.Duration(scans) * 400 }, 100_000, 170_000},
 		"a server that does not scan": {func(int) time.Duration { return 20 * time.Millisecond }, 6_400_000, 20_000_000},
-		"a server far away":           {func(int) time.Duration { return time.Second }, leastScans, leastScans},
+		"a server far away":           {func(scans int) time.Duration { return time.Second + time.Duration(scans)*400 }, 100_000, 170_000},
+		"a server that is busy":       {func(scans int) time.Duration { return time.Millisecond + time.Duration(min(scans, 1))*time.Second }, leastScans, leastScans},
 	} {
 		var p pace
+		p.note(0, test.took(0)) // The record is written first.
 		for range 200 {
 			scans := min(p.scans(), 64*100_000) // A full transaction for a node of 100,000.
 			p.note(scans, test.took(scans))
@@ -26,7 +28,7 @@ func TestThePaceFollowsHowLongConsulTakes(t *testing.T) {
 }
 
 func TestThePaceShrinksAtOnceAndGrowsOnlyOnEvidence(t *testing.T) {
-	p := pace{extra: 1_000_000}
+	p := pace{extra: 1_000_000, quickest: time.Millisecond}
 	p.note(200_000, time.Second)
 	for range 100 {
 		p.note(1000, time.Millisecond)

@@ -132,7 +132,8 @@ func (in *Input) Advice() string {
 	if in.Layout.Capacity != 0 || node == nil || node.Size() <= crowded {
 		return ""
 	}
-	cure := fmt.Sprintf("give the watcher --node-capacity=%d, so that new instances go to %s and so on", rules.DefaultNodeCapacity, in.Layout.Node(2))
+	cure := fmt.Sprintf("set --node-capacity=%d (in the chart, cluster.nodeCapacity), so that new instances go to %s and so on; "+
+		"first let the tokens of the writer and of all consumers cover those nodes", rules.DefaultNodeCapacity, in.Layout.Node(2))
 	if len(node.Own) <= rules.DefaultNodeCapacity {
 		cure = "most are not this cluster's, so give it a node of its own with --consul-node-name"
 	}

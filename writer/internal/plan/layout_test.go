@@ -29,7 +29,7 @@ func TestAdviceIsForACrowdedNodeWithoutACapacity(t *testing.T) {
 		want                   string
 	}{
 		{5000, 0, 0, ""},
-		{5001, 0, 0, "--node-capacity=1000, so that new instances go to shared--2"},
+		{5001, 0, 0, "so that new instances go to shared--2"},
 		{5001, 0, 1000, ""},
 		{100, 5000, 0, "a node of its own"},
 	} {

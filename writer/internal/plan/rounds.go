@@ -24,8 +24,8 @@ type backlog struct {
 
 func (b backlog) outOfPatience() bool { return b.size > 0 && b.spent > patienceFactor*b.size }
 
-// round plans the Services that are due. Where that is bulk work, small changes that deltas
-// have brought get a round of their own first, and the bulk may pause for further ones.
+// round plans the Services that are due. Where that is bulk work, the urgent ones
+// get a round of their own first, and the bulk may pause for deltas.
 func (in *Input) round() Plan {
 	due := in.dueServices()
 	if in.backlog.outOfPatience() {
@@ -53,11 +53,14 @@ func (in *Input) round() Plan {
 	return in.pausable(p)
 }
 
-// urgent returns the Services of a plan that deltas have touched, and that have few changes. It leaves
-// out any that shares a Consul name with the rest, as one may be replacing the other.
+// urgent returns the Services of a plan that have few changes, if a delta has touched them or a
+// snapshot moves their traffic. It leaves out any that shares a Consul name with the rest, as
+// one may be replacing the other.
 func (in *Input) urgent(p Plan, due map[string]Reason) map[string]Reason {
-	counts := p.counts()
-	urgent := only(p.Services, func(service string) bool { return in.touched[service] && counts[service] <= bulk })
+	counts, moving := p.counts(), p.movingTraffic()
+	urgent := only(p.Services, func(service string) bool {
+		return counts[service] <= bulk && (in.touched[service] || in.dirty[service] == bySnapshot && moving[service])
+	})
 	if len(urgent) == 0 {
 		return nil
 	}
@@ -117,6 +120,20 @@ func (p Plan) counts() map[string]int {
 		counts[r.changes[0].Old.Service] += len(r.changes)
 	}
 	return counts
+}
+
+// movingTraffic returns the Services that lose an instance, or of which one changes its status.
+func (p Plan) movingTraffic() map[string]bool {
+	moving := map[string]bool{}
+	for _, change := range p.Writes.Fresh {
+		if change.Old != nil && change.Old.Check.Status != change.New.Check.Status {
+			moving[change.New.Service] = true
+		}
+	}
+	for _, r := range p.removals {
+		moving[r.changes[0].Old.Service] = true
+	}
+	return moving
 }
 
 func (p Plan) size() int {

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -14,10 +16,6 @@ import (
 // batchesInFlight is enough to keep Consul busy, and few enough that another
 // cluster's change does not wait long behind them.
 const batchesInFlight = 4
-
-// crowd is a number of batches, of all clusters, that keeps every connection to Consul busy.
-// More would only wait in memory, so past it each cluster has one batch at a time.
-const crowd = 32
 
 var (
 	// ErrPaused means that some changes were not sent. All others have been committed.
@@ -56,34 +54,31 @@ func (s *Store) Commit(ctx context.Context, changes []plan.Change, progress Prog
 // in flight then, and nothing has been refused, it returns ErrPaused.
 func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress Progress, pause func() bool) (failures []plan.Failure, err error) {
 	var (
-		answers  = make(chan answer)
-		inFlight = 0
-		left     = len(changes)
-		stack    = [][]plan.Change{changes} // a batch never spans two of these
-		log      = history.New(s.Log, s.env.LogChanges)
+		answers = make(chan answer)
+		sent    inFlight
+		left    = len(changes)
+		stack   = [][]plan.Change{changes} // a batch never spans two of these
+		log     = history.New(s.Log, s.env.LogChanges)
 	)
 	defer log.Flush()
 	for {
+		stack = slices.DeleteFunc(stack, func(changes []plan.Change) bool { return len(changes) == 0 })
 		paused := len(failures) == 0 && pause()
-		for err == nil && !paused && s.hasRoom(inFlight) && len(stack) > 0 {
-			next := stack[len(stack)-1]
-			stack = stack[:len(stack)-1]
-			if len(next) > 0 {
-				batch, rest := plan.Cut(s.fence.Guard(), next, s.env.Consul.Limits(), s.Inventory)
-				stack = append(stack, rest)
-				inFlight++
-				s.env.batches.Add(1)
-				go func() { answers <- s.send(ctx, batch) }()
-			}
+		if err == nil && !paused && len(stack) > 0 && s.takeSlot(ctx, sent) {
+			batch, rest := plan.Cut(s.fence.Guard(), stack[len(stack)-1], s.env.Consul.Limits(), s.Inventory)
+			stack[len(stack)-1], sent = rest, inFlight{sent.batches + 1, sent.scans + batch.Txn.Scans}
+			go func() { answers <- s.send(ctx, batch) }()
+			continue
 		}
 		switch {
-		case inFlight == 0 && err == nil && left > 0:
-			return nil, ErrPaused
-		case inFlight == 0:
+		case sent.batches == 0 && err == nil && left > 0:
+			return nil, cmp.Or(ctx.Err(), ErrPaused)
+		case sent.batches == 0:
 			return failures, err
 		}
-		got := s.outcomeOf(<-answers)
-		inFlight--
+		answer := <-answers
+		got := s.outcomeOf(answer)
+		sent = inFlight{sent.batches - 1, sent.scans - answer.batch.Txn.Scans}
 		log.Add(history.Committed, got.committed)
 		log.Add(history.Unknown, got.unknown)
 		failures, stack = append(failures, got.failed...), append(stack, got.resend...)
@@ -97,12 +92,21 @@ func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress
 	}
 }
 
-func (s *Store) hasRoom(inFlight int) bool {
-	return inFlight == 0 || inFlight < batchesInFlight && s.env.batches.Load() < crowd
+// inFlight is what one cluster has sent, and Consul has not answered.
+type inFlight struct{ batches, scans int }
+
+// takeSlot reports whether one more batch may be sent. It waits for a cluster's first, in turn with
+// all other clusters. Of batches that are slow to apply, two are enough to keep Consul busy.
+func (s *Store) takeSlot(ctx context.Context, sent inFlight) bool {
+	slots := s.env.Consul.Batches
+	if sent.batches == 0 {
+		return slots.Acquire(ctx, 1) == nil
+	}
+	return sent.batches < batchesInFlight && sent.scans < s.env.Consul.Limits().Scans*3/2 && slots.TryAcquire(1)
 }
 
 func (s *Store) send(ctx context.Context, batch plan.Batch) answer {
-	defer s.env.batches.Add(-1)
+	defer s.env.Consul.Batches.Release(1)
 	start := time.Now()
 	var results []consul.Result
 	err := contain.Run(func() (err error) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
@@ -29,8 +28,6 @@ type Env struct {
 
 	listings sharedReads[*catalog.Listing]
 	claims   turns
-	// batches counts those of all clusters that are encoded and not yet answered.
-	batches atomic.Int32
 }
 
 // State says how far a store can be trusted.

@@ -152,7 +152,11 @@ func TestCommitStopsAtAnUnknownOutcome(t *testing.T) {
 func TestInACrowdAClusterHasOneBatchAtATime(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		s := openStore(t, dc, "east")
-		s.env.batches.Store(crowd)
+		slots := s.env.Consul.Batches
+		for free := true; free; { // Other clusters take every slot.
+			free = slots.TryAcquire(1)
+		}
+		slots.Release(1)
 		var open atomic.Int32
 		dc.Break("/v1/txn", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
 			defer open.Add(-1)
@@ -165,7 +169,8 @@ func TestInACrowdAClusterHasOneBatchAtATime(t *testing.T) {
 		_, err := s.Commit(t.Context(), additions("web", 300, nil), nil)
 		fixture.Must(t, err)
 		_, known := s.Inventory.Size()
-		fixture.Equal(t, "instances, and batches still counted", []int{known, int(s.env.batches.Load())}, []int{300, crowd})
+		fixture.Equal(t, "instances", known, 300)
+		fixture.Equal(t, "the slot is free again", slots.TryAcquire(1), true)
 	})
 }
 
