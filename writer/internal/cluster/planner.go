@@ -128,7 +128,7 @@ func (p *planner) logRecord(next plan.Plan) {
 
 // dry returns a copy of the planner that writes and logs nothing.
 func (p planner) dry(rec record.Record) *planner {
-	p.target, p.log = &dryRun{rec, p.Stored}, slog.New(slog.DiscardHandler)
+	p.target, p.log, p.Whole = &dryRun{rec, p.Stored}, slog.New(slog.DiscardHandler), true
 	return &p
 }
 

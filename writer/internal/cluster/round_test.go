@@ -9,6 +9,8 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
+	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // applyTime is how long each transaction holds the Consul of applySlowly.
@@ -161,11 +163,21 @@ func TestAPauseTakesNoClusterPastItsLimit(t *testing.T) {
 func TestASnapshotMovesTrafficBeforeItRewritesTags(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		api := fixture.Service("api", manyAddresses(0, 600)...)
-		l, _ := startLoop(t, newEnv(dc), namedNode(), api, fixture.Service("web", "192.0.2.1"))
+		env := newEnv(dc)
+		l, _ := startLoop(t, env, namedNode(), api, fixture.Service("web", "192.0.2.1"))
 		applySlowly(dc)
 		api = fixture.Service("api", manyAddresses(0, 600)...)
 		api.GetDefinition().Tags = []string{"k8s", "new"}
-		sendSnapshot(t, l.Inbox, 2, api, fixture.Service("web", "192.0.2.2"))
+		web, planned := fixture.Service("web", "192.0.2.2"), desired.NewInbox(limits)
+		sendSnapshot(t, planned, 1, api, web)
+		snapshot, _ := planned.Drain()
+		entry, err := record.Read(t.Context(), env.Consul, "east")
+		fixture.Must(t, err)
+		preview, err := PreviewSnapshot(t.Context(), env, entry.Record, namedNode(), limits, snapshot)
+		fixture.Must(t, err)
+		fixture.Equal(t, "changes in a dry run", len(preview.Changes), 602)
+
+		sendSnapshot(t, l.Inbox, 2, api, web)
 		time.Sleep(2*applyTime + time.Millisecond)
 		fixture.Equal(t, "the Service whose pod was replaced", addressesOf(dc, "web"), []string{"192.0.2.2"})
 		fixture.Must(t, l.Report.AwaitAck(t.Context(), 2))

@@ -52,6 +52,9 @@ type Input struct {
 	Stored  *catalog.Inventory
 	Trusted bool
 
+	// Whole asks for all changes in one plan, which is then never Partial.
+	Whole bool
+
 	// Listings holds the nodes' whole contents for GoalRelease, which writes them back.
 	Listings map[string]*consul.Contents
 	// AlsoPurge holds, by ID, instances of consul-k8s that GoalPurge removes too.

@@ -28,7 +28,7 @@ func (b backlog) outOfPatience() bool { return b.size > 0 && b.spent > patienceF
 // get a round of their own first, and the bulk may pause for deltas.
 func (in *Input) round() Plan {
 	due := in.dueServices()
-	if in.backlog.outOfPatience() {
+	if in.Whole || in.backlog.outOfPatience() {
 		return in.changes(due, in.retries)
 	}
 	// A backlog is known to be bulk, and is not planned just to find that out.
