@@ -31,8 +31,8 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 			continue // That was before the offer. Its next attempt takes the ID.
 		}
 		note("watcher %q, of another cluster with UID %q, was refused at %s for using this ID, and nothing of that cluster is in Consul; "+
-			"this row is the cluster with UID %q. Give the other one a --cluster-id of its own or, if it is to replace this one, run `rollcall handover %s --to-uid UID`",
-			refused.GetWatcher(), refused.GetUid(), timestamp(refused.GetTime()), cluster.GetUid(), id)
+			"this row is the cluster with UID %q. %s",
+			refused.GetWatcher(), refused.GetUid(), timestamp(refused.GetTime()), cluster.GetUid(), curesForDuplicate(cluster))
 	}
 	for _, twin := range cluster.GetStaleTwins() {
 		note("%s is a stale record of the same cluster, and its instances stay beside these; if the cluster's ID has changed, run `rollcall purge %s`", twin, twin)
@@ -61,6 +61,17 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 		note("adoption left over %s; `rollcall reap %s` removes them", plural(n, "instance"), id)
 	}
 	return found
+}
+
+// curesForDuplicate puts the likelier cure first. A watcher whose rights were narrowed
+// finds another UID, and then leaves its own cluster without a watcher.
+func curesForDuplicate(cluster *rollcallv1.Cluster) string {
+	same := fmt.Sprintf("If it is this same cluster under other rights, pass `--cluster-uid %s` to its watcher", cluster.GetUid())
+	other := fmt.Sprintf("If it is another cluster, give it a --cluster-id of its own or, if it is to replace this one, run `rollcall handover %s --to-uid UID`", cluster.GetId())
+	if cluster.GetConnected() {
+		return other + ". " + same
+	}
+	return same + ". " + other
 }
 
 func describeProblem(problem *rollcallv1.ImportProblem) string {

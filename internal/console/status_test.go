@@ -58,3 +58,14 @@ func TestAdviceIsShownAndNeedsNoAttention(t *testing.T) {
 	}
 	stdout.expect(t, "Advice: eu: set a capacity", "Advice: set a capacity")
 }
+
+func TestARefusedUIDGetsTheLikelierCureFirst(t *testing.T) {
+	for _, connected := range []bool{false, true} {
+		cluster := &rollcallv1.Cluster{Id: "eu", Uid: "old", Connected: connected, RefusedClusters: []*rollcallv1.RefusedCluster{{Uid: "new"}}}
+		text := strings.Join(concerns(cluster), "\n")
+		same, other := strings.Index(text, "`--cluster-uid old`"), strings.Index(text, "`rollcall handover eu")
+		if same < 0 || other < 0 || (other < same) != connected {
+			t.Errorf("connected is %t: %s", connected, text)
+		}
+	}
+}
