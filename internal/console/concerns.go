@@ -7,7 +7,12 @@ import (
 )
 
 // concerns lists what about a cluster needs an operator, each with the next step.
-func concerns(cluster *rollcallv1.Cluster) (found []string) {
+func concerns(cluster *rollcallv1.Cluster) []string {
+	return concernsPointingAt(cluster, fmt.Sprintf("`rollcall status %s` lists them", cluster.GetId()))
+}
+
+// concernsPointingAt is concerns with the words that say where rejections and problems are listed.
+func concernsPointingAt(cluster *rollcallv1.Cluster, lists string) (found []string) {
 	note := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	id, stream := cluster.GetId(), cluster.GetStream()
 
@@ -50,12 +55,12 @@ func concerns(cluster *rollcallv1.Cluster) (found []string) {
 			plural(handover.GetKeptInstances(), "instance"), timestamp(handover.GetUntil()), id)
 	}
 	if n := stream.GetRejectionCount(); n > 0 {
-		note("%s in force; `rollcall status %s` lists them", plural(n, "rejection"), id)
+		note("%s in force; %s", plural(n, "rejection"), lists)
 	}
 	if imports := stream.GetImports(); imports.GetProblemCount() == 1 && len(imports.GetProblems()) == 1 {
 		note("imports: %s", describeProblem(imports.GetProblems()[0]))
 	} else if imports.GetProblemCount() > 0 {
-		note("imports have %s; `rollcall status %s` lists them", plural(imports.GetProblemCount(), "problem"), id)
+		note("imports have %s; %s", plural(imports.GetProblemCount(), "problem"), lists)
 	}
 	if n := cluster.GetLeftoverCount(); n > 0 {
 		note("adoption left over %s; `rollcall reap %s` removes them", plural(n, "instance"), id)

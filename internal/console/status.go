@@ -176,7 +176,7 @@ func (c Console) printCluster(cluster *rollcallv1.Cluster) error {
 	c.printSection("Held Services", cluster.GetHold().GetServices(), cluster.GetHold().GetServiceCount())
 	c.printSection("Left over from adoption", cluster.GetLeftovers(), cluster.GetLeftoverCount())
 	c.printSection("Advice", stream.GetAdvice(), 0)
-	c.printSection("Needs attention", concerns(cluster), 0)
+	c.printSection("Needs attention", concernsPointingAt(cluster, "see the list above"), 0)
 	return err
 }
 

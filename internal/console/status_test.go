@@ -69,3 +69,13 @@ func TestARefusedUIDGetsTheLikelierCureFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusOfOneClusterDoesNotPointAtItself(t *testing.T) {
+	w := newFakeWriter()
+	w.clusters = []*rollcallv1.Cluster{{Id: "eu", Connected: true, Stream: &rollcallv1.StreamStatus{
+		RejectionCount: 1, Rejections: []*rollcallv1.Rejection{{Service: "shop/web"}},
+	}}}
+	c, stdout, _ := w.serve(t)
+	must(c.Status(t.Context(), "eu"))
+	stdout.expect(t, "Rejections: shop/web", "1 rejection in force; see the list above")
+}
