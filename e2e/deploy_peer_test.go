@@ -46,6 +46,16 @@ func TestTheNotesNameWhatAPastedBlockDoesNotDo(t *testing.T) {
 	expectFlags(t, chartWith(t, readText(t, pastedBlock)).flags(t, "watcher"), "to-k8s= consul-node-name=k8s-sync")
 }
 
+func TestTheAllInOneNotesAskTheLeader(t *testing.T) {
+	t.Parallel()
+	notes := notesWith(t, "syncCatalog: {enabled: true}")
+	for _, want := range []string{`exec "${leader%_*}" -- rollcall status`, `exec "${leader%_*}" -- rollcall explain --writer 127.0.0.1:7400`} {
+		if !strings.Contains(notes, want) {
+			t.Errorf("the notes lack %q:\n%s", want, notes)
+		}
+	}
+}
+
 func TestThePodSettingsOfConsulK8sReachThePod(t *testing.T) {
 	t.Parallel()
 	objects := chartWith(t, `
