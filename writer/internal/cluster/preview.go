@@ -85,7 +85,7 @@ func summaryOf(in *plan.Input) *Summary {
 	summary.Services, summary.Instances = in.Stored.Size()
 	summary.Held, summary.HeldInstances = in.Held()
 	summary.InGrace, summary.Outgoing = in.InGrace(), in.Outgoing()
-	if !in.Adopting() {
+	if !in.Matching() {
 		for _, stored := range in.Leftovers() {
 			summary.Leftovers = append(summary.Leftovers, stored.Node+"/"+stored.ID)
 		}

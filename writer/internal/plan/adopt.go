@@ -13,7 +13,8 @@ import (
 )
 
 // Adoption is the taking over of what consul-k8s has registered. It lasts until
-// every matched instance is marked or removed: one plan, unless writes fail.
+// every matched instance is marked or removed: one plan, unless writes fail or a
+// Service cannot be described.
 type Adoption struct {
 	// Scope says which instances are considered. Its Index is fixed at the first plan.
 	Scope record.Adoption
@@ -28,6 +29,8 @@ const (
 	adoptionDone adoptionPhase = iota
 	adoptionAsked
 	adoptionBegun
+	// adoptionWaiting has nothing to write until the watcher can describe a Service.
+	adoptionWaiting
 )
 
 // AdoptionOf returns the adoption that a hello's sync tag, which may be empty, asks
@@ -42,8 +45,12 @@ func AdoptionOf(tag string, layout Layout, done record.Adoption) Adoption {
 // Adopting reports whether the adoption has yet to be completed.
 func (a Adoption) Adopting() bool { return a.phase != adoptionDone }
 
+// Matching reports whether the adoption has instances to match or to write. Leftovers
+// are neither shown nor reaped before that is done.
+func (a Adoption) Matching() bool { return a.phase == adoptionAsked || a.phase == adoptionBegun }
+
 // tendAdoption matches what is still to be adopted, and records the adoption once that is nothing.
-// It waits for a frozen namespace, whose instances would otherwise be left over for good.
+// It waits for what the watcher refuses, whose live instances would otherwise be left over for good.
 func (in *Input) tendAdoption() {
 	if node := in.Stored.Node(in.Scope.Node); in.phase == adoptionAsked && node != nil {
 		for _, stored := range node.Adoptable {
@@ -53,11 +60,28 @@ func (in *Input) tendAdoption() {
 	if !in.Adopting() {
 		return
 	}
-	in.phase = adoptionBegun
-	in.Matched, _ = Match(in.adoptable(), in.want)
-	if len(in.Matched) == 0 && !slices.ContainsFunc(in.adoptable(), in.inFrozenNamespace) {
+	var unmatched []*catalog.Stored
+	in.Matched, unmatched = Match(in.adoptable(), in.want)
+	switch {
+	case len(in.Matched) > 0:
+		in.phase = adoptionBegun
+	case slices.ContainsFunc(unmatched, in.besideRefusal()):
+		in.phase = adoptionWaiting
+	default:
 		in.phase, in.Record.Adopted = adoptionDone, in.Scope
 	}
+}
+
+// besideRefusal returns a test for instances of consul-k8s that may yet match a Service. A
+// refusal has no Consul name, so those are all in its namespace. A frozen namespace has one too.
+func (s *State) besideRefusal() func(*catalog.Stored) bool {
+	namespaces := map[string]bool{}
+	for service, want := range s.want {
+		if want.RefusedByWatcher() {
+			namespaces[catalog.NamespaceOf(service)] = true
+		}
+	}
+	return func(stored *catalog.Stored) bool { return namespaces[catalog.NamespaceOf(stored.Service)] }
 }
 
 // adoptable returns the instances of consul-k8s that were there when adoption began, by ID.
@@ -81,9 +105,10 @@ func (in *Input) Leftovers() []*catalog.Stored {
 	left := in.adoptable()
 	if in.Adopting() {
 		_, left = Match(left, in.want)
+		left = slices.DeleteFunc(left, in.besideRefusal())
 	}
 	return slices.DeleteFunc(left, func(stored *catalog.Stored) bool {
-		return stored.ModifyIndex > in.Scope.Index || in.inFrozenNamespace(stored)
+		return stored.ModifyIndex > in.Scope.Index || in.frozen(stored.Service)
 	})
 }
 

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // putUnmarked registers an instance in the namespace "a", as consul-k8s does.
@@ -61,5 +63,36 @@ func TestReleaseKeepsAnInstanceThatLooksLikeAPerPortOne(t *testing.T) {
 	n.apply(Unmark(ours, node, n.contents()))
 	if ids := slices.Collect(maps.Keys(n.services)); !slices.Equal(ids, []string{"web-http-192.0.2.1"}) {
 		t.Errorf("the release left %q", ids)
+	}
+}
+
+// A refusal has no Consul name, so any instance in its namespace may be that Service's.
+func TestAdoptionWaitsForAServiceThatTheWatcherCannotDescribe(t *testing.T) {
+	for _, refused := range []string{"a/legacy", "a/*"} {
+		t.Run(refused, func(t *testing.T) {
+			n := newNode(t)
+			n.putUnmarked("legacy", "192.0.2.9")
+			n.put(consul.Service{
+				ID: "dead", Name: "dead", Address: "192.0.2.8", Tags: []string{"k8s"},
+				Meta: map[string]string{"external-source": "kubernetes", "external-k8s-ns": "b"},
+			})
+			in := liveInput(t)
+			in.Stored, _ = n.read(ours)
+			in.Adoption = AdoptionOf("k8s", in.Layout, record.Adoption{})
+			in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{
+				refused: {Problems: []desired.Problem{{FromWatcher: true}}},
+			}})
+			p := decide(t, in)
+			fixture.Equal(t, "need", p.Need, NeedNothing)
+			in.Committed(p, Stage{}, nil, in.Now)
+
+			in.Goal = GoalReap
+			expectChanges(t, decide(t, in).Changes(), "REMOVE 192.0.2.8 ")
+
+			in.Goal = GoalSync
+			shared := &catalog.Shared{Cluster: ours, Service: "a/legacy", Name: "legacy", Tags: []string{"k8s"}, Weight: 1}
+			in.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: map[string]*desired.Service{"a/legacy": wantedAs(shared, pod("192.0.2.9", true))}})
+			expectChanges(t, decide(t, in).Changes(), "ADOPT 192.0.2.9 passing")
+		})
 	}
 }

@@ -172,7 +172,7 @@ func (in *Input) reap() (Plan, error) {
 	// A reap only removes. An addition that is still missing keeps what it replaces.
 	p := in.changes(in.Reaped(), nil)
 	p.Writes, p.Nodes = Stage{Waiting: p.Writes.Fresh}, nil
-	if !in.Adopting() {
+	if !in.Matching() {
 		p.alsoRemove(in.Leftovers(), byReap)
 	}
 	return p, nil

@@ -30,6 +30,3 @@ func (s *State) tendFrozen() {
 		s.want = refused
 	}
 }
-
-// inFrozenNamespace reports whether an instance of consul-k8s may yet match a Service.
-func (s *State) inFrozenNamespace(stored *catalog.Stored) bool { return s.frozen(stored.Service) }
