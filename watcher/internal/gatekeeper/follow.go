@@ -29,6 +29,8 @@ const (
 	minWatch = time.Second
 	// maxFirstList is how long the first snapshot waits for the pods.
 	maxFirstList = 5 * time.Second
+	// widenEvery is how often an account that follows single namespaces asks for all again.
+	widenEvery = 2 * time.Minute
 
 	// unfinished is as near as a selector comes to the pods that list the gate.
 	unfinished = "status.phase!=Succeeded,status.phase!=Failed"
@@ -120,19 +122,54 @@ func (k *Keeper) Follow(ctx context.Context) {
 			k.pods.age()
 		}
 	})
-	k.follow(ctx, k.whole)
-	if ctx.Err() != nil {
-		return
+	for ctx.Err() == nil {
+		k.follow(ctx, k.whole)
+		if ctx.Err() == nil {
+			k.followParts(ctx)
+		}
 	}
+}
+
+// followParts returns when ctx ends, or all pods may be followed. An API server that has
+// just started forbids everything, and the gates in other namespaces would never pass after that.
+func (k *Keeper) followParts(ctx context.Context) {
 	k.whole.blind.Store(false)
 	k.pods.keepOnlyIn(translate.ListedNamespaces(k.Options))
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	for _, part := range k.parts {
-		running.Go(func() { k.follow(ctx, part) })
+		running.Go(func() {
+			k.follow(ctx, part)
+			part.blind.Store(false)
+		})
 	}
 	for _, part := range k.parts {
 		<-part.tried
 	}
 	k.whole.noteTried()
+	for backoff.Sleep(ctx, widenEvery) {
+		if k.mayFollowAll(ctx) {
+			return
+		}
+	}
+}
+
+func (k *Keeper) mayFollowAll(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	pods := k.Kubernetes.CoreV1().Pods(metav1.NamespaceAll)
+	page, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return false
+	}
+	events, err := pods.Watch(ctx, metav1.ListOptions{ResourceVersion: page.ResourceVersion})
+	if err != nil {
+		return false
+	}
+	events.Stop()
+	return true
 }
 
 // follow returns when ctx ends, or the parts must take over.

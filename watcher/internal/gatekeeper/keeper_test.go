@@ -78,6 +78,38 @@ func TestOnlyGatedPodsAreKeptAndOnlyWhileTheyAreWatched(t *testing.T) {
 	})
 }
 
+// An API server that has just started forbids requests until it has read the roles.
+func TestPodsOfAllNamespacesAreFollowedAgainOnceThatIsAllowed(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		unlisted := waitingPod()
+		unlisted.Namespace, unlisted.UID = "other", "uid-2"
+		client := fake.NewSimpleClientset(waitingPod(), unlisted)
+		var allowed atomic.Bool
+		var denials atomic.Int32
+		client.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			denied := action.GetNamespace() == "" && !allowed.Load()
+			if denied {
+				denials.Add(1)
+			}
+			return denied, nil, errForbidden
+		})
+		k := New(Config{
+			Kubernetes: client, Options: translate.Options{ReadinessGates: true, AllowNamespaces: []string{"shop"}}, Logger: slog.New(slog.DiscardHandler),
+		})
+		k.pods.onChange = func(string, ...gate.Pod) {}
+		go k.Follow(t.Context())
+		time.Sleep(time.Hour)
+		fixture.Equal(t, "pods under a Role", len(k.pods.all()), 1)
+		if got := denials.Load(); got > 40 {
+			t.Errorf("%d requests were denied in an hour", got)
+		}
+
+		allowed.Store(true)
+		time.Sleep(5 * time.Minute)
+		fixture.Equal(t, "pods under a ClusterRole", len(k.pods.all()), 2)
+	})
+}
+
 func TestAGateIsPatchedOnceByTheLeaderAndThenForgotten(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		stored := waitingPod()
