@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // Catalog is what a writer knows of one Service.
@@ -32,8 +33,9 @@ func (e *Explanation) Compare(cluster *rollcallv1.Cluster, stored []*rollcallv1.
 	for _, instance := range stored {
 		e.Consul.Instances = append(e.Consul.Instances, storedInstance(instance))
 	}
+	namespace, _, _ := strings.Cut(e.Service, "/")
 	for _, rejection := range cluster.GetStream().GetRejections() {
-		if rejection.GetService() == e.Service {
+		if rejection.GetService() == e.Service || rejection.GetService() == rules.WholeNamespace(namespace) {
 			e.Consul.Rejections = append(e.Consul.Rejections, rejection.GetMessage())
 		}
 	}

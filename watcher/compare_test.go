@@ -38,6 +38,18 @@ func TestCompareNamesEachDifference(t *testing.T) {
 	}
 }
 
+// Whoever runs explain may be able to read a namespace that the watcher cannot.
+func TestCompareTellsOfAFrozenNamespace(t *testing.T) {
+	cluster := &rollcallv1.Cluster{Stream: &rollcallv1.StreamStatus{Rejections: []*rollcallv1.Rejection{{Service: "bank/*", Message: "frozen"}}}}
+	for service, want := range map[string][]string{"bank/pay": {"frozen"}, "shop/web": nil} {
+		e := Explanation{Service: service, Verdict: verdictSynced}
+		e.Compare(cluster, nil)
+		if !slices.Equal(e.Consul.Rejections, want) || e.NeedsAttention() != (want != nil) {
+			t.Errorf("%s has the rejections %q, want %q", service, e.Consul.Rejections, want)
+		}
+	}
+}
+
 func TestSettingsThatAreTooLargeAreLeftOutWhole(t *testing.T) {
 	var log strings.Builder
 	config := Config{Options: DefaultOptions(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
