@@ -40,12 +40,12 @@ func TestNamespacedRolesReachNoFurther(t *testing.T) {
 	for _, c := range [][2]string{
 		// An upgrade with --reuse-values has none of the keys that a release lacked.
 		{"rbac: null", inAll + "*:nodes *:namespaces/kube-system"},
-		{"rbac: {readNodes: false, readKubeSystem: false}, cluster: {uid: u}", inAll},
+		{"rbac: {readNodes: false, readKubeSystem: false}, cluster: {uid: 4f1c0000-0000-4000-8000-000000000001}", inAll},
 		{listed + "rbac: {readKubeSystem: false}", inAll + "*:nodes *:namespaces/shop"},
 		{listed + "rbac: {namespaced: true}", inBoth + "*:nodes *:namespaces/kube-system"},
 		{listed + "rbac: {namespaced: true, readNodes: false}", inBoth + "*:namespaces/kube-system"},
 		{listed + "rbac: {namespaced: true, readKubeSystem: false}", inBoth + "*:nodes shop:namespaces/shop"},
-		{listed + "rbac: {namespaced: true, readNodes: false, readKubeSystem: false}, cluster: {uid: u}", inBoth},
+		{listed + "rbac: {namespaced: true, readNodes: false, readKubeSystem: false}, cluster: {uid: 4f1c0000-0000-4000-8000-000000000001}", inBoth},
 		{
 			`syncCatalog: {enabled: true, k8sSourceNamespace: shop}, cluster: {purgeOnUninstall: true},
 			rbac: {namespaced: true, readNodes: false, readKubeSystem: false}`, inShop + "shop:namespaces/shop shop:namespaces/shop",

@@ -106,7 +106,7 @@ func TestEveryChartValueReachesARealFlag(t *testing.T) {
 		ofCluster = `k8s-default-sync=false allow-k8s-namespace=shop,bank deny-k8s-namespace=lab k8s-source-namespace=shop
 			sync-clusterip-services=false sync-lb-services-endpoints=true node-port-sync-type=InternalOnly enable-ingress=true
 			loadbalancer-ips=true add-k8s-namespace-suffix=false consul-service-prefix=eu- consul-k8s-tag=eu-1 consul-node-name=k8s-sync-eu
-			cluster-id=prod-eu cluster-uid=4f1c extra-tag=a\,b extra-meta=c=$$d default-weight=65535
+			cluster-id=prod-eu cluster-uid=4f1c0000-0000-4000-8000-000000000001 extra-tag=a\,b extra-meta=c=$$d default-weight=65535
 			ip-family=ipv6 node-capacity=2000000 resync-interval=1h address-grace=0 lease-ttl=1m on-stale=warning expire-after=0
 			import=true import-cidr=192.0.2.0/24,2001:db8::/32 to-k8s=true k8s-write-namespace=vms k8s-service-prefix=vm- consul-domain=consul.example.com `
 		ofConsul = `consul-address=$(HOST_IP):8501 consul-datacenter=dc2 consul-auth-method=kubernetes consul-tls=true
@@ -160,6 +160,9 @@ func TestTheChartRefusesBadValuesByName(t *testing.T) {
 		`syncCatalog: {default: "false"}`:                             "default",
 		`syncCatalog: {k8sAllowNamespaces: []}`:                       "k8sAllowNamespaces is empty",
 		`cluster: {expireAfter: 3d}`:                                  "expireAfter",
+		`cluster: {uid: " "}`:                                         "/cluster/uid",
+		`cluster: {uid: 4f1c}`:                                        "/cluster/uid",
+		`writer: {service: {loadBalancerSourceRanges: ["::/0"]}}`:     "needs writer.service.type",
 		`cluster: {id: a--b}`:                                         "a--b",
 		`cluster: {purgeOnUninstall: true}`:                           "a writer that outlives",
 		`writer: {enabled: false}`:                                    "the watcher has no writer",

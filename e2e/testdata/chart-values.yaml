@@ -35,7 +35,7 @@ syncCatalog:
   consulDomain: consul.example.com
 cluster:
   id: prod-eu
-  uid: 4f1c
+  uid: 4f1c0000-0000-4000-8000-000000000001
   extraTags: ["a,b"]
   extraMeta: {c: $d}
   defaultWeight: 65535

@@ -72,6 +72,9 @@
 {{- if and $service.loadBalancerClass (ne $service.type "LoadBalancer") }}
 {{- fail "writer.service.loadBalancerClass needs writer.service.type=LoadBalancer" }}
 {{- end }}
+{{- if and $service.loadBalancerSourceRanges (ne $service.type "LoadBalancer") }}
+{{- fail "writer.service.loadBalancerSourceRanges needs writer.service.type=LoadBalancer" }}
+{{- end }}
 {{- if and $service.externalTrafficPolicy (eq $service.type "ClusterIP") }}
 {{- fail "writer.service.externalTrafficPolicy needs writer.service.type=LoadBalancer or NodePort" }}
 {{- end }}
