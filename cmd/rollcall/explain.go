@@ -67,7 +67,7 @@ func (f *watcherFlags) explain(ctx context.Context, flags *pflag.FlagSet, name s
 	if err != nil {
 		return nil, err
 	}
-	source, err := live.adoptSettings(flags)
+	source, err := live.adoptSettings(flags, f.cluster.Options)
 	if err != nil {
 		return nil, err
 	}

@@ -64,14 +64,14 @@ func (f *watcherFlags) findLiveCluster(ctx context.Context) (*liveCluster, error
 
 // adoptSettings gives the running watcher's values to the selection and naming
 // flags that the user left alone. It returns a line on where the flags came from.
-func (l *liveCluster) adoptSettings(flags *pflag.FlagSet) (string, error) {
+func (l *liveCluster) adoptSettings(flags *pflag.FlagSet, given watcher.Options) (string, error) {
 	settings := l.cluster.GetSettings()
 	if len(settings) == 0 {
 		return assumedFlags(flags) + ", as the writer does not know the watcher's", nil
 	}
 	source := "those of the watcher of cluster " + l.cluster.GetId()
-	if given := givenOptions(flags); len(given) > 0 {
-		source += ", overridden by " + strings.Join(given, ", ")
+	if differing := differingOptions(flags, given, settings); len(differing) > 0 {
+		source += ", overridden by " + strings.Join(differing, ", ")
 	}
 	// The writer's answer sets only these, and never --kubeconfig or the like.
 	for _, name := range optionNames() {
@@ -102,6 +102,17 @@ func givenOptions(flags *pflag.FlagSet) (given []string) {
 		}
 	}
 	return given
+}
+
+// differingOptions leaves out the flags that were given with the watcher's own value,
+// as all are in its pod.
+func differingOptions(flags *pflag.FlagSet, given watcher.Options, running map[string]string) []string {
+	given, _ = given.Clean() // watcher.New reports a bad value.
+	own := watcher.Settings(given)
+	return slices.DeleteFunc(givenOptions(flags), func(flag string) bool {
+		name := strings.TrimPrefix(flag, "--")
+		return own[name] == running[name]
+	})
 }
 
 func (l *liveCluster) instancesOf(ctx context.Context, service string) ([]*rollcallv1.Instance, error) {

@@ -36,7 +36,7 @@ func TestExplainTakesOnlyOptionsThatWereNotGiven(t *testing.T) {
 		}
 		settings := watcher.Settings(running)
 		settings["kubeconfig"], settings["of-a-later-release"] = "elsewhere", "true"
-		source, err := (&liveCluster{cluster: &rollcallv1.Cluster{Id: "eu", Settings: settings}}).adoptSettings(cmd.Flags())
+		source, err := (&liveCluster{cluster: &rollcallv1.Cluster{Id: "eu", Settings: settings}}).adoptSettings(cmd.Flags(), f.cluster.Options)
 		if err != nil || source != "those of the watcher of cluster eu, overridden by --consul-service-prefix" || f.cluster.kubeconfig != "" {
 			t.Errorf("the source is %q, the kubeconfig %q and the error %v", source, f.cluster.kubeconfig, err)
 		}
@@ -44,5 +44,20 @@ func TestExplainTakesOnlyOptionsThatWereNotGiven(t *testing.T) {
 		if diff := cmp.Diff(running, f.cluster.Options, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
+	}
+}
+
+func TestExplainCallsOnlyADifferingFlagAnOverride(t *testing.T) {
+	cmd := &cobra.Command{}
+	f := addWatcherFlags(cmd)
+	if err := cmd.ParseFlags([]string{"--k8s-default-sync=true", "--allow-k8s-namespace= Shop", "--consul-k8s-tag=other"}); err != nil {
+		t.Fatal(err)
+	}
+	running := watcher.DefaultOptions()
+	running.AllowNamespaces = []string{"shop"}
+	live := liveCluster{cluster: &rollcallv1.Cluster{Id: "eu", Settings: watcher.Settings(running)}}
+	source, err := live.adoptSettings(cmd.Flags(), f.cluster.Options)
+	if err != nil || source != "those of the watcher of cluster eu, overridden by --consul-k8s-tag" {
+		t.Errorf("the source is %q, and the error %v", source, err)
 	}
 }
