@@ -1,20 +1,23 @@
 package translate
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // tags returns the sync tag, the tags in an annotation, and the cluster's extra tags.
-func (t *translation) tags(key string) []string {
+func (t *translation) tags(key string, split func(string) []string) []string {
 	text, _ := annotation(t.Service, key)
 	tags := []string{t.Tag}
-	for _, tag := range rules.SplitList(text) {
+	for _, tag := range split(text) {
 		if utf8.ValidString(tag) {
 			tags = append(tags, tag)
 		} else {
@@ -38,18 +41,33 @@ func (t *translation) portTags(ports []portChoice) (byPort map[string]*rollcallv
 		name = strings.ToLower(name)
 		switch {
 		case name == "" || !slices.ContainsFunc(ports, func(p portChoice) bool { return p.suffix == name }):
-			t.warn(`the annotation %s has no effect: it needs a port named %q, and the annotation %s: "true"`, key, name, annotationPerPort)
+			t.warn("the annotation %s has no effect: %s", key, t.whyNoServiceFor(name))
 		case len(byPort) == rules.MaxTaggedPorts:
 			t.warn("the annotation %s has no effect: at most %d ports may have tags of their own", key, rules.MaxTaggedPorts)
 		default:
 			if byPort == nil {
 				byPort = map[string]*rollcallv1.Tags{}
 			}
-			byPort[name] = &rollcallv1.Tags{Tags: t.tags(key)}
+			byPort[name] = &rollcallv1.Tags{Tags: t.tags(key, rules.SplitLines)}
 			t.note("the service of port %q has the tags of the annotation %s", name, key)
 		}
 	}
 	return byPort
+}
+
+// whyNoServiceFor says what a port lacks to be a Consul service of its own.
+func (t *translation) whyNoServiceFor(port string) string {
+	var needs []string
+	if port == "" || !slices.ContainsFunc(t.Service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port }) {
+		needs = append(needs, fmt.Sprintf("a port named %q", port))
+	}
+	if perPort, _ := t.boolean(annotationPerPort); !perPort {
+		needs = append(needs, fmt.Sprintf(`the annotation %s: "true"`, annotationPerPort))
+	}
+	if len(needs) == 0 {
+		return "that port gets no service of its own"
+	}
+	return "the Service lacks " + strings.Join(needs, ", and ")
 }
 
 func (t *translation) tagsHostnames() bool {

@@ -21,11 +21,14 @@ func TestPortTags(t *testing.T) {
 		warnings             []string
 	}{
 		{perPort: "true", port: "grpc", value: `h2c, a\,b`, want: map[string][]string{"grpc": list("k8s", "h2c", "a,b", "eu")}},
+		{perPort: "true", port: "grpc", value: "h2c\r\na, b\n", want: map[string][]string{"grpc": list("k8s", "h2c", "a", "b", "eu")}},
 		{perPort: "true", port: "GRPC", value: " ", want: map[string][]string{"grpc": list("k8s", "eu")}},
 		{perPort: "true", port: "grpc", value: "\xff", want: map[string][]string{"grpc": list("k8s", "eu")}, warnings: list("port-tags.grpc: tag")},
 		{perPort: "true", port: "admin", warnings: list(`a port named "admin"`)},
 		{perPort: "true", port: "", warnings: list(`a port named ""`)},
-		{perPort: "false", port: "grpc", warnings: list(annotationPerPort)},
+		{perPort: "false", port: "grpc", warnings: list("lacks the annotation " + annotationPerPort)},
+		{perPort: "false", port: "admin", warnings: list(`lacks a port named "admin", and the annotation ` + annotationPerPort)},
+		{perPort: "yes", port: "grpc", warnings: list(`not "true" or "false"`, "lacks the annotation")},
 	} {
 		result := scenario{options: func(o *Options) { o.ExtraTags = list("eu") }, service: with(twoPorts, kube.Annotation(annotationTags, "main"),
 			kube.Annotation(annotationPerPort, c.perPort), kube.Annotation(annotationPortTags+c.port, c.value))}.translate(t)

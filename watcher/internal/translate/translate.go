@@ -12,6 +12,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // Input is a Service and the objects that its translation reads. None is modified.
@@ -89,7 +90,7 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 	t.warnIfHiddenFromDNS(t.ConsulName)
 	ports := t.portChoices()
 	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{
-		ConsulName: t.ConsulName, Tags: t.tags(annotationTags), PortTags: t.portTags(ports), Meta: t.meta(), Weight: t.weight(),
+		ConsulName: t.ConsulName, Tags: t.tags(annotationTags, rules.SplitList), PortTags: t.portTags(ports), Meta: t.meta(), Weight: t.weight(),
 	}}
 	update.Endpoints = t.endpoints(ports)
 	if t.readNodes && t.WhyNoNodes != "" {
