@@ -17,6 +17,12 @@ const (
 	atLoadBalancer = "load-balancer"
 )
 
+// addressSpellings also has the names of the Service types, in lower case.
+var addressSpellings = map[string]string{
+	atEndpoints: atEndpoints, atClusterIP: atClusterIP, atNodePort: atNodePort, atLoadBalancer: atLoadBalancer,
+	"clusterip": atClusterIP, "nodeport": atNodePort, "loadbalancer": atLoadBalancer,
+}
+
 // chosenAddress returns the address that a Service's annotation chooses. It is "" without
 // the annotation, and with a problem if the Service has no such address.
 func chosenAddress(service *corev1.Service) (address, problem string) {
@@ -24,9 +30,9 @@ func chosenAddress(service *corev1.Service) (address, problem string) {
 	if !ok {
 		return "", ""
 	}
-	address, spec := strings.ToLower(text), &service.Spec
+	address, spec := addressSpellings[strings.ToLower(text)], &service.Spec
 	switch {
-	case !slices.Contains([]string{atEndpoints, atClusterIP, atNodePort, atLoadBalancer}, address):
+	case address == "":
 		return "", "not endpoints, cluster-ip, node-port or load-balancer"
 	case spec.Type == corev1.ServiceTypeExternalName:
 		return "", "but the Service's type is ExternalName"
