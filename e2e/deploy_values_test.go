@@ -173,6 +173,7 @@ func TestTheChartRefusesBadValuesByName(t *testing.T) {
 		`rbac: {namespaced: true}`:                                    "rbac.namespaced needs namespaces",
 		`rbac: {readKubeSystem: false}`:                               "without a UID",
 		`cluster: {extraMeta: {a.b: c}}`:                              "a.b",
+		`cluster: {extraMeta: {Consul-x: c}}`:                         "reserved prefix",
 		`cluster: {extraTags: ["a\nb"]}`:                              "extraTags",
 		`writer: {service: {loadBalancerClass: a}}`:                   "needs writer.service.type",
 		`writer: {service: {externalTrafficPolicy: Local}}`:           "needs writer.service.type",

@@ -154,11 +154,12 @@ cluster:
   # A DNS label. Empty means the ID in the watcher's certificate, or else one
   # that derives from the UID.
   id: ""
-  # What tells this cluster from another with the same ID. Empty means the UID of
-  # a Namespace: see rbac.readKubeSystem.
+  # A UUID that tells this cluster from another with the same ID. Empty means the
+  # UID of a Namespace: see rbac.readKubeSystem.
   uid: ""
   # Tags and meta for every instance, and the weight of those that have no
-  # service-weight annotation. A weight of 0 leaves it to Consul.
+  # service-weight annotation. A weight of 0 means the default, which is 1.
+  # No meta key may start with consul-, rollcall- or external-.
   extraTags: []
   extraMeta: {}
   defaultWeight: 0

@@ -63,6 +63,12 @@
 {{- fail "rbac.namespaced needs namespaces for its Roles: list them in syncCatalog.k8sAllowNamespaces, without \"*\", and not in k8sDenyNamespaces" }}
 {{- end }}
 
+{{- range $key, $_ := $values.cluster.extraMeta }}
+{{- with regexFind "^(consul|rollcall|external)-" (lower $key) }}
+{{- fail (printf "the key %q of cluster.extraMeta has the reserved prefix %q: choose another" $key .) }}
+{{- end }}
+{{- end }}
+
 {{- if and $reader (not $values.cluster.uid) (not (include "rollcall.uidNamespace" .)) }}
 {{- fail "rbac.readKubeSystem=false leaves the cluster without a UID: set cluster.uid, or list namespaces in syncCatalog.k8sAllowNamespaces" }}
 {{- end }}
