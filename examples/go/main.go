@@ -26,11 +26,12 @@ import (
 )
 
 var (
-	writer    = flag.String("writer", "127.0.0.1:7400", "`HOST:PORT` of a writer")
-	clusterID = flag.String("cluster-id", "", "`ID` under which the servers are registered")
-	caFile    = flag.String("tls-ca", "", "`FILE` with the writer's CA; turns mutual TLS on")
-	certFile  = flag.String("tls-cert", "", "`FILE` with the cluster's certificate")
-	keyFile   = flag.String("tls-key", "", "`FILE` with its key")
+	writer     = flag.String("writer", "127.0.0.1:7400", "`HOST:PORT` of a writer")
+	clusterID  = flag.String("cluster-id", "", "`ID` under which the servers are registered")
+	caFile     = flag.String("tls-ca", "", "`FILE` with the writer's CA; turns mutual TLS on")
+	certFile   = flag.String("tls-cert", "", "`FILE` with the cluster's certificate")
+	keyFile    = flag.String("tls-key", "", "`FILE` with its key")
+	serverName = flag.String("tls-server-name", "", "`NAME` in the writer's certificate; empty means the host of --writer")
 )
 
 func main() {
@@ -104,5 +105,5 @@ func transportCredentials() (credentials.TransportCredentials, error) {
 	if !roots.AppendCertsFromPEM(ca) {
 		return nil, fmt.Errorf("--tls-ca: %s has no certificate", *caFile)
 	}
-	return credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots}), nil
+	return credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: *serverName}), nil
 }
