@@ -16,7 +16,7 @@ import (
 // are written as service-tags is, since tags and meta values often hold commas.
 func addExtraFlags(flags *pflag.FlagSet, o *watcher.Options) {
 	flags.Var(extraTags{o}, "extra-tag", "`TAG` to add to every instance; repeatable, or a list with commas, in which \\, is a comma")
-	flags.Var(extraMeta{o}, "extra-meta", "meta `KEY=VALUE` to add to every instance, unless an annotation sets that key; repeatable, or a list as for --extra-tag")
+	flags.Var(extraMeta{o}, "extra-meta", "meta `KEY=VALUE` to add to every instance, unless an annotation sets that key; repeatable, or a list as for --extra-tag; a key's last value wins")
 	flags.Var(defaultWeight{o}, "default-weight", "`WEIGHT` of passing instances that have no service-weight annotation, 1 to 65535")
 }
 

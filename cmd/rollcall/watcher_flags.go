@@ -63,8 +63,8 @@ func addClusterFlags(cmd *cobra.Command, defaults watcher.Config) *clusterFlags 
 
 	flags.BoolVar(&f.toKubernetes, "to-k8s", false, "make an ExternalName Service for each Consul name, as consul-k8s does")
 	flags.StringVar(&f.externalNames.Namespace, "k8s-write-namespace", "", "`NAMESPACE` of the Services of --to-k8s; empty means default")
-	flags.StringVar(&f.externalNames.Prefix, "k8s-service-prefix", "", "`PREFIX` of their names")
-	flags.StringVar(&f.externalNames.Domain, "consul-domain", "", "Consul's DNS `DOMAIN`: they point at NAME.service.DOMAIN; empty means consul")
+	flags.StringVar(&f.externalNames.Prefix, "k8s-service-prefix", "", "`PREFIX` of the names of the Services of --to-k8s")
+	flags.StringVar(&f.externalNames.Domain, "consul-domain", "", "Consul's DNS `DOMAIN`: the Services of --to-k8s point at NAME.service.DOMAIN; empty means consul")
 
 	flags.BoolVar(&f.elect, "leader-elect", false, "sync only while holding a Kubernetes Lease, and otherwise stand by")
 	flags.StringVar(&f.election.Name, "leader-elect-name", "rollcall", "`NAME` of that Lease")
