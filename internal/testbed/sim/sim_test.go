@@ -14,11 +14,13 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
 var (
 	firstSeed = flag.Int("seed", 1, "the first seed")
-	seeds     = flag.Int("seeds", 200, "how many seeds to run")
+	seeds     = flag.Int("seeds", defaultSeeds(), "how many seeds to run")
 	keepGoing = flag.Bool("keep-going", false, "go on after a seed has failed")
 	shrink    = flag.Bool("shrink", false, "leave out the steps that a failure does not need")
 	promise   = flag.String("promise", "", "fail only if this promise is the first to break")
@@ -27,6 +29,14 @@ var (
 	importsOnly = flag.Bool("imports-only", false, "skip the seeds that import nothing")
 	trafficOnly = flag.Bool("traffic-only", false, "skip the seeds without drains or handovers")
 )
+
+// defaultSeeds is fewer under the race detector, which makes a seed six times as slow.
+func defaultSeeds() int {
+	if stack.RaceDetector {
+		return 60
+	}
+	return 200
+}
 
 // seedsPerProcess is the most seeds that one process plays.
 const seedsPerProcess = 200
