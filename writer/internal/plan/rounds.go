@@ -10,7 +10,7 @@ const (
 	// bulk is the number of changes, some four transactions, past which a round holds up deltas.
 	bulk = 256
 	// replansPerBulk bounds the cost of planning bulk work again after each pause.
-	replansPerBulk = 50
+	replansPerBulk = 250
 	// patienceFactor is how many times its own size a piece of bulk work may be outdone, by
 	// deltas and by its own growth. Then it runs to its end, so that its removals and the ack come.
 	patienceFactor = 2
@@ -158,7 +158,8 @@ func (p Plan) additions() (count int) {
 // pausable lets bulk work pause, unless the cluster is past its limit until the removals. A Service
 // may keep as many instances as it has, so one that was planned again there would keep too many.
 func (in *Input) pausable(p Plan) Plan {
-	if p.size() > bulk && (in.MaxInstances == 0 || p.additions() <= max(in.room(), 0)) {
+	isBulk := p.size() > bulk || in.backlog.size > 0 && !p.Partial // however little of it is left
+	if isBulk && (in.MaxInstances == 0 || p.additions() <= max(in.room(), 0)) {
 		p.PauseAfter = max(p.size()/replansPerBulk, 1)
 	}
 	return p
