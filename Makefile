@@ -5,6 +5,10 @@ HELM = "$$(scripts/tool helm)"
 PROMTOOL = "$$(scripts/tool promtool)"
 BASELINE = proto/baseline.binpb
 
+# The linter's cache holds absolute paths, so each checkout has its own. A shared one
+# reports findings in files of other checkouts, even of those that are gone.
+export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache$(CURDIR)
+
 # Property tests take the same cases on every run. 0 takes new ones.
 export RAPID_SEED ?= 1
 BENCH ?= .
@@ -133,6 +137,7 @@ verify-go:
 	go vet -race ./...
 	go -C tools vet -race ./...
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
+	linter=$(GOLANGCI_LINT) && cd tools && GOFLAGS="$$(go env GOFLAGS) -race" "$$linter" run
 
 verify-proto:
 	$(BUF) lint
