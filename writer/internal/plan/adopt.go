@@ -157,7 +157,7 @@ func candidatesOf(adoptable []*catalog.Stored, want map[string]*desired.Service)
 		}
 	}
 	for name, service := range want {
-		if service.Shared == nil {
+		if service.Refused() {
 			continue
 		}
 		if c := groups[group{catalog.NamespaceOf(name), service.Shared.Name}]; c != nil {

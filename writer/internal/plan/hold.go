@@ -88,28 +88,26 @@ type loss struct {
 }
 
 // losses returns what the wanted state would take from Consul, and whether that is too much.
+// A refused Service cannot lose anything, so it is left out of the whole that losses are a share of.
 func (in *Input) losses() (unwanted []loss, mass bool) {
-	present, kept := map[string]bool{}, map[string]bool{}
+	kept := map[string]bool{}
 	for _, want := range in.want {
 		maps.Copy(kept, want.Names())
 	}
-	services := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(in.Stored.Services()), maps.Keys(in.Matched)))))
-	emptied := map[string]bool{}
-	for _, service := range services {
+	judged, present, emptied := 0, map[string]bool{}, map[string]bool{}
+	for _, service := range in.storedServices() {
 		stored := in.storedOf(service)
 		want := in.withGrace(service, stored)
-		wanted, names := want.Names(), map[string]bool{}
-		for _, old := range stored {
-			names[catalog.Fold(old.Name)] = true
+		wanted := want.Names()
+		maps.Copy(wanted, foldedNames(spared(want, stored)))
+		maps.Copy(kept, wanted)
+		if want.Refused() {
+			continue
 		}
-		for _, old := range spared(want, stored) {
-			wanted[catalog.Fold(old.Name)] = true
-		}
-		for name := range names {
+		judged++
+		for name := range foldedNames(stored) {
 			present[name] = true
-			if wanted[name] {
-				kept[name] = true
-			} else {
+			if !wanted[name] {
 				unwanted = append(unwanted, loss{service: service, name: name})
 			}
 		}
@@ -126,7 +124,7 @@ func (in *Input) losses() (unwanted []loss, mass bool) {
 		}
 	}
 	holding := in.Record.Holding()
-	return unwanted, rules.IsMassRemoval(len(emptied), len(services), holding) || rules.IsMassRemoval(len(lostNames), len(present), holding)
+	return unwanted, rules.IsMassRemoval(len(emptied), judged, holding) || rules.IsMassRemoval(len(lostNames), len(present), holding)
 }
 
 // divideHeld splits a Service's instances into those that are held and the rest.

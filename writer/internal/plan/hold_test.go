@@ -2,11 +2,13 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
@@ -144,4 +146,36 @@ func TestABlankLoadBalancerDoesNotHideALossFromTheHold(t *testing.T) {
 	expectChanges(t, settle(t, in).Changes())
 	_, held := in.Held()
 	fixture.Equal(t, "pods that are held, and in their grace", [2]int{held, in.InGrace()}, [2]int{12, 0})
+}
+
+// A wrong flag cannot lose the instances of a refused Service, so those must not outweigh what it does lose.
+func TestRefusalsDoNotHideALossFromTheHold(t *testing.T) {
+	prefixed := func(prefix string) func(int) string { return func(i int) string { return prefix + ownName(i) } }
+	bank, refusals := map[string]*desired.Service{}, map[string]*desired.Service{}
+	for i := range 30 {
+		service := fmt.Sprint("bank/s", i)
+		bank[service] = wantedAs(&catalog.Shared{Cluster: ours, Service: service, Name: prefixed("bank-")(i), Weight: 1}, pod("192.0.2.2", true))
+		refusals[service] = &desired.Service{}
+	}
+	for how, refused := range map[string]map[string]*desired.Service{"one by one": refusals, "frozen": {rules.WholeNamespace("bank"): {}}} {
+		for name, test := range map[string]struct {
+			before, after map[string]*desired.Service
+			held          int
+		}{
+			"all other Services are lost": {named(0, 22, oneName), named(0, 0, oneName), 22},
+			"all other names are lost":    {named(0, 22, prefixed("eu-")), named(0, 22, ownName), 22},
+			"half of the others are lost": {named(0, 22, ownName), named(0, 11, ownName), 0},
+			"the refused keep the names":  {named(0, 22, prefixed("bank-")), named(0, 22, ownName), 0},
+		} {
+			t.Run(how+"/"+name, func(t *testing.T) {
+				maps.Copy(test.before, bank)
+				maps.Copy(test.after, refused)
+				in := inputOver(t, test.before, record.Record{})
+				in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: test.after})
+				settle(t, in)
+				_, held := in.Held()
+				fixture.Equal(t, "held instances", held, test.held)
+			})
+		}
+	}
 }

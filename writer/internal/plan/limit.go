@@ -23,7 +23,7 @@ type sizing struct {
 
 func sizingOf(service string, want *desired.Service, stored, outgoing []*catalog.Stored) sizing {
 	s := sizing{service: service, want: want, stored: stored, growth: -len(stored), outgoing: outgoing}
-	if want != nil && want.Shared == nil {
+	if want.Refused() {
 		s.growth = 0
 	} else if want != nil {
 		s.growth += len(want.Wanted) + len(spared(want, stored))

@@ -95,6 +95,21 @@ func (in *Input) storedOf(service string) []*catalog.Stored {
 	return append(in.Stored.Of(service), in.Matched[service]...)
 }
 
+// storedServices returns the Services for which storedOf has anything, in order.
+func (in *Input) storedServices() []string {
+	services := slices.AppendSeq(slices.Collect(in.Stored.Services()), maps.Keys(in.Matched))
+	slices.Sort(services)
+	return slices.Compact(services)
+}
+
+func foldedNames(instances []*catalog.Stored) map[string]bool {
+	names := map[string]bool{}
+	for _, stored := range instances {
+		names[catalog.Fold(stored.Name)] = true
+	}
+	return names
+}
+
 func (p *Plan) alsoRemove(instances []*catalog.Stored, reason Reason) {
 	for _, stored := range instances {
 		p.removals = append(p.removals, removals{changes: []Change{{Kind: Remove, Reason: reason, Old: stored}}})

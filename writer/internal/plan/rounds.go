@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"maps"
-
-	"github.com/rollcall/rollcall/writer/internal/catalog"
-)
+import "maps"
 
 const (
 	// bulk is the number of changes, some four transactions, past which a round holds up deltas.
@@ -85,9 +81,7 @@ func (in *Input) urgent(p Plan, due map[string]Reason) map[string]Reason {
 // namesOf returns the folded Consul names that a Service has or wants.
 func (in *Input) namesOf(service string) map[string]bool {
 	names := in.want[service].Names()
-	for _, stored := range in.storedOf(service) {
-		names[catalog.Fold(stored.Name)] = true
-	}
+	maps.Copy(names, foldedNames(in.storedOf(service)))
 	return names
 }
 

@@ -34,7 +34,7 @@ type ServicePlan struct {
 func (p Planner) Service(want *desired.Service, stored []*catalog.Stored) ServicePlan {
 	if want == nil {
 		want = &desired.Service{}
-	} else if want.Shared == nil {
+	} else if want.Refused() {
 		return p.Spare(stored, func(*catalog.Stored) readiness { return unknown })
 	}
 	var plan ServicePlan
@@ -106,7 +106,7 @@ func spared(want *desired.Service, stored []*catalog.Stored) []*catalog.Stored {
 	switch {
 	case !want.Spares():
 		return nil
-	case want.Shared == nil:
+	case want.Refused():
 		return stored
 	}
 	keys := slices.Sorted(slices.Values(want.Spared))
