@@ -53,3 +53,13 @@ func TestInstancesThatWaitForAdoptionTakeUpRoom(t *testing.T) {
 	in.Committed(p, Stage{}, []Failure{{p.Writes.Fresh[0], consul.ErrDenied}}, epoch)
 	fixture.Equal(t, "Services planned before the retry is due", len(settle(t, in).Services), 0)
 }
+
+// Consul does not show whether a Service's instances are half replaced, or were allowed by a higher limit.
+func TestAnInterruptedReplacementRemovesNoWantedInstanceForTheLimit(t *testing.T) {
+	halfReplaced := wanted(ours, "a/web", pod("192.0.2.1", true), pod("192.0.2.2", true))
+	in := inputOver(t, map[string]*desired.Service{"a/web": halfReplaced}, record.Record{})
+	in.MaxInstances = 1
+	want := wanted(ours, "a/web", pod("192.0.2.2", true), pod("192.0.2.3", true))
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{"a/web": want}})
+	expectChanges(t, settle(t, in).Changes(), "ADD 192.0.2.3 passing", "REMOVE 192.0.2.1 passing")
+}
