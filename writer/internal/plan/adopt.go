@@ -49,6 +49,14 @@ func (a Adoption) Adopting() bool { return a.phase != adoptionDone }
 // are neither shown nor reaped before that is done.
 func (a Adoption) Matching() bool { return a.phase == adoptionAsked || a.phase == adoptionBegun }
 
+// toAdopt counts the instances in Matched.
+func (a Adoption) toAdopt() (count int) {
+	for _, matched := range a.Matched {
+		count += len(matched)
+	}
+	return count
+}
+
 // tendAdoption matches what is still to be adopted, and records the adoption once that is nothing.
 // It waits for what the watcher refuses, whose live instances would otherwise be left over for good.
 func (in *Input) tendAdoption() {

@@ -76,22 +76,30 @@ func (l Layout) Homes(nodes []*catalog.Node) map[string]*catalog.Node {
 
 // place puts each addition on the first node that has room. It returns the
 // layout's nodes up to the last one that it used.
-func (l Layout) place(stored *catalog.Inventory, lists ...[]Change) (nodes []string) {
-	count := 0
+func (in *Input) place(lists ...[]Change) (nodes []string) {
+	l, count := in.Layout, 0
 	for _, changes := range lists {
 		for _, change := range changes {
 			if change.Kind != Add {
 				continue
 			}
 			for len(nodes) == 0 || l.Full(len(nodes), count) {
-				next := cmp.Or(stored.Node(l.Node(len(nodes)+1)), &catalog.Node{Name: l.Node(len(nodes) + 1)})
-				nodes, count = append(nodes, next.Name), len(next.Own)
+				next := cmp.Or(in.Stored.Node(l.Node(len(nodes)+1)), &catalog.Node{Name: l.Node(len(nodes) + 1)})
+				nodes, count = append(nodes, next.Name), in.sizeOn(next)
 			}
 			change.New.Node = nodes[len(nodes)-1]
 			count++
 		}
 	}
 	return nodes
+}
+
+// sizeOn counts the cluster's instances on a node, with those that it is about to adopt.
+func (in *Input) sizeOn(node *catalog.Node) int {
+	if strings.EqualFold(node.Name, in.Scope.Node) {
+		return len(node.Own) + in.toAdopt()
+	}
+	return len(node.Own)
 }
 
 // unopenedNodes returns the nodes to open before anything is planned. One is the

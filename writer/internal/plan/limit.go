@@ -34,10 +34,7 @@ func sizingOf(service string, want *desired.Service, stored, outgoing []*catalog
 // size counts the cluster's instances, with those that it is about to adopt.
 func (in *Input) size() int {
 	_, size := in.Stored.Size()
-	for _, matched := range in.Matched {
-		size += len(matched)
-	}
-	return size
+	return size + in.toAdopt()
 }
 
 // room returns how many more instances the cluster may have. Held ones do not count,

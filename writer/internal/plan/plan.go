@@ -86,7 +86,7 @@ func (in *Input) changes(services map[string]Reason, failed retries) Plan {
 		p.Kept += one.Kept
 	}
 	p.Writes = failed.divide(writes, nil, in.Now)
-	p.Nodes = in.Layout.place(in.Stored, p.Writes.Fresh, p.Writes.Retried)
+	p.Nodes = in.place(p.Writes.Fresh, p.Writes.Retried)
 	return p
 }
 
