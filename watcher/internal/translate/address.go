@@ -74,10 +74,9 @@ func AtNodePorts(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeNodePort && len(service.Spec.ExternalIPs) == 0
 }
 
-// candidates returns the endpoints at the Service's address. They are unchecked, and
-// may have duplicates.
-func (t *translation) candidates(ports []portChoice) []*rollcallv1.Endpoint {
-	address, _ := chosenAddress(t.Service)
+// candidates returns the endpoints at the chosen address, which may be "". They are
+// unchecked, and may have duplicates.
+func (t *translation) candidates(address string, ports []portChoice) []*rollcallv1.Endpoint {
 	if address == "" {
 		return t.candidatesByType(ports)
 	}

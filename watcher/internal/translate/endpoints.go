@@ -14,8 +14,8 @@ import (
 	"github.com/rollcall/rollcall/internal/rules"
 )
 
-func (t *translation) endpoints(ports []portChoice) []*rollcallv1.Endpoint {
-	endpoints := slices.DeleteFunc(t.candidates(ports), func(e *rollcallv1.Endpoint) bool {
+func (t *translation) endpoints(address string, ports []portChoice) []*rollcallv1.Endpoint {
+	endpoints := slices.DeleteFunc(t.candidates(address, ports), func(e *rollcallv1.Endpoint) bool {
 		if e.GetAddressUnknown() {
 			return false
 		}

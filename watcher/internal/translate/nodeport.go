@@ -18,10 +18,6 @@ type host struct {
 
 func (t *translation) nodeEndpoints(ports []portChoice) (endpoints []*rollcallv1.Endpoint) {
 	t.note("one instance per node that hosts an endpoint, at the node port, passing while an endpoint there is ready")
-	t.readNodes = true
-	if t.WhyNoNodes != "" {
-		return nil
-	}
 	hosts := t.hosts()
 	var unknown, withoutAddress []string
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {

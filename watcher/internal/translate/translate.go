@@ -56,8 +56,6 @@ type translation struct {
 	lastOmission string
 	// perEndpoint is set if each endpoint of the slices is an instance.
 	perEndpoint bool
-	// readNodes is set if the endpoints depend on Nodes.
-	readNodes bool
 }
 
 // Translate applies the options to one Service.
@@ -83,7 +81,8 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 		return t.refuse(fmt.Sprintf("%v; set the annotation %s to a valid name", err, annotationName))
 	}
 	// To fall back would replace every instance, perhaps by a public address.
-	if _, problem := chosenAddress(t.Service); problem != "" {
+	address, problem := chosenAddress(t.Service)
+	if problem != "" {
 		return t.refuse(fmt.Sprintf("the annotation %s is %.80q, %s; correct it, or remove it", annotationAddress, t.Service.Annotations[annotationAddress], problem))
 	}
 	t.warnOfCollisions()
@@ -92,10 +91,10 @@ func (t *translation) describe() *rollcallv1.ServiceUpdate {
 	update.State = &rollcallv1.ServiceUpdate_Definition{Definition: &rollcallv1.Definition{
 		ConsulName: t.ConsulName, Tags: t.tags(annotationTags, rules.SplitList), PortTags: t.portTags(ports), Meta: t.meta(), Weight: t.weight(),
 	}}
-	update.Endpoints = t.endpoints(ports)
-	if t.readNodes && t.WhyNoNodes != "" {
+	if t.WhyNoNodes != "" && AtNodePorts(t.Service) {
 		return t.refuse("its node ports need the addresses of Nodes, and " + t.WhyNoNodes + "; grant list and watch on nodes in a ClusterRole")
 	}
+	update.Endpoints = t.endpoints(address, ports)
 	t.explainHostnameTags(update.GetEndpoints())
 	if !slices.ContainsFunc(update.GetEndpoints(), hasAddress) {
 		t.WhyNone = cmp.Or(t.lastOmission, t.whyNoEndpoints())
