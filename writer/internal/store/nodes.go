@@ -14,10 +14,6 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
-// claimAttempts bounds the races for one claim that a cluster loses before it backs off.
-// Only other writers take part in them.
-const claimAttempts = 5
-
 // Open makes sure that the cluster may write to a node: it lists the node in the
 // record, claims it, and makes it if it is missing. A node that exists is never
 // written, as that could replace its ID. It returns the outside edits that it found.
@@ -135,28 +131,4 @@ func (s *Store) ConfirmMissing(ctx context.Context, name string) error {
 		return fmt.Errorf("cannot tell whether node %q still has instances: %w", name, err)
 	}
 	return nil
-}
-
-// withClaim repeats an attempt that lost a race. The claim is read before the
-// attempt reads the node, so that its guard covers that read.
-func (s *Store) withClaim(ctx context.Context, node string, attempt func(record.Claim) error) error {
-	endTurn, err := s.env.claims.take(ctx, catalog.Fold(node))
-	if err != nil {
-		return err
-	}
-	defer endTurn()
-	for n := 1; ; n++ {
-		claim, err := record.ReadClaim(ctx, s.env.Consul, node)
-		if err != nil {
-			return err
-		}
-		if err := attempt(claim); !s.lostRace(err) || n == claimAttempts {
-			return err
-		}
-	}
-}
-
-// lostRace reports a conflict over anything but the fence.
-func (s *Store) lostRace(err error) bool {
-	return errors.Is(err, consul.ErrConflict) && s.state != Unfenced
 }

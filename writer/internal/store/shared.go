@@ -85,25 +85,3 @@ func (s *sharedReads[T]) forget(node string, r *sharedRead[T]) {
 		delete(s.latest, node)
 	}
 }
-
-// turns lets one cluster at a time work on a node's claim, so that the clusters of one
-// writer never race for it. The zero value is ready for use.
-type turns struct {
-	taken sync.Map // by folded node, a channel that is closed at the turn's end
-}
-
-func (t *turns) take(ctx context.Context, node string) (end func(), _ error) {
-	mine := make(chan struct{})
-	for {
-		other, isTaken := t.taken.LoadOrStore(node, mine)
-		if !isTaken {
-			return func() { t.taken.Delete(node); close(mine) }, nil
-		}
-		ended, _ := other.(chan struct{})
-		select {
-		case <-ended:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
