@@ -79,11 +79,11 @@ func (in *Input) judgeSnapshot() {
 	in.held, in.inheritedHold, in.newSnapshot, in.waitsChanged = next, nil, false, true
 }
 
-// loss is a Consul name under which a Service has instances, and wants none.
+// loss is a Consul name under which a Service has instances, and is not known to want any.
 type loss struct {
 	service, name string
-	// counts is false if a delta asked for the removal, or if the Service has only
-	// moved off a name that another keeps.
+	// counts is false if a delta asked for the removal, if the Service has only moved off a
+	// name that another keeps, or if it is refused. Such a loss begins no hold, but keeps one.
 	counts bool
 }
 
@@ -102,6 +102,9 @@ func (in *Input) losses() (unwanted []loss, mass bool) {
 		maps.Copy(wanted, foldedNames(spared(want, stored)))
 		maps.Copy(kept, wanted)
 		if want.Refused() {
+			for name := range wanted {
+				unwanted = append(unwanted, loss{service: service, name: name})
+			}
 			continue
 		}
 		judged++

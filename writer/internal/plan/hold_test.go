@@ -179,3 +179,60 @@ func TestRefusalsDoNotHideALossFromTheHold(t *testing.T) {
 		}
 	}
 }
+
+// A refusal has no Consul name, so it does not show that a held one is back.
+func TestASnapshotThatRefusesAServiceDoesNotEndItsHold(t *testing.T) {
+	prefixed := func(i int) string { return "eu-" + ownName(i) }
+	snapshot := func(in *Input, services map[string]*desired.Service) {
+		in.Receive(desired.Update{Snapshot: 1, Taken: in.Now, Services: services})
+	}
+	commit := func(t *testing.T, in *Input) (removals []Change) {
+		p := settle(t, in)
+		in.Committed(p, Stage{}, nil, in.Now)
+		return p.Removals(nil).Fresh
+	}
+	holding := func(t *testing.T) *Input {
+		in := inputOver(t, named(0, 12, prefixed), record.Record{})
+		snapshot(in, named(0, 12, ownName))
+		commit(t, in)
+		return in
+	}
+	refusing := func() map[string]*desired.Service {
+		services := named(0, 12, ownName)
+		services["a/s0"] = &desired.Service{}
+		return services
+	}
+	for name, meanwhile := range map[string]func(*testing.T, *Input){
+		"a delta describes it": func(t *testing.T, in *Input) {
+			snapshot(in, refusing())
+			commit(t, in)
+			in.Receive(deltaOf("a/s0", named(0, 1, ownName)["a/s0"]))
+		},
+		"a delta of a new stream describes it": func(t *testing.T, in *Input) {
+			in.State = NewState(Adoption{}, in.Record)
+			snapshot(in, refusing())
+			commit(t, in)
+			in.Receive(deltaOf("a/s0", named(0, 1, ownName)["a/s0"]))
+		},
+		"its namespace is frozen and thaws": func(t *testing.T, in *Input) {
+			snapshot(in, map[string]*desired.Service{rules.WholeNamespace("a"): {}})
+			commit(t, in)
+			services := named(0, 12, prefixed)
+			maps.Copy(services, named(0, 1, ownName))
+			snapshot(in, services)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := holding(t)
+			meanwhile(t, in)
+			expectChanges(t, commit(t, in))
+		})
+	}
+	t.Run("the deadline ends it, and removes nothing of that Service", func(t *testing.T) {
+		in := holding(t)
+		in.Now, in.Renewed = epoch.Add(in.ReapHold), epoch.Add(in.ReapHold)
+		snapshot(in, refusing())
+		fixture.Equal(t, "removals", len(commit(t, in)), 11)
+		fixture.Equal(t, "holding", in.Record.Holding(), false)
+	})
+}
