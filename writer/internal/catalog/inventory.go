@@ -162,7 +162,9 @@ func (inv *Inventory) Merge(read *Read, reading Reading) []Difference {
 		return nil
 	}
 	for id := range read.written {
-		reading.Version = outdated(reading.Version, read.wroteInstance)
+		// The read's index must not vouch for an outside edit that is dropped here.
+		differs := modifyIndexOf(reading.Own[id]) != modifyIndexOf(node.Own[id])
+		reading.Version = outdated(reading.Version, read.wroteInstance || differs)
 		delete(reading.Own, id)
 		delete(reading.Adoptable, id)
 		if stored := node.Own[id]; stored != nil {
@@ -191,6 +193,14 @@ func (inv *Inventory) Merge(read *Read, reading Reading) []Difference {
 	}
 	node.Reading, node.read = reading, nil
 	return differences
+}
+
+// modifyIndexOf gives 0 for no instance.
+func modifyIndexOf(stored *Stored) uint64 {
+	if stored == nil {
+		return 0
+	}
+	return stored.ModifyIndex
 }
 
 func (inv *Inventory) index(stored *Stored) {

@@ -274,3 +274,34 @@ func TestAnAuditSharesNoReadFromBeforeItsSurveysStamp(t *testing.T) {
 		fixture.Equal(t, "instances", len(dc.State().Services), 1)
 	})
 }
+
+func TestAnEditDoesNotWaitForTheSweepIfItsCheckIsWrittenDuringTheRead(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		env := newEnv(dc)
+		l, _ := startLoop(t, env, namedNode(), fixture.Service("web", "192.0.2.1"))
+		surveyor := &store.Surveyor{Env: env.Env, Period: auditPeriod}
+		for swept := false; !swept; time.Sleep(time.Second) { // The node's next turn is then far off.
+			next, err := surveyor.Next(t.Context(), largeCatalog)
+			fixture.Must(t, err)
+			l.Events.Audit(next)
+			swept = next.Sweeps("shared", next.Number-1)
+		}
+		for _, instance := range dc.State().Services {
+			if instance.Name == "web" {
+				instance.Address = "203.0.113.1"
+				dc.Register("shared", instance)
+			}
+		}
+		dc.Break("/v1/health/node/shared", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+			dc.Mend()
+			unready := fixture.Service("web", "192.0.2.1")
+			unready.GetEndpoints()[0].Ready = false
+			fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, unready)))
+			return consul.RoundTrip(request)
+		})
+		survey(t, surveyor, largeCatalog, l)
+		fixture.Equal(t, "acked during the read", l.Report.Status().Acked, 2)
+		survey(t, surveyor, largeCatalog, l)
+		fixture.Equal(t, "addresses", addressesOf(dc, "web"), []string{"192.0.2.1"})
+	})
+}
