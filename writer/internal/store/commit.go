@@ -65,7 +65,11 @@ func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress
 		stack = slices.DeleteFunc(stack, func(changes []plan.Change) bool { return len(changes) == 0 })
 		paused := len(failures) == 0 && pause()
 		if err == nil && !paused && len(stack) > 0 && s.takeSlot(ctx, sent) {
-			batch, rest := plan.Cut(s.fence.Guard(), stack[len(stack)-1], s.env.Consul.Limits(), s.Inventory)
+			batch, rest, bug := s.cut(stack[len(stack)-1])
+			if bug != nil {
+				err = bug
+				continue
+			}
 			stack[len(stack)-1], sent = rest, inFlight{sent.batches + 1, sent.scans + batch.Txn.Scans}
 			go func() { answers <- s.send(ctx, batch) }()
 			continue
@@ -103,6 +107,18 @@ func (s *Store) takeSlot(ctx context.Context, sent inFlight) bool {
 		return slots.Acquire(ctx, 1) == nil
 	}
 	return sent.batches < batchesInFlight && sent.scans < s.env.Consul.Limits().Scans*3/2 && slots.TryAcquire(1)
+}
+
+// cut builds a batch for a slot that has been taken. A panic frees the slot, since all clusters share those.
+func (s *Store) cut(changes []plan.Change) (batch plan.Batch, rest []plan.Change, bug error) {
+	bug = contain.Run(func() error {
+		batch, rest = plan.Cut(s.fence.Guard(), changes, s.env.Consul.Limits(), s.Inventory)
+		return nil
+	})
+	if bug != nil {
+		s.env.Consul.Batches.Release(1)
+	}
+	return batch, rest, bug
 }
 
 func (s *Store) send(ctx context.Context, batch plan.Batch) answer {

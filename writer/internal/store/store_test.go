@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/metrics"
 	"github.com/rollcall/rollcall/writer/internal/plan"
@@ -182,5 +183,23 @@ func TestLoadFindsSpillNodesThatTheRecordLacks(t *testing.T) {
 		s := newStore(t, dc, "east")
 		fixture.Must(t, s.Load(t.Context(), layout))
 		fixture.Equal(t, "Services", slices.Sorted(s.Inventory.Services()), []string{"shop/found"})
+	})
+}
+
+// All clusters share the slots, so enough lost ones would stop every write.
+func TestAPanicWhileABatchIsBuiltLosesNoSlot(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		s := openStore(t, dc, "east")
+		slots := s.env.Consul.Batches
+		for free := true; free; {
+			free = slots.TryAcquire(1)
+		}
+		slots.Release(1)
+		err := contain.Run(func() error {
+			_, err := s.Commit(t.Context(), []plan.Change{{Kind: plan.Add}}, nil) // It has no instance.
+			return err
+		})
+		fixture.Equal(t, "panicked", contain.Panicked(err), true)
+		fixture.Equal(t, "the slot is free again", slots.TryAcquire(1), true)
 	})
 }
