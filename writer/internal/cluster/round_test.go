@@ -183,3 +183,19 @@ func TestASnapshotMovesTrafficBeforeItRewritesTags(t *testing.T) {
 		fixture.Must(t, l.Report.AwaitAck(t.Context(), 2))
 	})
 }
+
+func TestBulkWorkStillGivesWayAfterItsUrgentPartHasPaused(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		web := fixture.Service("web", "192.0.2.1")
+		l, _ := startLoop(t, newEnv(dc), fixture.Hello(), web, fixture.Service("a", manyAddresses(0, 100)...), fixture.Service("b", manyAddresses(0, 100)...))
+		applySlowly(dc)
+		sendSnapshot(t, l.Inbox, 2, web, fixture.Service("big", manyAddresses(0, 1500)...),
+			fixture.Service("a", manyAddresses(100, 100)...), fixture.Service("b", manyAddresses(100, 100)...))
+		time.Sleep(applyTime / 2)
+		sendDelta(t, l, replace("web", []string{"192.0.2.1"}, []string{"192.0.2.2"}))
+		awaitInstances(dc, "big", 700)
+		sendDelta(t, l, replace("web", []string{"192.0.2.2"}, []string{"192.0.2.3"}))
+		time.Sleep(8 * applyTime)
+		fixture.Equal(t, "the small Service", addressesOf(dc, "web"), []string{"192.0.2.3"})
+	})
+}

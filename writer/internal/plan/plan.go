@@ -43,6 +43,8 @@ type Plan struct {
 	now       time.Time
 	// byName holds the wanted Services by folded Consul name, once a handover has needed that.
 	byName map[string][]string
+	// wholeSize is the size of the plan from which a Partial one was taken.
+	wholeSize int
 }
 
 // removals are those of one Service, with what it wants in their place.

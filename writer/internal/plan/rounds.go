@@ -39,7 +39,7 @@ func (in *Input) round() Plan {
 	if urgent := in.urgent(p, due); len(urgent) > 0 && len(urgent) < len(due) {
 		// The rest may make room under the limit, so only a whole round can reject for it.
 		if express := in.changes(urgent, in.retries); len(express.overLimit) == 0 {
-			express.Partial = true
+			express.Partial, express.wholeSize = true, p.size()
 			return in.pausable(express)
 		}
 	}
@@ -170,7 +170,7 @@ func (s *State) Begin(p Plan) {
 // Paused takes in a round that has stopped for news after so many changes. Its Services stay dirty.
 func (s *State) Paused(p Plan, committed int) {
 	if s.backlog.size == 0 {
-		s.backlog.size = p.size()
+		s.backlog.size = max(p.size(), p.wholeSize)
 	}
 	s.backlog.spent += committed
 	s.touched = nil
