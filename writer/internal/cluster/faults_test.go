@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/writer/internal/contain"
@@ -89,4 +90,29 @@ func TestOnlyAClusterThatGetsNowhereIsStuck(t *testing.T) {
 			fixture.Equal(t, "stuck after the fault", stuckAfter(time.Minute), "")
 		})
 	}
+}
+
+func TestASnapshotThatIsSlowToWriteDoesNotCountAsUnsent(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		env, connected := newEnv(dc), time.Now()
+		env.ReapHold = time.Second
+		var services []*rollcallv1.ServiceUpdate
+		for i := range 11 {
+			services = append(services, fixture.Service(fmt.Sprint("app-", i), "192.0.2.1"))
+		}
+		l, _ := startLoop(t, env, fixture.Hello(), services...)
+		sendSnapshot(t, l.Inbox, 2)
+		time.Sleep(2 * env.ReapHold)
+		fixture.Equal(t, "a snapshot is asked for", l.Report.Status().Asked.IsZero(), false)
+
+		dc.Break("/v1/txn", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+			time.Sleep(9 * time.Second)
+			return consul.RoundTrip(request)
+		})
+		sendSnapshot(t, l.Inbox, 3, fixture.Service("web", manyAddresses(0, 1500)...))
+		time.Sleep(minStuckAfter + checkTime)
+		l.CheckStuck(connected, 3*time.Second)
+		fixture.Equal(t, "acked", l.Report.Status().Acked, 2)
+		fixture.Equal(t, "stuck", l.Report.Status().Stuck, "")
+	})
 }

@@ -34,7 +34,7 @@ func (l *Loop) CheckStuck(connected time.Time, ttl time.Duration) {
 		l.Report.setStuck("waiting", fmt.Sprintf("changes wait, and for over %v Consul has committed and answered nothing; check its health and its rate limits", bound))
 	case received == 0 && tooLong(cmp.Or(heard, connected)):
 		l.Report.setStuck("undescribed", fmt.Sprintf("the watcher has been connected for over %v without completing a snapshot; read its log, or restart it", bound))
-	case !status.Asked.IsZero() && tooLong(status.Asked.Add(checkTime)):
+	case status.Asked.After(l.Inbox.Taken()) && tooLong(status.Asked.Add(checkTime)):
 		l.Report.setStuck("unanswered", fmt.Sprintf("the watcher has not sent the snapshot that was asked for over %v ago; read its log, or restart it", bound+checkTime))
 	default:
 		l.Report.setStuck("", "")

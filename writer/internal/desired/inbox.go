@@ -221,6 +221,13 @@ func (in *Inbox) Received() (sequence uint64, since time.Time) {
 	return in.sequence, in.since
 }
 
+// Taken returns when the latest complete snapshot began to arrive, or zero.
+func (in *Inbox) Taken() time.Time {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.taken
+}
+
 // Drain returns what has changed since it was last called, if anything has.
 func (in *Inbox) Drain() (Update, bool) {
 	in.mu.Lock()
