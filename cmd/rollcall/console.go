@@ -31,7 +31,7 @@ type consoleAction func(ctx context.Context, c console.Console, clusterID string
 // consoleCommand gives cmd the consoleFlags, and makes it run action.
 func consoleCommand(cmd *cobra.Command, action consoleAction, furtherFormats ...output.Format) *cobra.Command {
 	f := &consoleFlags{tls: addClientTLSFlags(cmd), format: addOutputFlag(cmd, furtherFormats...)}
-	cmd.Flags().StringSliceVar(&f.writers, "writer", []string{defaultWriterAddress}, "`HOST:PORT` of any writer, or several with commas")
+	addListFlag(cmd.Flags(), &f.writers, "writer", []string{defaultWriterAddress}, "`HOST:PORT` of any writer, or several with commas")
 	cmd.Flags().DurationVar(&f.timeout, "connect-timeout", 5*time.Second, "how long a writer has to answer a new connection")
 	cmd.ValidArgsFunction = f.completeCluster
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -20,7 +20,7 @@ func addConsulFlags(cmd *cobra.Command) *consulFlags {
 		flags.StringVar(target, name, "", usage)
 		settings.AlsoFrom(flags, name, variable)
 	}
-	flags.StringSliceVar(&f.Addresses, "consul-address", nil,
+	addListFlag(flags, &f.Addresses, "consul-address", nil,
 		"Consul's HTTP API, as `HOST:PORT`, a URL or unix://PATH; with several, the next is used when one fails; empty means 127.0.0.1:8500")
 	settings.AlsoFrom(flags, "consul-address", api.HTTPAddrEnvName)
 	text(&f.Datacenter, "consul-datacenter", "CONSUL_DATACENTER", "`NAME` of the datacenter to write to; empty means the agent's")

@@ -75,6 +75,23 @@ func addOutputFlag(cmd *cobra.Command, further ...output.Format) *output.Format 
 	return &format
 }
 
+// addListFlag is StringSliceVar for items between commas or line ends.
+func addListFlag(flags *pflag.FlagSet, target *[]string, name string, initial []string, usage string) {
+	flags.StringSliceVar(target, name, initial, usage)
+	flag := flags.Lookup(name)
+	flag.Value = lineList{flag.Value}
+	if len(initial) == 0 {
+		flag.DefValue = "" // Or the help would show a default of [].
+	}
+}
+
+// lineList wraps pflag's list, which silently drops every line after the first.
+type lineList struct{ pflag.Value }
+
+func (l lineList) Set(text string) error {
+	return l.Value.Set(strings.NewReplacer("\r\n", ",", "\n", ",").Replace(text))
+}
+
 func positive[T ~int | ~int64](flag string, value T) error {
 	if value <= 0 {
 		return fmt.Errorf("--%s must be above 0, not %v", flag, value)

@@ -102,14 +102,14 @@ func addOptionFlags(cmd *cobra.Command, o *watcher.Options) {
 	addExtraFlags(flags, o)
 
 	flags.BoolVar(&o.Import, "import", false, "give Services that have the annotation rollcall/import their endpoints from Consul")
-	flags.StringSliceVar(&o.ImportCIDRs, "import-cidr", nil, "`NETWORK` whose addresses may be imported; repeatable; none means all")
+	addListFlag(flags, &o.ImportCIDRs, "import-cidr", nil, "`NETWORK` whose addresses may be imported; repeatable; none means all")
 
 	flags.BoolVar(&o.ReadinessGates, "readiness-gates", false, "pass the readiness gate rollcall/registered of pods that list it, once Consul has their instances as passing")
 }
 
 func addNamespaceFlags(flags *pflag.FlagSet, o *watcher.Options) {
-	flags.StringSliceVar(&o.AllowNamespaces, "allow-k8s-namespace", nil, "`NAMESPACE` to sync; repeatable; none or * means all")
-	flags.StringSliceVar(&o.DenyNamespaces, "deny-k8s-namespace", nil, "`NAMESPACE` never to sync; repeatable; wins over the allowed ones")
+	addListFlag(flags, &o.AllowNamespaces, "allow-k8s-namespace", nil, "`NAMESPACE` to sync; repeatable; none or * means all")
+	addListFlag(flags, &o.DenyNamespaces, "deny-k8s-namespace", nil, "`NAMESPACE` never to sync; repeatable; wins over the allowed ones")
 	flags.StringVar(&o.SourceNamespace, "k8s-source-namespace", "", "the one `NAMESPACE` to sync; replaces --allow-k8s-namespace")
 }
 
