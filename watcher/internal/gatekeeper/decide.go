@@ -16,13 +16,19 @@ type decision struct {
 	gate.Verdict
 }
 
-// decide gives a verdict for each of a namespace's pods whose gate has not passed.
-// It translates each Service at most once.
-func (k *Keeper) decide(pods []gate.Pod, facts gate.Facts) (decisions []decision) {
+// decideWaiting gives a verdict for each of a namespace's waiting pods.
+func (k *Keeper) decideWaiting(namespace string) []decision {
+	pods := slices.DeleteFunc(k.pods.in(namespace), func(pod gate.Pod) bool { return !pod.Waiting() })
 	if len(pods) == 0 {
 		return nil
 	}
-	byName, _ := k.Mirror.InNamespace(pods[0].Namespace)
+	services, current := k.Mirror.InNamespace(namespace)
+	return k.decide(pods, services, gate.Facts{Current: current, LacksReceipts: k.Stream.LacksReceipts(), Timeout: k.Timeout})
+}
+
+// decide gives a verdict for each of a namespace's pods whose gate has not passed.
+// It translates each Service at most once.
+func (k *Keeper) decide(pods []gate.Pod, byName map[string]*corev1.Service, facts gate.Facts) (decisions []decision) {
 	services := slices.SortedFunc(maps.Values(byName), func(a, b *corev1.Service) int { return cmp.Compare(a.Name, b.Name) })
 	backed := make([][]gate.Backed, len(pods))
 	for _, service := range services {
@@ -30,7 +36,11 @@ func (k *Keeper) decide(pods []gate.Pod, facts gate.Facts) (decisions []decision
 			continue
 		}
 		key := service.Namespace + "/" + service.Name
-		_, export := k.export(key, pods)
+		found, export := k.export(key, pods)
+		// It need not have been deleted: a change of rights empties the mirror.
+		if found == nil {
+			facts.Current = false
+		}
 		one := gate.Backed{Service: key, Export: export, Receipts: k.Stream.Receipts(key)}
 		for i, pod := range pods {
 			if pod.Backs(service) {
@@ -50,7 +60,8 @@ func (k *Keeper) decide(pods []gate.Pod, facts gate.Facts) (decisions []decision
 // Waiting says, by name, what a Service's pods whose gate has not passed wait for.
 func (k *Keeper) Waiting(key string) map[string]string {
 	service, waiting := k.Mirror.Service(key), map[string]string{}
-	for _, d := range k.decide(k.pods.in(namespaceOf(key)), gate.Facts{Current: true}) {
+	services, _ := k.Mirror.InNamespace(namespaceOf(key))
+	for _, d := range k.decide(k.pods.in(namespaceOf(key)), services, gate.Facts{Current: true}) {
 		if !d.pod.Backs(service) {
 			continue
 		}

@@ -154,11 +154,9 @@ func (k *Keeper) work(ctx context.Context, queue *workqueue.Typed[string], patch
 		if shutDown || ctx.Err() != nil {
 			return
 		}
-		pods := slices.DeleteFunc(k.pods.in(namespace), func(pod gate.Pod) bool { return !pod.Waiting() })
-		facts := gate.Facts{Current: k.Mirror.CurrentIn(namespace), LacksReceipts: k.Stream.LacksReceipts(), Timeout: k.Timeout}
 		var patching errgroup.Group
 		patching.SetLimit(patchesAtOnce)
-		for _, d := range k.decide(pods, facts) {
+		for _, d := range k.decideWaiting(namespace) {
 			patching.Go(func() error { patcher.carryOut(ctx, d); return nil })
 		}
 		_ = patching.Wait()

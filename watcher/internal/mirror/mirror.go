@@ -125,7 +125,7 @@ func (m *Mirror) Service(key string) *corev1.Service {
 }
 
 // WithSlices returns a Service, or nil, and the slices that name it. ok is false
-// unless the mirror is CurrentIn its namespace.
+// if the mirror is not current, or the namespace is Denied.
 func (m *Mirror) WithSlices(key string) (_ *corev1.Service, _ []*discoveryv1.EndpointSlice, ok bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()

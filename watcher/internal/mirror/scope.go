@@ -108,13 +108,7 @@ func (m *Mirror) Namespaced() bool {
 	return m.scope.namespaced
 }
 
-// CurrentIn reports whether the mirror is current, and the namespace is not Denied.
-func (m *Mirror) CurrentIn(namespace string) bool {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.currentIn(namespace)
-}
-
+// currentIn needs the lock.
 func (m *Mirror) currentIn(namespace string) bool {
 	return m.err == nil && m.inContact() && m.scope.denied[namespace] == nil
 }
