@@ -86,7 +86,7 @@ func (m *Mirror) identify(ctx context.Context) error {
 // Only kube-system can show that: any other Namespace may be deleted and made again.
 func (m *Mirror) recognize(ctx context.Context) error {
 	if m.landmark.name == "" {
-		return m.readAnyService(ctx)
+		return m.seekLandmark(ctx)
 	}
 	now, err := m.readLandmark(ctx, m.landmark.name)
 	isSystem := m.landmark.name == metav1.NamespaceSystem
@@ -100,6 +100,15 @@ func (m *Mirror) recognize(ctx context.Context) error {
 		return m.goOnWithoutLandmark(ctx)
 	}
 	return err
+}
+
+// seekLandmark asks for kube-system again around each list. An API server that has just
+// started forbids it for a moment, and the mirror could then never notice another cluster.
+func (m *Mirror) seekLandmark(ctx context.Context) error {
+	if err := m.readAnyService(ctx); err != nil || m.Err() == nil {
+		return err
+	}
+	return m.identify(ctx)
 }
 
 func (m *Mirror) goOnWithoutLandmark(ctx context.Context) error {

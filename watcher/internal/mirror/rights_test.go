@@ -95,3 +95,24 @@ func TestUnderRolesTheUIDStaysAndDenialsStop(t *testing.T) {
 		}
 	})
 }
+
+// An API server that has just started forbids requests until it has read the roles.
+func TestAGivenUIDStillNoticesAnotherClusterAfterAForbiddenStart(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		var requests atomic.Int32
+		m, client := limited(t, func(clienttesting.Action) bool { return requests.Add(1) == 1 })
+		m.config.ClusterUID = "of-system"
+		ended := make(chan error, 1)
+		go func() { ended <- m.Run(t.Context()) }()
+		time.Sleep(time.Second)
+		fixture.Must(t, m.Err())
+
+		fixture.Must(t, client.Tracker().Update(corev1.SchemeGroupVersion.WithResource("namespaces"), namespaceWithUID("kube-system", "of-another"), ""))
+		select {
+		case err := <-ended:
+			fixture.Is(t, err, errOtherCluster)
+		case <-time.After(time.Minute):
+			t.Error("the mirror follows another cluster under this one's UID")
+		}
+	})
+}
