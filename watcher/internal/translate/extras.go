@@ -58,8 +58,7 @@ func isPlainText(text string) bool {
 func (t *translation) withExtraTags(own []string) []string {
 	tags := slices.Clone(own)
 	for _, extra := range t.ExtraTags {
-		key, _, isSetting := strings.Cut(extra, "=")
-		overrides := func(tag string) bool { return tag == extra || isSetting && strings.HasPrefix(tag, key+"=") }
+		overrides := func(tag string) bool { return tag == extra || sameSetting(tag, extra) }
 		if !slices.ContainsFunc(own, overrides) {
 			tags = append(tags, extra)
 		}
@@ -69,6 +68,13 @@ func (t *translation) withExtraTags(own []string) []string {
 		t.warn("left out of --extra-tag: %v", err)
 	}
 	return tags
+}
+
+// sameSetting reports whether two tags are KEY=VALUE with one key. Traefik ignores a key's letter case.
+func sameSetting(a, b string) bool {
+	keyA, _, isSettingA := strings.Cut(a, "=")
+	keyB, _, isSettingB := strings.Cut(b, "=")
+	return isSettingA && isSettingB && strings.EqualFold(strings.TrimSpace(keyA), strings.TrimSpace(keyB))
 }
 
 // addExtraMeta gives the cluster's pairs the room that the Service's own have left.

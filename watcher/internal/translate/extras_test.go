@@ -30,6 +30,8 @@ func TestAnAnnotationWinsOverTheClustersExtras(t *testing.T) {
 		{key: "unrelated", change: func(*definition) {}},
 		{key: annotationTags, value: "v1,eu", change: func(d *definition) { d.Tags = list("k8s", "v1", "eu", "traefik.enable=true") }},
 		{key: annotationTags, value: "traefik.enable=false", change: func(d *definition) { d.Tags = list("k8s", "traefik.enable=false", "eu") }},
+		{key: annotationTags, value: "traefik.Enable=false", change: func(d *definition) { d.Tags = list("k8s", "traefik.Enable=false", "eu") }},
+		{key: annotationTags, value: "traefik.enable = false", change: func(d *definition) { d.Tags = list("k8s", "traefik.enable = false", "eu") }},
 		{key: annotationTags, value: "traefik.enabled=x,eu=1", change: func(d *definition) { d.Tags = slices.Insert(d.Tags, 1, "traefik.enabled=x", "eu=1") }},
 		{key: annotationMeta + "region", value: "", change: func(d *definition) { d.Meta["region"] = "" }},
 		{key: annotationWeight, value: "1", change: func(d *definition) { d.Weight = 1 }},
