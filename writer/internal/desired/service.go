@@ -46,11 +46,6 @@ func (s *Service) Refused() bool { return s != nil && s.Shared == nil }
 // Spares reports whether the Service, which may be nil, leaves any instance as it is for a fault.
 func (s *Service) Spares() bool { return s.Refused() || s != nil && len(s.Spared) > 0 }
 
-// RefusedByWatcher reports whether the watcher has said that it cannot describe the Service, which may be nil.
-func (s *Service) RefusedByWatcher() bool {
-	return s.Refused() && slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.FromWatcher })
-}
-
 // Names returns the Consul names of the wanted instances, folded. The Service may be nil.
 func (s *Service) Names() map[string]bool {
 	names := map[string]bool{}

@@ -29,7 +29,7 @@ const (
 	adoptionDone adoptionPhase = iota
 	adoptionAsked
 	adoptionBegun
-	// adoptionWaiting has nothing to write until the watcher can describe a Service.
+	// adoptionWaiting has nothing to write while a Service is refused.
 	adoptionWaiting
 )
 
@@ -58,7 +58,7 @@ func (a Adoption) toAdopt() (count int) {
 }
 
 // tendAdoption matches what is still to be adopted, and records the adoption once that is nothing.
-// It waits for what the watcher refuses, whose live instances would otherwise be left over for good.
+// It waits for refused Services, whose live instances would otherwise be left over for good.
 func (in *Input) tendAdoption() {
 	if node := in.Stored.Node(in.Scope.Node); in.phase == adoptionAsked && node != nil {
 		for _, stored := range node.Adoptable {
@@ -68,28 +68,21 @@ func (in *Input) tendAdoption() {
 	if !in.Adopting() {
 		return
 	}
-	var unmatched []*catalog.Stored
-	in.Matched, unmatched = Match(in.adoptable(), in.want)
+	matched, _, waiting := Match(in.adoptable(), in.want)
+	for service, instances := range matched {
+		if len(instances) > len(in.Matched[service]) { // The end of another's refusal can do that.
+			in.mark(service, byDelta)
+		}
+	}
+	in.Matched = matched
 	switch {
-	case len(in.Matched) > 0:
+	case len(matched) > 0:
 		in.phase = adoptionBegun
-	case slices.ContainsFunc(unmatched, in.besideRefusal()):
+	case waiting:
 		in.phase = adoptionWaiting
 	default:
 		in.phase, in.Record.Adopted = adoptionDone, in.Scope
 	}
-}
-
-// besideRefusal returns a test for instances of consul-k8s that may yet match a Service. A
-// refusal has no Consul name, so those are all in its namespace. A frozen namespace has one too.
-func (s *State) besideRefusal() func(*catalog.Stored) bool {
-	namespaces := map[string]bool{}
-	for service, want := range s.want {
-		if want.RefusedByWatcher() {
-			namespaces[catalog.NamespaceOf(service)] = true
-		}
-	}
-	return func(stored *catalog.Stored) bool { return namespaces[catalog.NamespaceOf(stored.Service)] }
 }
 
 // adoptable returns the instances of consul-k8s that were there when adoption began, by ID.
@@ -112,8 +105,7 @@ func byID(a, b *catalog.Stored) int { return strings.Compare(a.ID, b.ID) }
 func (in *Input) Leftovers() []*catalog.Stored {
 	left := in.adoptable()
 	if in.Adopting() {
-		_, left = Match(left, in.want)
-		left = slices.DeleteFunc(left, in.besideRefusal())
+		_, left, _ = Match(left, in.want)
 	}
 	return slices.DeleteFunc(left, func(stored *catalog.Stored) bool {
 		return stored.ModifyIndex > in.Scope.Index || in.frozen(stored.Service)
@@ -137,22 +129,40 @@ type candidates struct {
 // Services' own. One at a wanted instance's address and port gets that
 // instance's key, and so is marked in place. One that has only a Service's name
 // and namespace gets no key, and so is removed. The rest are left over.
-func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (matched map[string][]*catalog.Stored, leftovers []*catalog.Stored) {
-	groups := candidatesOf(adoptable, want)
+//
+// A refused Service has no Consul name, so any instance in its namespace may be its own.
+// Those that get no key there are neither matched nor left over: they are waiting.
+func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (matched map[string][]*catalog.Stored, leftovers []*catalog.Stored, waiting bool) {
+	groups, hasRefusal := candidatesOf(adoptable, want), namespacesWithRefusals(want)
 	matched = map[string][]*catalog.Stored{}
 	for _, stored := range adoptable {
 		c, assigned := groups[groupOf(stored)], *stored
-		if c.first == "" {
+		switch wanted := c.wanted[hostPort{stored.Address, stored.Port}]; {
+		case wanted != nil:
+			assigned.Service, assigned.Key = wanted.Shared.Service, wanted.Key
+		case hasRefusal[catalog.NamespaceOf(stored.Service)]:
+			waiting = true
+			continue
+		case c.first != "":
+			assigned.Service = c.first
+		default:
 			leftovers = append(leftovers, stored)
 			continue
 		}
-		assigned.Service = c.first
-		if wanted := c.wanted[hostPort{stored.Address, stored.Port}]; wanted != nil {
-			assigned.Service, assigned.Key = wanted.Shared.Service, wanted.Key
-		}
 		matched[assigned.Service] = append(matched[assigned.Service], &assigned)
 	}
-	return matched, leftovers
+	return matched, leftovers, waiting
+}
+
+// namespacesWithRefusals includes the frozen ones.
+func namespacesWithRefusals(want map[string]*desired.Service) map[string]bool {
+	namespaces := map[string]bool{}
+	for name, service := range want {
+		if service.Refused() {
+			namespaces[catalog.NamespaceOf(name)] = true
+		}
+	}
+	return namespaces
 }
 
 // candidatesOf looks at the endpoints only of Services that have something to adopt:

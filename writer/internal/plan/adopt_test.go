@@ -22,7 +22,7 @@ func (n *fakeNode) putUnmarked(name, address string) {
 
 func (n *fakeNode) adopt(want map[string]*desired.Service) (changes []Change, leftovers int) {
 	inv, planner := n.read(ours)
-	matched, left := Match(slices.Collect(maps.Values(inv.Node(node).Adoptable)), want)
+	matched, left, _ := Match(slices.Collect(maps.Values(inv.Node(node).Adoptable)), want)
 	for name, service := range want {
 		p := planner.Service(service, matched[name])
 		changes = slices.Concat(changes, p.Writes, p.Removals)
@@ -47,7 +47,7 @@ func TestServicesThatShareANameEachAdoptTheirOwn(t *testing.T) {
 func TestARefusedServiceAdoptsAndRemovesNothing(t *testing.T) {
 	n := newNode(t)
 	n.putUnmarked("web", "192.0.2.1")
-	if changes, leftovers := n.adopt(map[string]*desired.Service{"a/web": {}}); len(changes) != 0 || leftovers != 1 {
+	if changes, leftovers := n.adopt(map[string]*desired.Service{"a/web": {}}); len(changes) != 0 || leftovers != 0 {
 		t.Errorf("%d changes and %d leftovers", len(changes), leftovers)
 	}
 }
@@ -67,32 +67,47 @@ func TestReleaseKeepsAnInstanceThatLooksLikeAPerPortOne(t *testing.T) {
 }
 
 // A refusal has no Consul name, so any instance in its namespace may be that Service's.
-func TestAdoptionWaitsForAServiceThatTheWatcherCannotDescribe(t *testing.T) {
-	for _, refused := range []string{"a/legacy", "a/*"} {
-		t.Run(refused, func(t *testing.T) {
-			n := newNode(t)
-			n.putUnmarked("legacy", "192.0.2.9")
-			n.put(consul.Service{
-				ID: "dead", Name: "dead", Address: "192.0.2.8", Tags: []string{"k8s"},
-				Meta: map[string]string{"external-source": "kubernetes", "external-k8s-ns": "b"},
+func TestAdoptionWaitsForARefusedService(t *testing.T) {
+	for _, refused := range []string{"a/green", "a/*"} {
+		// The name "web" is also that of a/blue, which is described.
+		for _, name := range []string{"legacy", "web"} {
+			t.Run(refused+" as "+name, func(t *testing.T) {
+				n := newNode(t)
+				n.putUnmarked(name, "192.0.2.9")
+				n.put(consul.Service{
+					ID: "dead", Name: "dead", Address: "192.0.2.8", Tags: []string{"k8s"},
+					Meta: map[string]string{"external-source": "kubernetes", "external-k8s-ns": "b"},
+				})
+				in := liveInput(t)
+				in.Stored, _ = n.read(ours)
+				in.Adoption = AdoptionOf("k8s", in.Layout, record.Adoption{})
+				blue := wanted(ours, "a/blue")
+				in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{"a/blue": blue, refused: {}}})
+				p := decide(t, in)
+				fixture.Equal(t, "need", p.Need, NeedNothing)
+				expectChanges(t, p.Changes())
+				in.Committed(p, Stage{}, nil, in.Now)
+
+				in.Goal = GoalReap
+				expectChanges(t, decide(t, in).Changes(), "REMOVE 192.0.2.8 ")
+
+				in.Goal = GoalSync
+				green := wantedAs(&catalog.Shared{Cluster: ours, Service: "a/green", Name: name, Tags: []string{"k8s"}, Weight: 1}, pod("192.0.2.9", true))
+				in.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: map[string]*desired.Service{"a/blue": blue, "a/green": green}})
+				expectChanges(t, decide(t, in).Changes(), "ADOPT 192.0.2.9 passing")
 			})
-			in := liveInput(t)
-			in.Stored, _ = n.read(ours)
-			in.Adoption = AdoptionOf("k8s", in.Layout, record.Adoption{})
-			in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{
-				refused: {Problems: []desired.Problem{{FromWatcher: true}}},
-			}})
-			p := decide(t, in)
-			fixture.Equal(t, "need", p.Need, NeedNothing)
-			in.Committed(p, Stage{}, nil, in.Now)
-
-			in.Goal = GoalReap
-			expectChanges(t, decide(t, in).Changes(), "REMOVE 192.0.2.8 ")
-
-			in.Goal = GoalSync
-			shared := &catalog.Shared{Cluster: ours, Service: "a/legacy", Name: "legacy", Tags: []string{"k8s"}, Weight: 1}
-			in.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: map[string]*desired.Service{"a/legacy": wantedAs(shared, pod("192.0.2.9", true))}})
-			expectChanges(t, decide(t, in).Changes(), "ADOPT 192.0.2.9 passing")
-		})
+		}
 	}
+}
+
+func TestADepartedEndpointGoesOnceTheRefusalBesideItEnds(t *testing.T) {
+	in, n := liveInput(t), newNode(t)
+	n.putUnmarked("web", "192.0.2.9")
+	in.Stored, _ = n.read(ours)
+	in.Adoption = AdoptionOf("k8s", in.Layout, record.Adoption{})
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{"a/web": wanted(ours, "a/web"), "a/broken": {}}})
+	in.Committed(settle(t, in), Stage{}, nil, in.Now)
+
+	in.Receive(deltaOf("a/broken", nil))
+	expectChanges(t, settle(t, in).Changes(), "REMOVE 192.0.2.9 ")
 }

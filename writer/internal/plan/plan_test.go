@@ -111,7 +111,7 @@ func TestMatchSortsThePeersInstances(t *testing.T) {
 	inv, planner := n.read(ours)
 	want := map[string]*desired.Service{"a/web": wanted(ours, "a/web", pod("192.0.2.1", true))}
 
-	matched, leftovers := Match(slices.Collect(maps.Values(inv.Node(node).Adoptable)), want)
+	matched, leftovers, _ := Match(slices.Collect(maps.Values(inv.Node(node).Adoptable)), want)
 	p := planner.Service(want["a/web"], matched["a/web"])
 	expectChanges(t, slices.Concat(p.Writes, p.Removals), "ADOPT 192.0.2.1 passing", "REMOVE 192.0.2.9 ")
 	if id := p.Writes[0].New.ID; id != "kept" || len(leftovers) != 2 {
