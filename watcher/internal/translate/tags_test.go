@@ -46,6 +46,15 @@ func TestPortTags(t *testing.T) {
 	}
 }
 
+func TestPortTagsInTwoSpellingsDrawAWarning(t *testing.T) {
+	result := scenario{service: with(twoPorts, kube.Annotation(annotationPerPort, "true"),
+		kube.Annotation(annotationPortTags+"GRPC", "upper"), kube.Annotation(annotationPortTags+"grpc", "lower"))}.translate(t)
+	tags := result.Update.GetDefinition().GetPortTags()["grpc"].GetTags()
+	if !slices.Equal(tags, list("k8s", "upper")) || !slices.EqualFunc(result.Warnings, list("port-tags.grpc has no effect"), strings.Contains) {
+		t.Errorf("the port's tags are %q, and the warnings %q", tags, result.Warnings)
+	}
+}
+
 // A message that is too large would end the stream of the whole cluster.
 func TestPortTagsFitOneMessage(t *testing.T) {
 	s := scenario{service: with(kube.Annotation(annotationPerPort, "true"), func(s *corev1.Service) {
