@@ -52,12 +52,12 @@ func (in *Input) handoverDeadline(p Plan) time.Time {
 }
 
 // reapEndsHandover reports whether a reap is about the outgoing instances. It is not if
-// it removes a Service that the new cluster lacks: whoever confirms that has not asked
-// to darken those that are only waiting for a ready endpoint.
+// it is about a Service that the new cluster lacks or refuses: whoever confirms that has
+// not asked to darken those that are only waiting for a ready endpoint.
 func (in *Input) reapEndsHandover() bool {
 	reaped := in.Reaped()
 	for service := range reaped {
-		if in.want[service] == nil {
+		if want := in.want[service]; want == nil || want.Refused() {
 			return false
 		}
 	}

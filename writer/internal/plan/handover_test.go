@@ -158,3 +158,14 @@ func TestAConsulNameThatMovesToAnotherServiceIsNeverDark(t *testing.T) {
 	r.Receive(deltaOf("b/web", nil))
 	r.expect("REMOVE 192.0.2.1 passing", "REMOVE 198.18.0.1 critical")
 }
+
+func TestToReapLostServicesThatAreNowFrozenSparesThoseThatWait(t *testing.T) {
+	old, web := manyServices("", "192.0.2."), exported("shop/web", "web")
+	old["shop/web"] = exported("shop/web", "web", pod("203.0.113.1", true))
+	r := handOver(t, old, services{"shop/web": web})
+	r.expect()
+	r.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: services{"shop/web": web, "a/*": {}}})
+	r.expect()
+	r.Goal = GoalReap
+	r.expect()
+}
