@@ -27,7 +27,8 @@ func (in *Input) tendRequest() (deadline time.Time) {
 	}
 	hold, grace := in.holdDeadline(), in.graceDeadline()
 	isDue := func(t time.Time) bool { return !t.IsZero() && !in.Now.Before(t) }
-	if needed := isDue(hold) || in.Undraining() || in.outdated() && (in.onStale != "" || isDue(grace)); needed && in.Asked().IsZero() {
+	overdue := isDue(grace) || len(in.outgoing) > 0 && isDue(in.Record.Handover.Since.Add(in.ReapHold))
+	if needed := isDue(hold) || in.Undraining() || in.outdated() && (in.onStale != "" || overdue); needed && in.Asked().IsZero() {
 		in.askedAt = in.Now
 	}
 	if isDue(hold) {

@@ -169,3 +169,21 @@ func TestToReapLostServicesThatAreNowFrozenSparesThoseThatWait(t *testing.T) {
 	r.Goal = GoalReap
 	r.expect()
 }
+
+// With --on-stale=keep nothing else asks for the snapshot.
+func TestOverdueOutgoingInstancesAskForTheSnapshotThatTheyWaitFor(t *testing.T) {
+	r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, services{"a/web": exported("a/web", "web")})
+	r.Record.Lease.OnStale, r.Record.Lease.ExpireAfter = record.Keep, 0
+	r.expect()
+	r.Now = epoch.Add(2 * r.Record.Lease.TTL)
+	r.expect()
+	fixture.Equal(t, "stale", r.Record.Stale(), true)
+	r.Renewed = r.Now
+	r.expect()
+	fixture.Equal(t, "asked early", r.Asked(), time.Time{})
+
+	r.Now = epoch.Add(r.ReapHold)
+	r.Renewed = r.Now
+	r.expect()
+	fixture.Equal(t, "asked", r.Asked(), r.Now)
+}
