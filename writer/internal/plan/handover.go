@@ -30,7 +30,7 @@ func (in *Input) tendHandover() {
 		}
 	}
 	for service, heirs := range in.heirs {
-		if !in.awaits(heirs) {
+		if !in.awaits(service, heirs) {
 			in.mark(service, byHandover)
 		}
 	}
@@ -137,12 +137,16 @@ func (in *Input) heirsOf(p *Plan, s sizing) (heirs []string) {
 	return heirs
 }
 
-// awaits reports whether any of some Services is left, while none has a ready endpoint
+// awaits reports whether any of a Service's heirs is left, while none has a ready endpoint
 // in Consul. It asks what is stored, since one Service's removals do not wait for another's writes.
-func (in *Input) awaits(heirs []string) (waiting bool) {
+// A drained instance replaces only what is drained too.
+func (in *Input) awaits(service string, heirs []string) (waiting bool) {
 	for _, heir := range heirs {
 		isReady := readyAddresses(in.want[heir])
-		if slices.ContainsFunc(in.Stored.Of(heir), func(s *catalog.Stored) bool { return isReady[hostPort{s.Address, s.Port}] && s.Check.WasReady() }) {
+		replaces := func(s *catalog.Stored) bool {
+			return isReady[hostPort{s.Address, s.Port}] && s.Check.WasReady() && (!s.Check.IsDrained() || in.drains.Cover(service, s.Name))
+		}
+		if slices.ContainsFunc(in.Stored.Of(heir), replaces) {
 			return false
 		}
 		waiting = waiting || in.want[heir] != nil
@@ -160,7 +164,7 @@ func (in *Input) planOutgoing(p *Plan, s sizing) []Change {
 	if p.outgoing == nil {
 		p.outgoing, p.heirs = map[string]int{}, map[string][]string{}
 	}
-	if heirs := in.heirsOf(p, s); in.awaits(heirs) {
+	if heirs := in.heirsOf(p, s); in.awaits(s.service, heirs) {
 		p.heirs[s.service] = heirs
 	}
 	if p.heirs[s.service] != nil || want != nil && !hasReady(want) {

@@ -187,3 +187,21 @@ func TestOverdueOutgoingInstancesAskForTheSnapshotThatTheyWaitFor(t *testing.T) 
 	r.expect()
 	fixture.Equal(t, "asked", r.Asked(), r.Now)
 }
+
+func TestADrainedHeirReplacesOnlyWhatIsDrainedToo(t *testing.T) {
+	start := func(drain record.Drain) rebuilt {
+		r := handOver(t, services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}, services{"b/web": exported("b/web", "web", pod("198.18.0.1", true))})
+		r.Record.Drains = record.Drains{drain}
+		return r
+	}
+	r := start(record.Drain{Service: "b/web"})
+	r.expect("ADD 198.18.0.1 critical")
+	r.expect()
+	r.Record.Drains = nil
+	r.expect("HEALTH 198.18.0.1 passing")
+	r.expect("REMOVE 192.0.2.1 passing")
+
+	r = start(record.Drain{})
+	r.expect("ADD 198.18.0.1 critical", "HEALTH 192.0.2.1 critical")
+	r.expect("REMOVE 192.0.2.1 critical")
+}
