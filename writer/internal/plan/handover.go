@@ -30,7 +30,8 @@ func (in *Input) tendHandover() {
 		}
 	}
 	for service, heirs := range in.heirs {
-		if !in.awaits(service, heirs) {
+		mayBeRenamed := slices.ContainsFunc(heirs, func(heir string) bool { return in.touched[heir] })
+		if mayBeRenamed || !in.awaits(service, heirs) {
 			in.mark(service, byHandover)
 		}
 	}
@@ -113,7 +114,7 @@ func besideOutgoing(want *desired.Service, outgoing []*catalog.Stored) *desired.
 }
 
 // heirsOf returns the Services that have a Consul name of one Service's outgoing instances,
-// unless that has one itself.
+// unless that has one itself. One that may have any name does not put off a reap.
 func (in *Input) heirsOf(p *Plan, s sizing) (heirs []string) {
 	names := map[string]bool{}
 	for _, old := range s.outgoing {
@@ -123,18 +124,40 @@ func (in *Input) heirsOf(p *Plan, s sizing) (heirs []string) {
 		return nil
 	}
 	if p.byName == nil {
-		p.byName = map[string][]string{}
-		for service, want := range in.want {
-			if want != nil && want.Shared != nil {
-				name := catalog.Fold(want.Shared.Name)
-				p.byName[name] = append(p.byName[name], service)
-			}
-		}
+		p.byName = in.servicesByName()
+	}
+	if p.Services[s.service] != byReap {
+		names[anyName] = true
 	}
 	for name := range names {
 		heirs = append(heirs, p.byName[name]...)
 	}
 	return heirs
+}
+
+// anyName stands for a Consul name of which nothing is known.
+const anyName = ""
+
+// servicesByName lists the wanted Services by folded Consul name. A refusal has no
+// name, so that Service counts under those of its instances or, with none, under anyName.
+func (in *Input) servicesByName() map[string][]string {
+	byName := map[string][]string{}
+	for service, want := range in.want {
+		var names map[string]bool
+		switch {
+		case want.Refused():
+			names = foldedNames(in.Stored.Of(service))
+			if len(names) == 0 {
+				names[anyName] = true
+			}
+		case want != nil:
+			names = map[string]bool{catalog.Fold(want.Shared.Name): true}
+		}
+		for name := range names {
+			byName[name] = append(byName[name], service)
+		}
+	}
+	return byName
 }
 
 // awaits reports whether any of a Service's heirs is left, while none has a ready endpoint

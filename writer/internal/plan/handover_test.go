@@ -205,3 +205,39 @@ func TestADrainedHeirReplacesOnlyWhatIsDrainedToo(t *testing.T) {
 	r.expect("ADD 198.18.0.1 critical", "HEALTH 192.0.2.1 critical")
 	r.expect("REMOVE 192.0.2.1 critical")
 }
+
+// A refusal has no Consul name, so it does not show that the Service is no heir.
+func TestOutgoingInstancesWaitForAnHeirThatIsRefused(t *testing.T) {
+	old := services{"a/web": exported("a/web", "web", pod("192.0.2.1", true))}
+	for _, refused := range []string{"b/web", "b/*"} {
+		t.Run(refused+" from the start", func(t *testing.T) {
+			r := handOver(t, old, services{refused: {}})
+			r.expect()
+			r.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: services{"b/web": exported("b/web", "web", pod("198.18.0.1", true))}})
+			r.expect("ADD 198.18.0.1 passing")
+			r.expect("REMOVE 192.0.2.1 passing")
+		})
+		t.Run(refused+" later", func(t *testing.T) {
+			r := handOver(t, old, services{"b/web": exported("b/web", "web", pod("198.18.0.1", false))})
+			r.expect("ADD 198.18.0.1 critical")
+			r.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: services{refused: {}}})
+			r.expect()
+		})
+	}
+	t.Run("not for one that is stored under another name", func(t *testing.T) {
+		both := services{"a/web": old["a/web"], "a/db": exported("a/db", "db", pod("192.0.2.2", true))}
+		handOver(t, both, services{"a/db": {}}).expect("REMOVE 192.0.2.1 passing")
+	})
+	t.Run("not once it is described under another name", func(t *testing.T) {
+		r := handOver(t, old, services{"b/db": {}})
+		r.expect()
+		r.Receive(deltaOf("b/db", exported("b/db", "db")))
+		r.expect("REMOVE 192.0.2.1 passing")
+	})
+	t.Run("not after a reap of their hold", func(t *testing.T) {
+		r := handOver(t, manyServices("", "192.0.2."), services{"b/web": {}})
+		r.expect()
+		r.Goal = GoalReap
+		fixture.Equal(t, "removals", len(settle(t, r.Input).Changes()), 11)
+	})
+}

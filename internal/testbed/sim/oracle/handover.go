@@ -110,11 +110,11 @@ func (s *Stream) mayKeepOutgoing(record Record, service string, have []*stored) 
 }
 
 // sharesName reports whether another Service has a Consul name of one Service's stored
-// instances. Outgoing ones may then wait for that Service.
+// instances, or is refused and so may have. Outgoing ones may then wait for that Service.
 func (s *Stream) sharesName(service string) bool {
 	names := namesOf(s.oracle.now.own[Service{s.hello.GetClusterId(), service}])
 	for other, d := range s.services {
-		if other != service && names[fold(d.definition.GetConsulName())] {
+		if other != service && (d.definition == nil || names[fold(d.definition.GetConsulName())]) {
 			return true
 		}
 	}
