@@ -98,3 +98,17 @@ func TestANewStreamCarriesOutADrainBeforeItsFirstSnapshot(t *testing.T) {
 	in.Reread()
 	expectChanges(t, decide(t, in).Changes(), "HEALTH 192.0.2.1 critical", "HEALTH 192.0.2.2 critical")
 }
+
+// The cluster lacks such a Service. Nothing follows its pods, and its instances are about to go.
+func TestAHeldInstanceDoesNotServe(t *testing.T) {
+	in := inputOver(t, named(0, 12, ownName), record.Record{})
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: named(0, 1, ownName)})
+	settle(t, in)
+	for i, want := range []bool{true, false} {
+		member := consul.Member{
+			Service: consul.Service{Name: fmt.Sprint("S", i), Meta: map[string]string{catalog.MetaCluster: ours, catalog.MetaService: fmt.Sprint("a/s", i)}},
+			Checks:  []struct{ Status string }{{"passing"}},
+		}
+		fixture.Equal(t, member.Service.Name, Serves([]consul.Member{member}, map[string]record.Entry{ours: {Record: in.Record}}), want)
+	}
+}

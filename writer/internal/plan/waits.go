@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
@@ -63,6 +64,12 @@ func (in *Input) recordWaits() {
 	if len(held) > 0 {
 		in.Record.HeldSince = in.Record.Held[0].Since
 	}
+}
+
+// recordsHold reports whether a record lists a Service's Consul name as held.
+func recordsHold(rec record.Record, service, consulName string) bool {
+	key := waitKey(service, catalog.Fold(consulName))
+	return slices.ContainsFunc(rec.Held, func(group record.Waiting) bool { return slices.Contains(group.Keys, key) })
 }
 
 // sameDecisions compares what Input.prepare may change in a record.
