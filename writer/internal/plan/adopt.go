@@ -71,7 +71,7 @@ func (in *Input) tendAdoption() {
 	matched, _, waiting := Match(in.adoptable(), in.want)
 	for service, instances := range matched {
 		if len(instances) > len(in.Matched[service]) { // The end of another's refusal can do that.
-			in.mark(service, byDelta)
+			in.judgeAgain(service)
 		}
 	}
 	in.Matched = matched
@@ -82,6 +82,18 @@ func (in *Input) tendAdoption() {
 		in.phase = adoptionWaiting
 	default:
 		in.phase, in.Record.Adopted = adoptionDone, in.Scope
+	}
+}
+
+// judgeAgain gives a Service's newly matched instances the hold and the graces that they
+// would have had if the snapshot had found them matched.
+func (in *Input) judgeAgain(service string) {
+	in.mark(service, byDelta)
+	in.newSnapshot = true
+	if blanks := newlyBlank(nil, in.want[service]); len(blanks) > 0 {
+		in.wentBlank = maps.Clone(in.wentBlank) // Decide changes none of its input.
+		delete(in.wentBlank, service)
+		in.noteBlanks(service, blanks)
 	}
 }
 

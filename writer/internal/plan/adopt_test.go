@@ -4,7 +4,9 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
+	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -110,4 +112,34 @@ func TestADepartedEndpointGoesOnceTheRefusalBesideItEnds(t *testing.T) {
 
 	in.Receive(deltaOf("a/broken", nil))
 	expectChanges(t, settle(t, in).Changes(), "REMOVE 192.0.2.9 ")
+}
+
+// What has waited beside a refusal was not there for the snapshot's hold and graces.
+func TestTheEndOfARefusalBypassesNoHoldOrGrace(t *testing.T) {
+	endRefusal := func(t *testing.T, snapshot services) *Input {
+		in, n := liveInput(t), newNode(t)
+		for _, want := range snapshot {
+			n.putUnmarked(want.Shared.Name, "192.0.2.9")
+		}
+		in.Stored, _ = n.read(ours)
+		in.Adoption, in.AddressGrace = AdoptionOf("k8s", in.Layout, record.Adoption{}), time.Minute
+		snapshot["a/broken"] = &desired.Service{}
+		in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: snapshot})
+		in.Committed(settle(t, in), Stage{}, nil, in.Now)
+		in.Receive(deltaOf("a/broken", nil))
+		return in
+	}
+	t.Run("hold", func(t *testing.T) {
+		in := endRefusal(t, manyServices("", ""))
+		expectChanges(t, settle(t, in).Changes())
+		_, held := in.Held()
+		fixture.Equal(t, "held", held, 11)
+	})
+	t.Run("grace", func(t *testing.T) {
+		blank := wanted(ours, "a/web", &rollcallv1.Endpoint{Kind: rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER, AddressUnknown: true, Port: 8080, Ready: true})
+		blank.Wanted, blank.Blank = nil, blank.Wanted
+		in := endRefusal(t, services{"a/web": blank})
+		expectChanges(t, settle(t, in).Changes(), "ADD 192.0.2.9 passing", "REMOVE 192.0.2.9 ")
+		fixture.Equal(t, "in their grace", in.InGrace(), 1)
+	})
 }
