@@ -75,7 +75,7 @@ func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
 // name, which may now be another machine's: that one waits for a ready endpoint too.
 func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgoing, rest []*catalog.Stored) {
 	want := cmp.Or(in.want[service], &desired.Service{})
-	if refused := in.want[service] != nil && want.Shared == nil; refused || !in.Described() || !in.overlapping() {
+	if in.want[service].Refused() || !in.Described() || !in.overlapping() {
 		return nil, stored
 	}
 	anyReady, wanted := hasReady(want), map[catalog.Key]*catalog.Wanted{}

@@ -17,8 +17,8 @@ type State struct {
 
 	// want is nil until the first complete snapshot. Nothing is removed before.
 	want map[string]*desired.Service
-	// snapshotAt is when the latest snapshot began to arrive, and newSnapshot is set
-	// until the hold has judged it.
+	// snapshotAt is when the latest snapshot began to arrive. newSnapshot is set until the
+	// hold has judged it, and again if adoption finds instances that it has not seen.
 	snapshotAt  time.Time
 	newSnapshot bool
 	// staleAt is when the cluster last went stale, and askedAt when a snapshot was last asked for.
