@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/rules"
@@ -172,4 +174,23 @@ func TestTooManyNamesAreRefused(t *testing.T) {
 		fixture.Is(t, s.Change(nil, []string{"db"}), rules.ErrTooManyImports)
 		fixture.Must(t, s.Change(names(1), []string{"db"}))
 	})
+}
+
+func TestAnyErrorPageFitsIntoAMessage(t *testing.T) {
+	for _, page := range []string{"passerelle d\xe9faillante", strings.Repeat("x", rules.MaxMessageBytes)} {
+		fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+			dc.Break(readsOfNames+"db", fixture.Answer(http.StatusBadGateway, page))
+			s, sent := subscribe(t, newHub(dc), "db", "web"), 0
+			time.Sleep(probeEvery / 2)
+			fixture.Must(t, s.Updates(func(response *rollcallv1.ImportResponse) error {
+				sent++
+				encoded, err := proto.Marshal(response)
+				if len(encoded) > rules.MaxMessageBytes {
+					t.Errorf("a message has %d bytes", len(encoded))
+				}
+				return err
+			}))
+			fixture.Equal(t, "updates", sent, 2)
+		})
+	}
 }
