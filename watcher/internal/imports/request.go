@@ -100,12 +100,20 @@ func Parse(options translate.Options, service *corev1.Service) (Request, error) 
 	return Request{Ports: ports, Tags: tags, Failover: clean == noLocalEndpoints}, nil
 }
 
-// parseTags reads tags between commas or line ends. It refuses a list in the syntax of
-// JSON or YAML, which no instance would match. Within a tag, quotes and brackets are common.
+// parseTags reads tags between commas or line ends. It refuses what no instance would
+// match: a list in the syntax of JSON or YAML, and characters that cannot be seen.
+// Within a tag, quotes and brackets are common.
 func parseTags(value string) ([]string, error) {
 	tags := rules.SplitLines(value)
-	if slices.ContainsFunc(tags, func(tag string) bool { return strings.IndexAny(tag, enclosers) == 0 }) {
-		return nil, fmt.Errorf("the annotation %s is %.80q: put commas between tags, and no quotes or brackets", translate.AnnotationImportTags, value)
+	invisible := func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf) }
+	for _, tag := range tags {
+		switch {
+		case strings.IndexAny(tag, enclosers) == 0 || strings.HasPrefix(tag, "- "):
+			return nil, fmt.Errorf("the annotation %s is %.80q: put commas between tags, and no quotes or brackets around them, or dashes before them",
+				translate.AnnotationImportTags, value)
+		case strings.ContainsFunc(tag, invisible):
+			return nil, fmt.Errorf("the annotation %s has an invisible character in the tag %.80q; remove it", translate.AnnotationImportTags, tag)
+		}
 	}
 	return tags, nil
 }
