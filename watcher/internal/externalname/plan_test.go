@@ -124,6 +124,15 @@ func TestEachMassDeletionGetsAFullHold(t *testing.T) {
 	fixture.Equal(t, "once the last is back", []int{len(plan.Writes), len(plan.Problems)}, []int{0, 0})
 }
 
+func TestDeletionsThatWaitHideNoMassDeletion(t *testing.T) {
+	s := newSite(t, Options{}, apps(40)...)
+	all := maps.Clone(s.Services)
+	fixture.Equal(t, "deletions of the first half", len(s.sync(apps(20)...).Writes), 20)
+	s.Services = all
+	plan := s.sync()
+	fixture.Equal(t, "once the rest is lost", []int{len(plan.Writes), len(plan.Problems)}, []int{20, 1})
+}
+
 func TestAContestedServiceIsMadeOnceAMinute(t *testing.T) {
 	s := newSite(t, Options{}, "db")
 	for range contestedAfter - 1 {

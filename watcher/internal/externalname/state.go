@@ -47,6 +47,8 @@ func (p *planning) nextCreation(name string) time.Time {
 // is wanted again drops out.
 func (p *planning) hold(unwanted map[string]*corev1.Service, sure bool) {
 	var waiting, fresh []string
+	// Those that only await their deletion count as gone, or they would hide a later loss.
+	standing := p.Services
 	for name := range unwanted {
 		until, known := p.in.State.held[name]
 		if !known {
@@ -56,13 +58,15 @@ func (p *planning) hold(unwanted map[string]*corev1.Service, sure bool) {
 		p.State.held[name] = until
 		if p.in.Now.Before(until) {
 			waiting = append(waiting, name)
+		} else {
+			standing--
 		}
 	}
 	if !sure {
 		fresh = nil
 	}
 	var until time.Time
-	if rules.IsMassRemoval(len(fresh)+len(waiting), p.Services, len(waiting) > 0) {
+	if rules.IsMassRemoval(len(fresh)+len(waiting), standing, len(waiting) > 0) {
 		until, waiting = p.in.Now.Add(p.in.Answer.Hold), append(waiting, fresh...)
 	}
 	for _, name := range fresh {
