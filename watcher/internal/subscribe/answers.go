@@ -36,6 +36,8 @@ type entry struct {
 	wanters map[string]struct{}
 	// told is set once the present stream has given the complete state.
 	told bool
+	// awaitsRead is set while that stream has only said that it cannot read Consul.
+	awaitsRead bool
 	// behindSince is when the entry last stopped following Consul, or zero while it does.
 	behindSince time.Time
 	doubt       *rollcallv1.Doubt

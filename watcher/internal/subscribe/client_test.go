@@ -42,6 +42,33 @@ func TestAnAnswerStandsUntilAWholeOneReplacesIt(t *testing.T) {
 	})
 }
 
+func TestAnAnswerStandsWhileTheNextWriterCannotRead(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := run(t, "w")
+		known := func() string { return fmt.Sprint(r.known(), " ", r.Names().Names) }
+		c := r.welcome()
+		c.update("complete +a +b")
+		c.names(&rollcallv1.NamesUpdate{Complete: true, Added: []string{"cache", "db"}})
+		c.end(errStopping)
+
+		c = r.welcome()
+		doubt := &rollcallv1.Doubt{Reason: rollcallv1.DoubtReason_DOUBT_REASON_UNREADABLE}
+		c.update("complete unreadable")
+		c.update("unreadable")
+		c.names(&rollcallv1.NamesUpdate{Complete: true, Doubt: doubt})
+		c.names(&rollcallv1.NamesUpdate{Doubt: doubt})
+		fixture.Equal(t, "while it cannot read", known(), "a b [cache db]")
+
+		c.update("+b")
+		c.names(&rollcallv1.NamesUpdate{Added: []string{"db"}})
+		fixture.Equal(t, "after its first read", known(), "b [db]")
+		c.update("unreadable")
+		c.update("+c")
+		c.names(&rollcallv1.NamesUpdate{Added: []string{"web"}})
+		fixture.Equal(t, "after a later one", known(), "b c [db web]")
+	})
+}
+
 func TestTheListOfNamesIsCurrentOnlyOnItsStream(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		r := run(t, "w")

@@ -20,11 +20,11 @@ func (a *Answers) applyInstances(update *rollcallv1.InstancesUpdate) {
 		return
 	}
 	var kept []*rollcallv1.ImportedInstance
-	if !update.GetComplete() {
+	if e.instances != nil && !e.isReplacedBy(update.GetComplete(), update.GetDoubt()) {
 		kept = untouched(e.instances.Instances, update)
 	}
 	e.instances = &imports.Answer{Instances: append(kept, update.GetInstances()...), Doubt: update.GetDoubt()}
-	a.noteUpdate(e, update.GetDoubt())
+	a.noteUpdate(e, update.GetComplete(), update.GetDoubt())
 }
 
 // untouched returns the instances that a delta neither replaces nor removes.
@@ -50,7 +50,7 @@ func (a *Answers) applyNames(update *rollcallv1.NamesUpdate) {
 		return
 	}
 	all := update.GetAdded()
-	if !update.GetComplete() {
+	if e.names != nil && !e.isReplacedBy(update.GetComplete(), update.GetDoubt()) {
 		all = slices.Concat(all, e.names.Names)
 	}
 	names := make(map[string]struct{}, len(all))
@@ -61,12 +61,23 @@ func (a *Answers) applyNames(update *rollcallv1.NamesUpdate) {
 		delete(names, name)
 	}
 	e.names = &externalname.Answer{Names: slices.Sorted(maps.Keys(names)), Doubt: update.GetDoubt()}
-	a.noteUpdate(e, update.GetDoubt())
+	a.noteUpdate(e, update.GetComplete(), update.GetDoubt())
 }
 
-func (a *Answers) noteUpdate(e *entry, doubt *rollcallv1.Doubt) {
+// isReplacedBy reports whether an update takes the place of the whole answer. A writer
+// that cannot read Consul starts from nothing, so the answer stands until its first read.
+func (e *entry) isReplacedBy(complete bool, doubt *rollcallv1.Doubt) bool {
+	return (complete || e.awaitsRead) && !isUnreadable(doubt)
+}
+
+func isUnreadable(doubt *rollcallv1.Doubt) bool {
+	return doubt.GetReason() == rollcallv1.DoubtReason_DOUBT_REASON_UNREADABLE
+}
+
+func (a *Answers) noteUpdate(e *entry, complete bool, doubt *rollcallv1.Doubt) {
 	e.told, e.doubt = true, doubt
-	if doubt.GetReason() == rollcallv1.DoubtReason_DOUBT_REASON_UNREADABLE {
+	e.awaitsRead = (complete || e.awaitsRead) && isUnreadable(doubt)
+	if isUnreadable(doubt) {
 		e.fallBehind()
 	} else {
 		e.behindSince = time.Time{}
