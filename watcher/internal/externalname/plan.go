@@ -94,18 +94,24 @@ func (p *planning) want(name string) string {
 		p.warn("the Service %s will not resolve: DNS serves no Consul name over 63 bytes; give a Service of your own the annotation %s instead",
 			service.Name, translate.AnnotationImport)
 	}
-	due := p.nextCreation(service.Name)
+	due := p.nextWrite(service.Name)
 	switch stored := p.in.Services[service.Name]; {
-	case stored == nil && p.in.Now.Before(due):
-		p.wakeAt(due)
 	case stored == nil:
-		p.Writes = append(p.Writes, Write{New: service})
+		p.writeAt(due, Write{New: service})
 	case !p.owns(stored) || ConsulName(stored) != name && p.servesItsName(stored):
 		p.warn("the Consul name %.80q gets no Service: %s/%s is someone else's", name, p.Namespace, service.Name)
 	case targetOf(stored) != targetOf(service):
-		p.Writes = append(p.Writes, Write{Old: stored, New: service})
+		p.writeAt(due, Write{Old: stored, New: service})
 	}
 	return service.Name
+}
+
+func (p *planning) writeAt(due time.Time, w Write) {
+	if p.in.Now.Before(due) {
+		p.wakeAt(due)
+	} else {
+		p.Writes = append(p.Writes, w)
+	}
 }
 
 // servesItsName reports whether an own Service is the right one for the name that it

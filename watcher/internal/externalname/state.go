@@ -9,8 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/rules"
 )
 
-// A Service that was made contestedAfter times within contestWindow is contested.
-// It is then made at most once in contestPause.
+// A Service that was written contestedAfter times within contestWindow is contested.
+// It is then written at most once in contestPause.
 const (
 	contestedAfter = 4
 	contestWindow  = 10 * time.Minute
@@ -22,15 +22,15 @@ type State struct {
 	// held has the end of the hold of each Service that is no longer wanted. That
 	// is zero for a Service which may go at once.
 	held map[string]time.Time
-	// made has the recent times at which each wanted Service was made.
+	// made has the recent times at which each wanted Service was made or pointed elsewhere.
 	made map[string][]time.Time
 }
 
-// Made records that the creation of a Service, which the plan had, has succeeded.
+// Made records that a write of a wanted Service, which the plan had, has succeeded.
 func (s State) Made(name string, at time.Time) { s.made[name] = append(s.made[name], at) }
 
-// nextCreation returns the earliest time at which a wanted Service may be made.
-func (p *planning) nextCreation(name string) time.Time {
+// nextWrite returns the earliest time at which a wanted Service may be written.
+func (p *planning) nextWrite(name string) time.Time {
 	made := slices.DeleteFunc(slices.Clone(p.in.State.made[name]), func(at time.Time) bool { return p.in.Now.Sub(at) >= contestWindow })
 	if len(made) > 0 {
 		p.State.made[name] = made
@@ -38,7 +38,7 @@ func (p *planning) nextCreation(name string) time.Time {
 	if len(made) < contestedAfter {
 		return time.Time{}
 	}
-	p.problem(p.Namespace+"/"+name, "contested: something keeps deleting this Service; stop consul-k8s -to-k8s, or exclude it from GitOps pruning")
+	p.problem(p.Namespace+"/"+name, "contested: something keeps deleting or editing this Service; stop consul-k8s -to-k8s, or exclude it from GitOps pruning")
 	p.wakeAt(made[0].Add(contestWindow))
 	return made[len(made)-1].Add(contestPause)
 }

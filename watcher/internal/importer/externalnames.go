@@ -59,7 +59,7 @@ func (t *term) keepExternalNames(ctx context.Context) time.Time {
 			continue
 		}
 		next.attempts[w.name] = t.try(ctx, w, earlier, serviceBackoff)
-		if w.verb == verbCreate && next.attempts[w.name].err == nil {
+		if w.verb != verbDelete && next.attempts[w.name].err == nil {
 			plan.State.Made(w.name, time.Now())
 		}
 	}
