@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/watcher/internal/imports"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
@@ -37,12 +36,19 @@ func (t *term) keepSlices(ctx context.Context, key string) time.Time {
 	answers := t.answers.Want(key, last.names, request.Names())
 	plan := t.planner.Plan(inputFor(t.Mirror, service, stored, answers))
 
-	next := outcome{importing: plan.Importing, names: request.Names(), endpoints: plan.Endpoints}
-	for _, problem := range plan.Problems {
-		next.problems = append(next.problems, &rollcallv1.ImportProblem{Service: key, Message: problem})
+	next := outcome{importing: plan.Importing, names: request.Names(), endpoints: plan.Endpoints, attempts: last.attempts, repairs: last.repairs}
+	wanted := demand{service, answers, plan.Standby}
+	due := last.repairs.notBefore(wanted)
+	if len(plan.Writes) == 0 || !time.Now().Before(due) {
+		next.attempts, due = t.writeSlices(ctx, t.sliceWrites(key, plan), last.attempts)
 	}
-	var due time.Time
-	next.attempts, due = t.writeSlices(ctx, t.sliceWrites(key, plan), last.attempts)
+	if next.attempts.succeededSince(last.attempts) {
+		next.repairs = last.repairs.after(wanted)
+	}
+	next.problems = aboutService(key, plan.Problems...)
+	if ends := next.repairs.contestEnds(); !ends.IsZero() {
+		next.problems, due = append(next.problems, aboutService(key, contestedProblem)...), earliest(due, ends)
+	}
 	t.setOutcome(key, next)
 	t.Reporter.Imported(key, service, slices.Concat(plan.Problems, plan.Warnings))
 	if slices.Contains(slices.Collect(maps.Values(answers)), subscribe.OverLimit) {

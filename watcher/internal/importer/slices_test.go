@@ -96,3 +96,58 @@ func TestAWatcherThatMayNotWriteDoesNot(t *testing.T) {
 		fixture.Says(t, errors.New(r.problems()), errMayNotWrite.Error())
 	})
 }
+
+func TestAFightOverASliceIsPacedAndReported(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := run(t)
+		r.carryBy(func(_ context.Context, request simkube.Request) error {
+			time.Sleep(10 * time.Millisecond)
+			err := apply(request)
+			time.AfterFunc(10*time.Millisecond, func() {
+				edited := r.api.Contents().Slices[0].DeepCopy()
+				edited.Endpoints[0].Zone = new("theirs")
+				r.api.Slices.Put(edited)
+			})
+			return err
+		})
+		r.consulHas("192.0.2.1")
+		time.Sleep(time.Minute + time.Second)
+		if writes := len(r.verbs()); writes > 50 {
+			t.Errorf("a minute has %d writes", writes)
+		}
+		fixture.Says(t, errors.New(r.problems()), "contested")
+
+		r.consulHas("!192.0.2.1")
+		time.Sleep(50 * time.Millisecond)
+		fixture.Equal(t, "a change in Consul", r.served(), []string{"!192.0.2.1"})
+
+		r.carrier.Store(nil)
+		time.Sleep(2 * time.Minute)
+		fixture.Equal(t, "the zone afterwards", r.api.Contents().Slices[0].Endpoints[0].Zone, nil)
+		fixture.Equal(t, "problems afterwards", r.problems(), "")
+	})
+}
+
+func TestManyChangesAreNoFight(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := run(t)
+		service, local := r.api.Contents().Services[0].DeepCopy(), kube.Slice("db", kube.Ready("198.18.0.1"))
+		service.Annotations[translate.AnnotationImportWhen], local.Namespace = "no-local-endpoints", "a"
+		r.api.Services.Put(service)
+		for range 30 {
+			r.consulHas("!192.0.2.1")
+			r.consulHas("192.0.2.1")
+			fixture.Equal(t, "after a change in Consul", r.served(), []string{"192.0.2.1"})
+		}
+		for range 30 {
+			for _, ready := range []bool{true, false} {
+				local = local.DeepCopy()
+				local.Endpoints[0].Conditions.Ready = &ready
+				r.api.Slices.Put(local)
+				time.Sleep(time.Millisecond)
+			}
+			fixture.Equal(t, "after a failover", r.served(), []string{"!198.18.0.1", "192.0.2.1"})
+		}
+		fixture.Equal(t, "problems", r.problems(), "")
+	})
+}

@@ -26,6 +26,7 @@ type outcome struct {
 	endpoints, externalNames int
 	problems                 []*rollcallv1.ImportProblem
 	attempts                 attempts
+	repairs                  repairs
 }
 
 func (o outcome) matters() bool {

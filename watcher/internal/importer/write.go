@@ -69,6 +69,16 @@ func (a attempts) putOff(w write) attempt {
 	return attempt{basis: w.basis, notBefore: time.Now(), since: time.Now()}
 }
 
+// succeededSince reports whether a write has succeeded that the earlier attempts lack.
+func (a attempts) succeededSince(earlier attempts) bool {
+	for name, attempt := range a {
+		if attempt.err == nil && !attempt.notBefore.Equal(earlier[name].notBefore) {
+			return true
+		}
+	}
+	return false
+}
+
 // due returns when the first of the writes may be sent again, or zero if there are none.
 func (a attempts) due() (first time.Time) {
 	for _, attempt := range a {

@@ -52,6 +52,8 @@ type Write struct {
 type Plan struct {
 	// Importing is set if the Service asks this watcher for endpoints.
 	Importing bool
+	// Standby is set while the Service's own endpoints serve in place of the imported ones.
+	Standby bool
 	// Writes that add an endpoint come first, and deletions last.
 	Writes []Write
 	// Warnings say what was left out. Problems say why the slices may differ from
@@ -76,7 +78,7 @@ func (p Planner) Plan(in Input) Plan {
 		w.addPort(port, in.Answers[port.ConsulName], own)
 	}
 	standby := request.Failover && hasLocalEndpoint(in.Slices)
-	plan := Plan{Importing: len(request.Ports) > 0, Warnings: append(w.warnings(), p.warnOfOtherClusters(in)...), Problems: w.problems}
+	plan := Plan{Importing: len(request.Ports) > 0, Standby: standby, Warnings: append(w.warnings(), p.warnOfOtherClusters(in)...), Problems: w.problems}
 	for _, b := range pack(w.groups, own) {
 		write := Write{Old: b.stored}
 		if len(b.endpoints) > 0 {
