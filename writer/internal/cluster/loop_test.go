@@ -11,8 +11,10 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -155,4 +157,21 @@ func TestAReportSendsOnlyWhatIsStillNews(t *testing.T) {
 	fixture.Equal(t, "messages", outgoing(), []string{"lasting", "ack 3"})
 	r.setProblems("shop/web", []desired.Problem{{Message: "lasting"}, {Message: "new"}})
 	fixture.Equal(t, "further messages", outgoing(), []string{"new"})
+}
+
+// gRPC cannot send a string that is not UTF-8, so the next heartbeat would end the stream.
+func TestAnyErrorPageFitsIntoAHeartbeat(t *testing.T) {
+	for _, page := range []string{"passerelle d\xe9faillante", strings.Repeat("x", rules.MaxMessageBytes)} {
+		fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+			env := newEnv(dc)
+			l, _ := startLoop(t, env, fixture.Hello(), fixture.Service("web", "192.0.2.1"))
+			dc.Break("/v1/", fixture.Answer(http.StatusBadGateway, page))
+			sendSnapshot(t, l.Inbox, 2, fixture.Service("web", "192.0.2.2"))
+			time.Sleep(time.Second)
+			trouble := l.Report.Status().Trouble
+			if !strings.Contains(trouble, "502") || !utf8.ValidString(trouble) || len(trouble) > rules.MaxErrorBytes {
+				t.Errorf("the trouble has %d bytes: %.80q", len(trouble), trouble)
+			}
+		})
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/metrics"
 	"github.com/rollcall/rollcall/writer/internal/plan"
@@ -248,7 +249,7 @@ func (r *Report) setTrouble(err error, since time.Time) {
 	r.status.TroubleSince = since
 	switch {
 	case err != nil:
-		r.status.Trouble = err.Error()
+		r.status.Trouble = rules.ErrorText(err)
 		if r.logged.trouble.First("sync") {
 			r.log.Warn("cannot sync to Consul; retrying", "error", err)
 		}

@@ -2,9 +2,9 @@ package imports
 
 import (
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -29,7 +29,7 @@ func (r *reader) read(ctx context.Context, last *state) *state {
 	next, whole, err := r.readAfter(ctx, last)
 	switch {
 	case err != nil:
-		return last.withDoubt(unreadable, fmt.Sprintf("the writer cannot read Consul: %v", err))
+		return last.withDoubt(unreadable, "the writer cannot read Consul: "+rules.ErrorText(err))
 	case !whole:
 		return next.withDoubt(filtered, "Consul's ACLs may be hiding a part, so nothing is removed; the writer's token needs "+consul.ImportRights)
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
-	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
@@ -19,10 +18,6 @@ const (
 	filtered   = rollcallv1.DoubtReason_DOUBT_REASON_FILTERED
 	unreadable = rollcallv1.DoubtReason_DOUBT_REASON_UNREADABLE
 )
-
-// maxDoubtBytes bounds a doubt's message, which may quote the error page of a proxy.
-// A message that gRPC cannot send would end the stream for every name.
-const maxDoubtBytes = 1024
 
 // state is what one read found. It is shared by all subscribers, and never modified.
 type state struct {
@@ -101,7 +96,7 @@ func (s *state) covers(earlier *state) bool {
 // withDoubt returns a copy that has a doubt. The state may be nil.
 func (s *state) withDoubt(reason rollcallv1.DoubtReason, message string) *state {
 	doubted := *cmp.Or(s, &state{})
-	doubted.doubt = &rollcallv1.Doubt{Reason: reason, Message: rules.Clip(message, maxDoubtBytes)}
+	doubted.doubt = &rollcallv1.Doubt{Reason: reason, Message: message}
 	return &doubted
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
@@ -64,7 +65,7 @@ func Clusters(ctx context.Context, f *fleet.Fleet, clusterID string, named bool)
 // Cluster answers from the stream if this writer has it, and else from Consul.
 func Cluster(ctx context.Context, f *fleet.Fleet, entry record.Entry) *rollcallv1.Cluster {
 	if entry.Err != nil {
-		return &rollcallv1.Cluster{Id: entry.Cluster, Error: entry.Err.Error()}
+		return &rollcallv1.Cluster{Id: entry.Cluster, Error: rules.ErrorText(entry.Err)}
 	}
 	described := describeRecord(f, entry)
 	describeSeen(described, f, entry)
@@ -77,7 +78,7 @@ func Cluster(ctx context.Context, f *fleet.Fleet, entry record.Entry) *rollcallv
 		var err error
 		known, err = cluster.Summarize(ctx, f.Env, entry)
 		if err != nil {
-			described.Error = err.Error()
+			described.Error = rules.ErrorText(err)
 		}
 	}
 	described.Services, described.Instances = Count(known.Services), Count(known.Instances)

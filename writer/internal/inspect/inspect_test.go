@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
@@ -149,4 +151,18 @@ func TestASlowSubscriberIsToldHowManyChangesItMissed(t *testing.T) {
 	publish("east", "shop/web", 1)
 	fixture.Equal(t, "waiting", len(received), 2)
 	fixture.Equal(t, "skipped", []uint64{(<-received).Skipped, (<-received).Skipped}, []uint64{3, 0})
+}
+
+func TestAnErrorPageThatIsNotUTF8HidesNoCluster(t *testing.T) {
+	dc := fixture.Start(t)
+	f := threeClusters(t, dc)
+	entry, err := f.Read(t.Context(), "east")
+	fixture.Must(t, err)
+	dc.Break("/v1/", fixture.Answer(http.StatusBadGateway, "passerelle d\xe9faillante"))
+	described := Cluster(t.Context(), f, entry)
+	_, err = proto.Marshal(described)
+	fixture.Must(t, err)
+	if !strings.Contains(described.GetError(), "passerelle") {
+		t.Errorf("the error is %q", described.GetError())
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/desired"
@@ -191,7 +192,7 @@ func (r retries) problems(service string) []desired.Problem {
 	}
 	var messages []string
 	for _, retry := range r[service].changes {
-		message := retry.err.Error()
+		message := rules.ErrorText(retry.err)
 		if errors.Is(retry.err, consul.ErrConflict) {
 			message += "; either something else keeps writing it, or the writer's token cannot read it"
 		}
