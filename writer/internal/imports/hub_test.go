@@ -100,6 +100,7 @@ func TestHealthOvertakesASweep(t *testing.T) {
 		s := subscribe(t, newHub(dc), all...)
 		fixture.Equal(t, "first answers", len(after(t, 2*probeEvery, s)), len(all))
 
+		time.Sleep(probeEvery / 2) // At the instant of a probe, either could come first.
 		reads := countReads(dc)
 		dc.Register("vm", model.Service{ID: "b", Name: "unrelated"})
 		time.Sleep(2 * probeEvery)
