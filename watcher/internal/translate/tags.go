@@ -43,7 +43,7 @@ func (t *translation) portTags(ports []portChoice) (byPort map[string]*rollcallv
 		case name == "" || !slices.ContainsFunc(ports, func(p portChoice) bool { return p.suffix == name }):
 			t.warn("the annotation %s has no effect: %s", key, t.whyNoServiceFor(name))
 		case byPort[name] != nil:
-			t.warn("the annotation %s has no effect: another names the same port, in other letter case", key)
+			t.warn("the annotation %s has no effect: another names the same port in other letter case, and capitals win; remove one", key)
 		case len(byPort) == rules.MaxTaggedPorts:
 			t.warn("the annotation %s has no effect: at most %d ports may have tags of their own", key, rules.MaxTaggedPorts)
 		default:
