@@ -30,7 +30,7 @@ func TestExplainSaysWhenNothingIsInConsulAndWhy(t *testing.T) {
 	rollcall := w.cli(writer.Address, c.flags()...)
 	rollcall("explain", "empty").exits(t, 3, ": no instances", "no endpoints", "Nothing is in Consul")
 	rollcall("explain", "portless").exits(t, 3, ": no instances", `named "htpp", the targetPort`, "Nothing is in Consul")
-	rollcall("explain", "forbidden").exits(t, 3, ": not in Consul", "Nothing is in Consul. writer:", "policy")
+	rollcall("explain", "forbidden").exits(t, 3, ": not in Consul", "Nothing is in Consul with this cluster's mark. writer:", "policy")
 }
 
 func TestExplainUsesTheRunningWatchersFlags(t *testing.T) {

@@ -68,7 +68,7 @@ func printCatalog(w io.Writer, catalog *watcher.Catalog) error {
 	output.Line(w, "")
 	switch {
 	case len(catalog.Instances) == 0:
-		output.Line(w, "Nothing is in Consul.")
+		output.Line(w, "Nothing is in Consul with this cluster's mark.")
 	case len(catalog.Differences) == 0:
 		output.Line(w, "Consul has exactly these.")
 	default:

@@ -59,6 +59,7 @@ func recordFields(pair model.Pair) fields {
 		StaleMarked     bool          `json:"stale_marked"`
 		HeldSince       time.Time     `json:"held_since"`
 		Blank           []struct{}
+		Unfollowed      []string
 		Unsynced        time.Time `json:"unsynced_since"`
 		Refusal         string
 		Adopted         *struct{}
@@ -87,6 +88,7 @@ func recordFields(pair model.Pair) fields {
 	f.flag("stale-marked", record.StaleMarked)
 	f.flag("held", !record.HeldSince.IsZero())
 	f.flag("grace", len(record.Blank) > 0)
+	f.count("unfollowed", uint32(len(record.Unfollowed)))
 	f.flag("unsynced", !record.Unsynced.IsZero())
 	f.flag("refused", record.Refusal != "")
 	f.flag("adopted", record.Adopted != nil)

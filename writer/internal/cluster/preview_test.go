@@ -108,3 +108,27 @@ func TestADryRunWarnsOfAFirstSyncThatWouldGoWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestADryRunAllowsForRefusedServices(t *testing.T) {
+	refused := func(service string) *rollcallv1.ServiceUpdate {
+		return &rollcallv1.ServiceUpdate{Service: service, State: &rollcallv1.ServiceUpdate_Refusal{Refusal: &rollcallv1.Refusal{Reason: "refused"}}}
+	}
+	for name, test := range map[string]struct {
+		instances []model.Service
+		refused   string
+		says      string
+	}{
+		"a frozen namespace is no rename": {[]model.Service{fixture.Marked("east", "bank/pay", "p1")}, "bank/*", ""},
+		"a refused Service is no rename":  {[]model.Service{fixture.Marked("east", "bank/pay", "p1")}, "bank/pay", ""},
+		"adoption would wait":             {[]model.Service{fixture.Unmarked("cart", "k8s", "192.0.2.9")}, "shop/cart", "1 instances of consul-k8s, such as"},
+		"adoption has waited":             {[]model.Service{fixture.Marked("east", "shop/web", "w1"), fixture.Unmarked("web", "k8s", "192.0.2.9")}, "bank/pay", ""},
+	} {
+		dc, hello := fixture.Start(t), fixture.Hello()
+		hello.Adoption = &rollcallv1.Adoption{SyncTag: "k8s"}
+		dc.Register(firstNode, test.instances...)
+		got := preview(t, dc, hello, fixture.Service("web", "192.0.2.1"), refused(test.refused)).Warnings
+		if len(got) != min(len(test.says), 1) || !strings.Contains(strings.Join(got, ""), test.says) {
+			t.Errorf("%s: the warnings are %q, want %q", name, got, test.says)
+		}
+	}
+}

@@ -27,8 +27,13 @@ type firstSync struct {
 }
 
 func (f firstSync) warnings(ctx context.Context, client *consul.Client, held int) ([]string, error) {
-	tags := f.syncTags()
-	warnings := slices.Concat(f.unadopted(tags), f.renamed(tags), f.readdressed())
+	tags, waiting := f.syncTags(), f.BesideRefusals()
+	warnings := slices.Concat(f.unadopted(tags), f.renamed(tags, waiting), f.readdressed())
+	if len(waiting) > 0 {
+		warnings = append(warnings, fmt.Sprintf(
+			"%d instances of consul-k8s, such as %q, would stay as they are, dead or alive, since a Service in their namespace is refused. Correct that first.",
+			len(waiting), waiting[0].ID))
+	}
 	if held > 0 {
 		warnings = append(warnings, fmt.Sprintf(
 			"The snapshot would remove %d Services, so those removals would be held. Check the selection flags; if it is intended, run rollcall reap after the sync.", held))
@@ -74,22 +79,27 @@ func (f firstSync) unadopted(tags map[string]string) []string {
 }
 
 // renamed warns if the cluster has instances and most would not keep their name.
-func (f firstSync) renamed(tags map[string]string) []string {
+// Those of refused Services, and those that wait beside them, keep it under any flags.
+func (f firstSync) renamed(tags map[string]string, waiting []*catalog.Stored) []string {
 	wantedTags := map[string]bool{}
 	for _, tag := range tags {
 		wantedTags[tag] = true
 	}
-	existing := map[string]bool{}
+	existing, spared := map[string]bool{}, map[string]bool{}
 	for service := range f.Stored.Services() {
 		for _, stored := range f.Stored.Of(service) {
-			existing[stored.Name] = true
+			existing[stored.Name], spared[stored.Name] = true, spared[stored.Name] || f.Refuses(service)
 		}
+	}
+	for _, stored := range waiting {
+		spared[stored.Name] = true
 	}
 	for _, instance := range f.first.Services {
 		if wantedTags[catalog.SyncTagOf(instance.Tags, instance.Meta)] {
 			existing[instance.Name] = true
 		}
 	}
+	maps.DeleteFunc(existing, func(name string, _ bool) bool { return spared[name] && tags[name] == "" })
 	var lost, gained []string
 	for name := range existing {
 		if tags[name] == "" {
@@ -115,7 +125,8 @@ func (f firstSync) renamed(tags map[string]string) []string {
 func (f firstSync) readdressed() []string {
 	var services []string
 	for service, instances := range f.Matched {
-		if !slices.ContainsFunc(instances, func(stored *catalog.Stored) bool { return stored.Key != 0 }) {
+		isWanted := func(stored *catalog.Stored) bool { return stored.Key != 0 }
+		if len(f.Stored.Of(service)) == 0 && !slices.ContainsFunc(instances, isWanted) {
 			services = append(services, service)
 		}
 	}

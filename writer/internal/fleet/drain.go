@@ -136,7 +136,7 @@ func (f *Fleet) guardedDrain(ctx context.Context, o DrainOrder, rec record.Recor
 	dark, err := f.darkNames(ctx, record.Entry{Cluster: o.Cluster, Record: after}, slices.Sorted(maps.Keys(taken)))
 	if err == nil && len(dark) > 0 && !o.KeepLast {
 		err = status.Errorf(codes.FailedPrecondition, "the drain would leave no passing instance anywhere of %s. "+
-			"Pass --keep-last to spare these, or --force to drain them too. Held instances, and those of stale or drained clusters, do not count", someOf(dark))
+			"Pass --keep-last to spare these, or --force to drain them too. Instances of held, refused or frozen Services, and of stale or drained clusters, do not count", someOf(dark))
 	}
 	drain.Spared = dark
 	return drain, err

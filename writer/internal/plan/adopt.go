@@ -78,7 +78,7 @@ func (in *Input) tendAdoption() {
 	switch {
 	case len(matched) > 0:
 		in.phase = adoptionBegun
-	case waiting:
+	case len(waiting) > 0:
 		in.phase = adoptionWaiting
 	default:
 		in.phase, in.Record.Adopted = adoptionDone, in.Scope
@@ -124,6 +124,14 @@ func (in *Input) Leftovers() []*catalog.Stored {
 	})
 }
 
+// BesideRefusals returns the instances that adoption leaves alone while a Service in their namespace is refused.
+func (in *Input) BesideRefusals() (waiting []*catalog.Stored) {
+	if in.Adopting() {
+		_, _, waiting = Match(in.adoptable(), in.want)
+	}
+	return waiting
+}
+
 // group is all that an instance of consul-k8s says of its Service.
 type group struct{ namespace, name string }
 
@@ -144,7 +152,7 @@ type candidates struct {
 //
 // A refused Service has no Consul name, so any instance in its namespace may be its own.
 // Those that get no key there are neither matched nor left over: they are waiting.
-func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (matched map[string][]*catalog.Stored, leftovers []*catalog.Stored, waiting bool) {
+func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (matched map[string][]*catalog.Stored, leftovers, waiting []*catalog.Stored) {
 	groups, hasRefusal := candidatesOf(adoptable, want), namespacesWithRefusals(want)
 	matched = map[string][]*catalog.Stored{}
 	for _, stored := range adoptable {
@@ -153,7 +161,7 @@ func Match(adoptable []*catalog.Stored, want map[string]*desired.Service) (match
 		case wanted != nil:
 			assigned.Service, assigned.Key = wanted.Shared.Service, wanted.Key
 		case hasRefusal[catalog.NamespaceOf(stored.Service)]:
-			waiting = true
+			waiting = append(waiting, stored)
 			continue
 		case c.first != "":
 			assigned.Service = c.first

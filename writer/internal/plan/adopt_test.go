@@ -85,8 +85,8 @@ func TestAdoptionWaitsForARefusedService(t *testing.T) {
 				in.Adoption = AdoptionOf("k8s", in.Layout, record.Adoption{})
 				blue := wanted(ours, "a/blue")
 				in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: map[string]*desired.Service{"a/blue": blue, refused: {}}})
-				p := decide(t, in)
-				fixture.Equal(t, "need", p.Need, NeedNothing)
+				p := settle(t, in)
+				fixture.Equal(t, "recorded adoption", in.Record.Adopted, record.Adoption{})
 				expectChanges(t, p.Changes())
 				in.Committed(p, Stage{}, nil, in.Now)
 
@@ -96,7 +96,7 @@ func TestAdoptionWaitsForARefusedService(t *testing.T) {
 				in.Goal = GoalSync
 				green := wantedAs(&catalog.Shared{Cluster: ours, Service: "a/green", Name: name, Tags: []string{"k8s"}, Weight: 1}, pod("192.0.2.9", true))
 				in.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: map[string]*desired.Service{"a/blue": blue, "a/green": green}})
-				expectChanges(t, decide(t, in).Changes(), "ADOPT 192.0.2.9 passing")
+				expectChanges(t, settle(t, in).Changes(), "ADOPT 192.0.2.9 passing")
 			})
 		}
 	}

@@ -152,14 +152,16 @@ func (in *Input) prepare() (Plan, error) {
 }
 
 func (in *Input) reap() (Plan, error) {
-	switch {
+	switch refused := in.heldRefusals(); {
 	case !in.Described() || in.Record.Stale() || in.outdated():
 		return Plan{}, ErrNotCurrent
-	case len(in.held) > 0:
+	case len(in.held) > len(refused):
 		for service := range in.held {
-			in.mark(service, byReap)
+			if refused[service] == nil {
+				in.mark(service, byReap)
+			}
 		}
-		in.held = nil
+		in.held = refused
 		in.recordWaits()
 		return in.need(NeedRecord), nil
 	case in.reapEndsHandover():

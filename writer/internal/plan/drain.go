@@ -94,12 +94,13 @@ func NamesTaken(own *catalog.Inventory, before, after record.Drains) (inService 
 }
 
 // Serves reports whether any instance of a Consul name can be relied on to pass. One
-// whose cluster has a drain may only be waiting for its turn, one whose cluster
-// is stale may be long dead, and one that is held is about to go.
+// whose cluster has a drain may only be waiting for its turn, one whose cluster is stale or
+// whose Service is refused may be long dead, and one that is held is about to go.
 func Serves(members []consul.Member, clusters map[string]record.Entry) bool {
 	return slices.ContainsFunc(members, func(m consul.Member) bool {
 		owner, service := clusters[m.Service.Meta[catalog.MetaCluster]], m.Service.Meta[catalog.MetaService]
-		if owner.Err != nil || owner.Stale() || owner.Drains.Cover(service, m.Service.Name) || recordsHold(owner.Record, service, m.Service.Name) {
+		if owner.Err != nil || owner.Stale() || owner.Drains.Cover(service, m.Service.Name) ||
+			recordsHold(owner.Record, service, m.Service.Name) || recordsRefusal(owner.Record, service) {
 			return false
 		}
 		return !slices.ContainsFunc(m.Checks, func(check struct{ Status string }) bool { return check.Status != catalog.Ready.Status })

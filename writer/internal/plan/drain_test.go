@@ -100,15 +100,35 @@ func TestANewStreamCarriesOutADrainBeforeItsFirstSnapshot(t *testing.T) {
 }
 
 // The cluster lacks such a Service. Nothing follows its pods, and its instances are about to go.
+// serves reports whether the guard would count on a passing instance of the Service a/sN.
+func serves(in *Input, n int) bool {
+	member := consul.Member{
+		Service: consul.Service{Name: fmt.Sprint("S", n), Meta: map[string]string{catalog.MetaCluster: ours, catalog.MetaService: fmt.Sprint("a/s", n)}},
+		Checks:  []struct{ Status string }{{"passing"}},
+	}
+	return Serves([]consul.Member{member}, map[string]record.Entry{ours: {Record: in.Record}})
+}
+
 func TestAHeldInstanceDoesNotServe(t *testing.T) {
 	in := inputOver(t, named(0, 12, ownName), record.Record{})
 	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: named(0, 1, ownName)})
 	settle(t, in)
-	for i, want := range []bool{true, false} {
-		member := consul.Member{
-			Service: consul.Service{Name: fmt.Sprint("S", i), Meta: map[string]string{catalog.MetaCluster: ours, catalog.MetaService: fmt.Sprint("a/s", i)}},
-			Checks:  []struct{ Status string }{{"passing"}},
-		}
-		fixture.Equal(t, member.Service.Name, Serves([]consul.Member{member}, map[string]record.Entry{ours: {Record: in.Record}}), want)
+	fixture.Equal(t, "the kept and the held serve", []bool{serves(in, 0), serves(in, 1)}, []bool{true, false})
+}
+
+// Its check no longer follows its pod, which may be long dead.
+func TestARefusedServiceDoesNotServe(t *testing.T) {
+	in := inputOver(t, named(0, 2, ownName), record.Record{})
+	after := func(update desired.Update, want ...bool) {
+		t.Helper()
+		in.Receive(update)
+		in.Committed(settle(t, in), Stage{}, nil, in.Now)
+		fixture.Equal(t, "which serve", []bool{serves(in, 0), serves(in, 1)}, want)
 	}
+	after(desired.Update{Snapshot: 1, Taken: epoch, Services: named(0, 2, ownName)}, true, true)
+	after(deltaOf("a/s1", &desired.Service{}), true, false)
+	after(deltaOf("a/s1", named(1, 2, ownName)["a/s1"]), true, true)
+	after(desired.Update{Snapshot: 2, Taken: epoch, Services: map[string]*desired.Service{"a/*": {}}}, false, false)
+	fixture.Equal(t, "recorded", in.Record.Unfollowed, []string{"a/*"})
+	after(desired.Update{Snapshot: 3, Taken: epoch, Services: named(0, 2, ownName)}, true, true)
 }

@@ -58,11 +58,11 @@ func (in *Input) handoverDeadline(p Plan) time.Time {
 func (in *Input) reapEndsHandover() bool {
 	reaped := in.Reaped()
 	for service := range reaped {
-		if want := in.want[service]; want == nil || want.Refused() {
+		if in.want[service] == nil {
 			return false
 		}
 	}
-	return in.overlapping() && len(reaped)+len(in.outgoing) > 0
+	return in.overlapping() && len(in.held) == 0 && len(reaped)+len(in.outgoing) > 0
 }
 
 // fromOldCluster reports whether an instance dates from before a handover, and may still stay.
@@ -75,7 +75,7 @@ func (in *Input) fromOldCluster(stored *catalog.Stored) bool {
 // name, which may now be another machine's: that one waits for a ready endpoint too.
 func (in *Input) divideOutgoing(service string, stored []*catalog.Stored) (outgoing, rest []*catalog.Stored) {
 	want := cmp.Or(in.want[service], &desired.Service{})
-	if in.want[service].Refused() || !in.Described() || !in.overlapping() {
+	if in.Refuses(service) || !in.Described() || !in.overlapping() {
 		return nil, stored
 	}
 	anyReady, wanted := hasReady(want), map[catalog.Key]*catalog.Wanted{}

@@ -62,7 +62,9 @@ func (in *Input) judgeSnapshot() {
 		}
 		switch {
 		case wasHeld && !in.snapshotAt.Before(held.since.Add(in.ReapHold)):
-			in.dirty[loss.service] = byReap
+			if !in.Refuses(loss.service) {
+				in.dirty[loss.service] = byReap
+			}
 			continue
 		case !wasHeld && (!mass || !loss.counts):
 			continue
@@ -216,6 +218,14 @@ func (in *Input) BeganHold() bool {
 		}
 	}
 	return false
+}
+
+// heldRefusals returns the part of the hold that outlasts a reap. The instances of a refused
+// Service stay anyway, so no operator has seen their removal listed and confirmed it.
+func (s *State) heldRefusals() hold {
+	refused := maps.Clone(s.held)
+	maps.DeleteFunc(refused, func(service string, _ map[string]heldName) bool { return !s.Refuses(service) })
+	return refused
 }
 
 // Reaped returns the Services whose hold has ended, and whose removal is still to be committed.

@@ -236,3 +236,22 @@ func TestASnapshotThatRefusesAServiceDoesNotEndItsHold(t *testing.T) {
 		fixture.Equal(t, "holding", in.Record.Holding(), false)
 	})
 }
+
+// A reap cannot remove a refused Service's instances, and its dry run does not list them.
+func TestAReapLeavesARefusedServiceHeld(t *testing.T) {
+	in := inputOver(t, named(0, 12, func(i int) string { return "eu-" + ownName(i) }), record.Record{})
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: named(0, 12, ownName)})
+	in.Committed(settle(t, in), Stage{}, nil, in.Now)
+	in.Receive(deltaOf("a/s0", &desired.Service{}))
+	in.Committed(settle(t, in), Stage{}, nil, in.Now)
+
+	in.Goal = GoalReap
+	settle(t, in)
+	held, _ := in.Held()
+	fixture.Equal(t, "held", held, []string{"a/s0"})
+
+	in.Goal = GoalSync
+	in.Committed(settle(t, in), Stage{}, nil, in.Now)
+	in.Receive(deltaOf("a/s0", named(0, 1, ownName)["a/s0"]))
+	expectChanges(t, settle(t, in).Changes(), "ADD 192.0.2.1 passing")
+}

@@ -44,7 +44,7 @@ type State struct {
 	graces graces
 	// The inherited waits are those of earlier streams, until the first snapshot is judged.
 	inheritedHold, inheritedGraces waits
-	// waitsChanged is set while the record may differ from held and graces.
+	// waitsChanged is set while the record may differ from held, graces and the refusals.
 	waitsChanged bool
 
 	// overLimit says by how many instances each Service is cut short.
@@ -87,7 +87,7 @@ func (in *Input) Receive(update desired.Update) {
 		delete(in.dirty, service)
 		in.mark(service, byDelta)
 		released := in.held.follow(service, update.Services[service])
-		in.waitsChanged = in.waitsChanged || released
+		in.waitsChanged = in.waitsChanged || released || in.Refuses(service) != update.Services[service].Refused()
 		delete(in.emptied, service)
 		if update.Services[service].Emptied() {
 			in.emptied[service] = true

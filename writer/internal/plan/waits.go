@@ -47,7 +47,8 @@ func (w waits) groups() (groups []record.Waiting) {
 	return groups
 }
 
-// recordWaits puts the hold and the graces into the record, so that they outlast the stream.
+// recordWaits puts the hold and the graces into the record, so that they outlast the stream,
+// and the refusals, so that other writers know of them.
 func (in *Input) recordWaits() {
 	held, blank := waits{}, waits{}
 	for service, names := range in.held {
@@ -61,6 +62,7 @@ func (in *Input) recordWaits() {
 		}
 	}
 	in.Record.Held, in.Record.Blank, in.Record.HeldSince, in.waitsChanged = held.groups(), blank.groups(), time.Time{}, false
+	in.Record.Unfollowed = in.unfollowed()
 	if len(held) > 0 {
 		in.Record.HeldSince = in.Record.Held[0].Since
 	}
@@ -75,5 +77,6 @@ func recordsHold(rec record.Record, service, consulName string) bool {
 // sameDecisions compares what Input.prepare may change in a record.
 func sameDecisions(a, b record.Record) bool {
 	same := func(x, y record.Waiting) bool { return x.Since.Equal(y.Since) && slices.Equal(x.Keys, y.Keys) }
-	return a.Adopted == b.Adopted && a.Handover.Index == b.Handover.Index && a.HeldSince.Equal(b.HeldSince) && slices.EqualFunc(a.Held, b.Held, same) && slices.EqualFunc(a.Blank, b.Blank, same)
+	return a.Adopted == b.Adopted && a.Handover.Index == b.Handover.Index && slices.Equal(a.Unfollowed, b.Unfollowed) &&
+		a.HeldSince.Equal(b.HeldSince) && slices.EqualFunc(a.Held, b.Held, same) && slices.EqualFunc(a.Blank, b.Blank, same)
 }

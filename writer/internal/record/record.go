@@ -68,6 +68,9 @@ type Record struct {
 	// grace. If they are lost, those only wait longer.
 	Held  []Waiting `json:"held,omitempty"`
 	Blank []Waiting `json:"blank,omitempty"`
+	// Unfollowed has NAMESPACE/* for each frozen namespace, and the refused Services that have
+	// instances. If it is lost, a drain's guard counts on those until the next snapshot.
+	Unfollowed []string `json:"unfollowed,omitempty"`
 	// Settings are the hello's, for inspection.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Adopted is zero until adoption is complete.
