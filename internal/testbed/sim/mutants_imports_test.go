@@ -22,7 +22,7 @@ var importMutants = []mutant{
 	},
 	{
 		"unknown is empty", "watcher/internal/imports/wants.go",
-		"if answer != nil && answer.Doubt == nil {", "if answer == nil || answer.Doubt == nil {", oracle.NoGap,
+		"if answer != nil {", "if answer == nil { answer = &Answer{} } else {", oracle.NoGap,
 	},
 	{
 		"a doubted answer removes endpoints", "watcher/internal/imports/wants.go",
