@@ -31,6 +31,8 @@ const (
 	Unstated
 )
 
+// visibilityOf takes a default policy of allow for whole. A Consul without ACLs sends
+// that header too, and would log an error for each question about rights.
 func visibilityOf(answer connect.Answer) Visibility {
 	switch {
 	case filtered(answer.Header):
