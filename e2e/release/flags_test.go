@@ -40,6 +40,7 @@ func TestCommandsFlagsAndVariablesAreKept(t *testing.T) {
 			"rollcall sync-catalog --grpc-port is set by $CONSUL_GRPC_PORT",
 			"rollcall sync-catalog --skip-server-watch has the type bool",
 			`rollcall watcher --adopt without a value is "true"`,
+			`rollcall watcher --allow-k8s-namespace defaults to "[]"`,
 			"rollcall watcher --on-stale accepts critical",
 			`rollcall writer --reap-hold defaults to "15m0s"`,
 			"rollcall writer --reap-hold is set by $ROLLCALL_REAP_HOLD",

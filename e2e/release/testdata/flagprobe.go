@@ -24,6 +24,7 @@ func init() {
 	owner.Flags().AddFlagSet(pflag.CommandLine)
 	err := owner.RegisterFlagCompletionFunc(probeFlag,
 		func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+			noteDefaults(cmd.Root())
 			probeCommand(cmd.Root())
 			os.Exit(0)
 			return nil, cobra.ShellCompDirectiveDefault
@@ -33,14 +34,25 @@ func init() {
 	}
 }
 
+// probedDefaults are the flags' values before the probe sets any. A flag's DefValue
+// is only what the help shows.
+var probedDefaults = map[*pflag.Flag]string{}
+
+func noteDefaults(cmd *cobra.Command) {
+	cmd.InitDefaultHelpFlag()
+	cmd.InitDefaultVersionFlag()
+	cmd.Flags().AddFlagSet(cmd.InheritedFlags())
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { probedDefaults[flag] = flag.Value.String() })
+	for _, child := range cmd.Commands() {
+		noteDefaults(child)
+	}
+}
+
 func probeCommand(cmd *cobra.Command) {
 	fmt.Printf("%s is a command\n", cmd.CommandPath())
 	for _, alias := range cmd.Aliases {
 		fmt.Printf("%s is also called %s\n", cmd.CommandPath(), alias)
 	}
-	cmd.InitDefaultHelpFlag()
-	cmd.InitDefaultVersionFlag()
-	cmd.Flags().AddFlagSet(cmd.InheritedFlags())
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Name == probeFlag {
 			return
@@ -55,7 +67,7 @@ func probeCommand(cmd *cobra.Command) {
 }
 
 func probeStatements(cmd *cobra.Command, flag *pflag.Flag) []string {
-	statements := []string{"has the type " + flag.Value.Type(), fmt.Sprintf("defaults to %q", flag.DefValue)}
+	statements := []string{"has the type " + flag.Value.Type(), fmt.Sprintf("defaults to %q", probedDefaults[flag])}
 	if flag.Shorthand != "" {
 		statements = append(statements, "is also -"+flag.Shorthand)
 	}
