@@ -54,7 +54,7 @@ var trafficMutants = []mutant{
 	},
 	{
 		"outgoing instances go at once", "writer/internal/plan/handover.go",
-		"refused || !in.Described() || !in.overlapping()", "refused || true", oracle.Handover,
+		"in.Refuses(service) || !in.Described() || !in.overlapping()", "true", oracle.Handover,
 	},
 	{
 		"outgoing instances stay for ever", "writer/internal/plan/handover.go",
@@ -67,7 +67,7 @@ var trafficMutants = []mutant{
 	},
 	{
 		"a hello drops the successor", "writer/internal/fleet/hello.go",
-		"Successor: entry.Successor,", "", oracle.Handover,
+		"entry.Successor,", `"",`, oracle.Handover,
 	},
 }
 
