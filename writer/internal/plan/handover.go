@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -29,9 +30,17 @@ func (in *Input) tendHandover() {
 			in.mark(service, byHandover)
 		}
 	}
+	if len(in.heirs) == 0 {
+		return
+	}
+	touchedNames := map[string]bool{}
+	for service := range in.touched {
+		maps.Copy(touchedNames, in.want[service].Names())
+	}
 	for service, heirs := range in.heirs {
 		mayBeRenamed := slices.ContainsFunc(heirs, func(heir string) bool { return in.touched[heir] })
-		if mayBeRenamed || !in.awaits(service, heirs) {
+		mayHaveNewHeir := len(touchedNames) > 0 && overlap(foldedNames(in.Stored.Of(service)), touchedNames)
+		if mayBeRenamed || mayHaveNewHeir || !in.awaits(service, heirs) {
 			in.mark(service, byHandover)
 		}
 	}

@@ -234,6 +234,16 @@ func TestOutgoingInstancesWaitForAnHeirThatIsRefused(t *testing.T) {
 		r.Receive(deltaOf("b/db", exported("b/db", "db")))
 		r.expect("REMOVE 192.0.2.1 passing")
 	})
+	t.Run("not once another Service serves their name", func(t *testing.T) {
+		r := handOver(t, old, services{"b/*": {}})
+		r.expect()
+		r.Receive(deltaOf("c/db", exported("c/db", "db", pod("198.18.0.2", true))))
+		fixture.Equal(t, "Services planned for another name", len(settle(t, r.Input).Services), 1)
+		r.expect("ADD 198.18.0.2 passing")
+		r.Receive(deltaOf("c/web", exported("c/web", "web", pod("198.18.0.1", true))))
+		r.expect("ADD 198.18.0.1 passing")
+		r.expect("REMOVE 192.0.2.1 passing")
+	})
 	t.Run("not after a reap of their hold", func(t *testing.T) {
 		r := handOver(t, manyServices("", "192.0.2."), services{"b/web": {}})
 		r.expect()
