@@ -99,7 +99,6 @@ func TestANewStreamCarriesOutADrainBeforeItsFirstSnapshot(t *testing.T) {
 	expectChanges(t, decide(t, in).Changes(), "HEALTH 192.0.2.1 critical", "HEALTH 192.0.2.2 critical")
 }
 
-// The cluster lacks such a Service. Nothing follows its pods, and its instances are about to go.
 // serves reports whether the guard would count on a passing instance of the Service a/sN.
 func serves(in *Input, n int) bool {
 	member := consul.Member{
@@ -109,6 +108,7 @@ func serves(in *Input, n int) bool {
 	return Serves([]consul.Member{member}, map[string]record.Entry{ours: {Record: in.Record}})
 }
 
+// The cluster lacks such a Service. Nothing follows its pods, and its instances are about to go.
 func TestAHeldInstanceDoesNotServe(t *testing.T) {
 	in := inputOver(t, named(0, 12, ownName), record.Record{})
 	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: named(0, 1, ownName)})
