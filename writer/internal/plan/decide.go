@@ -18,6 +18,10 @@ import (
 // ErrNotCurrent refuses a reap while the writer may not know what the cluster wants.
 var ErrNotCurrent = errors.New("the watcher is not renewing its lease, or has sent no complete snapshot since its view was last in doubt")
 
+// ErrOnlyRefusalsHeld refuses a reap that would remove nothing, and leave the hold in force.
+var ErrOnlyRefusalsHeld = errors.New("all Services that are held are refused or frozen, and a reap removes nothing of those; " +
+	"cure the rejections that rollcall status lists, or wait for the hold to end")
+
 // Goal is what a plan is for. Each but Sync is also the reason for its changes.
 type Goal Reason
 
@@ -176,6 +180,9 @@ func (in *Input) reap() (Plan, error) {
 	p.Writes, p.Nodes = Stage{Waiting: p.Writes.Fresh}, nil
 	if !in.Matching() {
 		p.alsoRemove(in.Leftovers(), byReap)
+	}
+	if len(in.held) > 0 && p.size() == 0 {
+		return Plan{}, ErrOnlyRefusalsHeld
 	}
 	return p, nil
 }

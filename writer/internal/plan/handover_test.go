@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -167,6 +168,11 @@ func TestToReapLostServicesThatAreNowFrozenSparesThoseThatWait(t *testing.T) {
 	r.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: services{"shop/web": web, "a/*": {}}})
 	r.expect()
 	r.Goal = GoalReap
+	r.Record = decide(t, r.Input).Record // shop/web leaves the hold.
+	if _, err := Decide(*r.Input); !errors.Is(err, ErrOnlyRefusalsHeld) {
+		t.Errorf("the error is %v", err)
+	}
+	r.Goal = GoalSync
 	r.expect()
 }
 
