@@ -51,7 +51,8 @@ func concernsPointingAt(cluster *rollcallv1.Cluster, lists string) (found []stri
 		note("%s held until %s; if that is intended, run `rollcall reap %s`", describeHold(hold), timestamp(hold.GetUntil()), id)
 	}
 	if handover := cluster.GetHandover(); handover.GetKeptInstances() > 0 {
-		note("the handover keeps %s of the old cluster, with no health checking, until their Services have a ready endpoint or until %s; `rollcall reap %s` removes them now",
+		note("the handover keeps %s of the old cluster, with no health checking, until their Services have a ready endpoint or until %s; "+
+			"`rollcall reap %s --dry-run` shows whether a reap would remove them now",
 			plural(handover.GetKeptInstances(), "instance"), timestamp(handover.GetUntil()), id)
 	}
 	if n := stream.GetRejectionCount(); n > 0 {
