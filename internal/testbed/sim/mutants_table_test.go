@@ -65,7 +65,7 @@ var mutants = []mutant{
 	{
 		"a hold ends without a new snapshot", "writer/internal/plan/decide.go",
 		"in.tendGraces()",
-		"in.tendGraces(); if in.Record.Holding() && !in.Now.Before(in.holdDeadline()) { in.snapshotAt, in.newSnapshot = in.Now, true; in.markAll(bySnapshot) }", oracle.Hold,
+		"in.tendGraces(); if in.Record.Holding() && !in.Now.Before(in.holdDeadline()) { in.snapshotAt, in.unjudged = in.Now, true; in.markAll(bySnapshot) }", oracle.Hold,
 	},
 	{
 		"the hold counts no names", "writer/internal/plan/hold.go",

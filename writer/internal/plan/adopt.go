@@ -89,7 +89,7 @@ func (in *Input) tendAdoption() {
 // would have had if the snapshot had found them matched.
 func (in *Input) judgeAgain(service string) {
 	in.mark(service, byDelta)
-	in.newSnapshot = true
+	in.unjudged = true
 	if blanks := newlyBlank(nil, in.want[service]); len(blanks) > 0 {
 		in.wentBlank = maps.Clone(in.wentBlank) // Decide changes none of its input.
 		delete(in.wentBlank, service)

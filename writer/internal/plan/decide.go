@@ -143,7 +143,7 @@ func (in *Input) prepare() (Plan, error) {
 	in.tendHandover()
 	in.tendAdoption()
 	in.tendGraces()
-	if in.newSnapshot {
+	if in.unjudged {
 		in.judgeSnapshot()
 	}
 	if in.waitsChanged {

@@ -50,6 +50,12 @@ func renames(want *desired.Service, name string) bool {
 
 func hasNoEndpoint(want *desired.Service) bool { return want.Emptied() && len(want.Unsure()) == 0 }
 
+// mayJoinHold reports whether a delta ends a refusal during a hold. The snapshot
+// that began the hold could not show whether it renames that Service too.
+func (in *Input) mayJoinHold(service string, want *desired.Service) bool {
+	return in.Record.Holding() && in.Refuses(service) && !want.Refused() && !hasNoEndpoint(want)
+}
+
 // judgeSnapshot decides what of a new snapshot's removals is held. Each name waits
 // from the snapshot that first lost it, and only a later snapshot ends the wait.
 func (in *Input) judgeSnapshot() {
@@ -78,7 +84,7 @@ func (in *Input) judgeSnapshot() {
 		}
 		next[loss.service][loss.name] = held
 	}
-	in.held, in.inheritedHold, in.newSnapshot, in.waitsChanged = next, nil, false, true
+	in.held, in.inheritedHold, in.unjudged, in.waitsChanged = next, nil, false, true
 }
 
 // loss is a Consul name under which a Service has instances, and is not known to want any.

@@ -255,3 +255,30 @@ func TestAReapLeavesARefusedServiceHeld(t *testing.T) {
 	in.Receive(deltaOf("a/s0", named(0, 1, ownName)["a/s0"]))
 	expectChanges(t, settle(t, in).Changes(), "ADD 192.0.2.1 passing")
 }
+
+// The snapshot that lost the prefix could not show what that does to a refused Service.
+func TestAServiceThatIsCorrectedDuringAHoldJoinsIt(t *testing.T) {
+	prefixed := func(i int) string { return "eu-" + ownName(i) }
+	for name, test := range map[string]struct {
+		others, corrected func(int) string
+		held              int
+		changes           []string
+	}{
+		"without the prefix": {ownName, ownName, 13, []string{"ADD 192.0.2.1 passing"}},
+		"under its old name": {ownName, prefixed, 12, nil},
+		"with no hold":       {prefixed, ownName, 0, []string{"ADD 192.0.2.1 passing", "REMOVE 192.0.2.1 passing"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := inputOver(t, named(0, 13, prefixed), record.Record{})
+			services := named(0, 13, test.others)
+			services["a/s0"] = &desired.Service{}
+			in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: services})
+			in.Committed(settle(t, in), Stage{}, nil, in.Now)
+
+			in.Receive(deltaOf("a/s0", named(0, 1, test.corrected)["a/s0"]))
+			expectChanges(t, settle(t, in).Changes(), test.changes...)
+			_, held := in.Held()
+			fixture.Equal(t, "held instances", held, test.held)
+		})
+	}
+}

@@ -110,7 +110,7 @@ func (in *Input) unopenedNodes() (names []string) {
 	if !isOpen(in.Stored.Node(in.Layout.First)) {
 		return []string{in.Layout.First}
 	}
-	if !in.newSnapshot {
+	if !in.unjudged {
 		return nil
 	}
 	for _, node := range in.Stored.Nodes() {

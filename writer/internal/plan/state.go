@@ -17,10 +17,10 @@ type State struct {
 
 	// want is nil until the first complete snapshot. Nothing is removed before.
 	want map[string]*desired.Service
-	// snapshotAt is when the latest snapshot began to arrive. newSnapshot is set until the
-	// hold has judged it, and again if adoption finds instances that it has not seen.
-	snapshotAt  time.Time
-	newSnapshot bool
+	// snapshotAt is when the latest snapshot began to arrive. unjudged is set until the hold
+	// has judged it, and again when adoption or the end of a refusal shows more of what it loses.
+	snapshotAt time.Time
+	unjudged   bool
 	// staleAt is when the cluster last went stale, and askedAt when a snapshot was last asked for.
 	staleAt, askedAt time.Time
 	// onStale is the staleAction that the checks show.
@@ -88,6 +88,7 @@ func (in *Input) Receive(update desired.Update) {
 		in.mark(service, byDelta)
 		released := in.held.follow(service, update.Services[service])
 		in.waitsChanged = in.waitsChanged || released || in.Refuses(service) != update.Services[service].Refused()
+		in.unjudged = in.unjudged || in.mayJoinHold(service, update.Services[service])
 		delete(in.emptied, service)
 		if update.Services[service].Emptied() {
 			in.emptied[service] = true
@@ -98,7 +99,7 @@ func (in *Input) Receive(update desired.Update) {
 	}
 	if update.Snapshot != 0 {
 		in.markAll(bySnapshot) // Those that the snapshot lacks may have rejections to end.
-		in.want, in.snapshotAt, in.newSnapshot = update.Services, update.Taken, true
+		in.want, in.snapshotAt, in.unjudged = update.Services, update.Taken, true
 		in.markAll(bySnapshot)
 		return
 	}
@@ -125,7 +126,7 @@ func (s *State) noteBlanks(service string, keys []catalog.Key) {
 // Reread must be called before and after all nodes are read afresh.
 func (in *Input) Reread() {
 	in.waitsChanged = true // A restore of Consul may have taken the record back too.
-	if in.newSnapshot {
+	if in.unjudged {
 		in.markAll(bySnapshot)
 	} else {
 		in.markAll(byRepair)
