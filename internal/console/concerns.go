@@ -52,7 +52,7 @@ func concernsPointingAt(cluster *rollcallv1.Cluster, lists string) (found []stri
 	}
 	if handover := cluster.GetHandover(); handover.GetKeptInstances() > 0 {
 		note("the handover keeps %s of the old cluster, with no health checking, until their Services have a ready endpoint or until %s; "+
-			"`rollcall reap %s --dry-run` shows whether a reap would remove them now",
+			"to reap them leaves those Services with no passing instance in this cluster, so try `rollcall reap %s --dry-run` first",
 			plural(handover.GetKeptInstances(), "instance"), timestamp(handover.GetUntil()), id)
 	}
 	if n := stream.GetRejectionCount(); n > 0 {

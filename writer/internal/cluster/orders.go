@@ -133,7 +133,7 @@ func (l *Loop) checkDrains(service string) error {
 	case l.planner.Undraining(), count > 0 && !l.planner.Described():
 		return errNoSnapshot
 	case count > 0:
-		return StillDrained(fmt.Sprintf("%d of its instances stay critical, since they are held, rejected, frozen or from before a handover; see rollcall status %s", count, l.store.Cluster))
+		return StillDrained(fmt.Sprintf("instances that are held, refused, frozen or from before a handover stay critical, %d in all; see rollcall status %s", count, l.store.Cluster))
 	}
 	return nil
 }

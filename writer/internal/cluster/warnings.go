@@ -36,7 +36,7 @@ func (f firstSync) warnings(ctx context.Context, client *consul.Client, held int
 	}
 	if held > 0 {
 		warnings = append(warnings, fmt.Sprintf(
-			"The snapshot would remove %d Services, so those removals would be held. Check the selection flags; if it is intended, run rollcall reap after the sync.", held))
+			"The snapshot would remove or rename %d Services, so those removals would be held. Check the selection and naming flags; if it is intended, run rollcall reap after the sync.", held))
 	}
 	otherSyncers, err := f.otherSyncers(ctx, client, tags)
 	return append(warnings, otherSyncers...), err

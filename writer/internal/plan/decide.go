@@ -20,7 +20,7 @@ var ErrNotCurrent = errors.New("the watcher is not renewing its lease, or has se
 
 // ErrOnlyRefusalsHeld refuses a reap that would remove nothing, and leave the hold in force.
 var ErrOnlyRefusalsHeld = errors.New("all Services that are held are refused or frozen, and a reap removes nothing of those; " +
-	"cure the rejections that rollcall status lists, or wait for the hold to end")
+	"first cure the rejections that rollcall status lists")
 
 // Goal is what a plan is for. Each but Sync is also the reason for its changes.
 type Goal Reason
