@@ -143,3 +143,21 @@ func (c *cluster) uid() string {
 	check(c.world.t, err)
 	return string(namespace.UID)
 }
+
+func TestAServiceThatIsCorrectedDuringAHoldKeepsItsOldName(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c, writer := w.cluster("east"), w.writer()
+	c.deployNumbered(0, 12)
+	prefixed := c.watcher(writer.Address, "--consul-service-prefix=eu-")
+	eventually(t, w.holds(12))
+	prefixed.stop()
+
+	c.annotate("s0", "rollcall/address", "pods")
+	c.watcher(writer.Address)
+	eventually(t, w.holds(23))
+	c.annotate("s0", "rollcall/address", "endpoints")
+	writer.awaitCluster("east", "holding all old names", func(c *rollcallv1.Cluster) bool { return c.GetHold().GetInstanceCount() == 12 })
+	eventually(t, w.holds(24))
+	w.await("eu-s0", passing("192.0.2.1")...)
+}
