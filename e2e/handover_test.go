@@ -30,7 +30,7 @@ func TestTheRunbookForRebuildingACluster(t *testing.T) {
 
 	cli := w.cli(writer.Address)
 	w.runbook("Rebuilding a cluster", writer, "KUBECONFIG="+rebuilt.Kubeconfig)(0).exits(t, 0, "may now take the ID eu-1", "Handover to: "+rebuilt.uid())
-	cli(append([]string{"plan"}, rebuilt.flags()...)...).exits(t, 0, "2 added, 1 removed, 1 held")
+	cli(append([]string{"plan"}, rebuilt.flags()...)...).exits(t, 3, "2 added, 1 removed, 1 held", "/api, have no ready endpoint")
 	old.deploy("web", "192.0.2.1", "192.0.2.3")
 	w.await("web", passing("192.0.2.1", "192.0.2.3")...)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
@@ -14,6 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/plan"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // preview also checks that nothing is written.
@@ -130,5 +132,21 @@ func TestADryRunAllowsForRefusedServices(t *testing.T) {
 		if len(got) != min(len(test.says), 1) || !strings.Contains(strings.Join(got, ""), test.says) {
 			t.Errorf("%s: the warnings are %q, want %q", name, got, test.says)
 		}
+	}
+}
+
+func TestADryRunNamesTheServicesThatAHandoverWouldWaitFor(t *testing.T) {
+	dc, inbox := fixture.Start(t), desired.NewInbox(limits)
+	dc.Register(firstNode, fixture.Marked("east", "shop/cart", "c1"), fixture.Marked("east", "shop/web", "w1"))
+	sendSnapshot(t, inbox, 1, fixture.Service("cart"), fixture.Service("web", "198.18.0.1"))
+	snapshot, _ := inbox.Drain()
+	env := newEnv(dc)
+	rec := takeFence(t, env).Record
+	rec.Handover = record.Handover{From: "old", Since: time.Now()}
+	p, err := PreviewSnapshot(t.Context(), env, rec, fixture.Hello(), limits, snapshot)
+	fixture.Must(t, err)
+	fixture.Equal(t, "held instances", p.Held, 1)
+	if got := strings.Join(p.Warnings, "\n"); !strings.HasPrefix(got, "1 Services, such as shop/cart, have no ready endpoint") {
+		t.Errorf("the warnings are %q", got)
 	}
 }

@@ -28,7 +28,7 @@ type firstSync struct {
 
 func (f firstSync) warnings(ctx context.Context, client *consul.Client, held int) ([]string, error) {
 	tags, waiting := f.syncTags(), f.BesideRefusals()
-	warnings := slices.Concat(f.unadopted(tags), f.renamed(tags, waiting), f.readdressed())
+	warnings := slices.Concat(f.unadopted(tags), f.renamed(tags, waiting), f.readdressed(), f.unready())
 	if len(waiting) > 0 {
 		warnings = append(warnings, fmt.Sprintf(
 			"%d instances of consul-k8s, such as %q, would stay as they are, dead or alive, since a Service in their namespace is refused. Correct that first.",
@@ -137,6 +137,17 @@ func (f firstSync) readdressed() []string {
 		"%d Services, such as %s, would lose every instance that consul-k8s registered, as none is at a wanted address and port. "+
 			"Check --node-port-sync-type, --sync-lb-services-endpoints, --enable-ingress, --loadBalancer-ips and --ip-family.",
 		len(services), slices.Min(services))}
+}
+
+// unready warns of the Services for which a handover would keep the old cluster's instances.
+func (f firstSync) unready() []string {
+	services := f.OutgoingServices()
+	if len(services) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf(
+		"%d Services, such as %s, have no ready endpoint to replace the old cluster's instances. Those would stay unchecked for up to %v, and then go.",
+		len(services), strings.Join(services[:min(len(services), 5)], ", "), f.ReapHold)}
 }
 
 // otherSyncers warns of each other node on which consul-k8s seems to register the same

@@ -212,6 +212,9 @@ func (in *Input) planOutgoing(p *Plan, s sizing) []Change {
 	return nil
 }
 
+// OutgoingServices returns the Services that have outgoing instances, in order.
+func (s *State) OutgoingServices() []string { return slices.Sorted(maps.Keys(s.outgoing)) }
+
 // Outgoing counts the instances that stay from before a handover.
 func (s *State) Outgoing() (count int) {
 	for _, instances := range s.outgoing {
