@@ -62,6 +62,7 @@ func (o *Oracle) noteRecords(entry model.Entry) {
 		record := RecordOf(entry.After, cluster)
 		if s := o.author(record); s != nil && pair.Session != was.Session {
 			s.unlocked = pair.Session == "" && len(entry.Ops) == 0
+			s.released = pair.Session == "" && len(entry.Ops) > 0
 		}
 		if !record.StaleSince.IsZero() {
 			o.cluster(cluster).staleAt = record.StaleSince
@@ -71,7 +72,7 @@ func (o *Oracle) noteRecords(entry model.Entry) {
 
 func (o *Oracle) noteEdits(entry model.Entry, changes []change) {
 	if entry.Restore {
-		o.restored = true
+		o.restored, o.restoredAt = true, time.Now()
 		clear(o.steady)
 	}
 	for _, c := range changes {

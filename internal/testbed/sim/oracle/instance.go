@@ -130,6 +130,7 @@ func (c commit) checkWrite(change change) {
 		c.violated(NoChurn, "%v was written though it never changed", s)
 	case c.stream == nil:
 		c.violated(OneAuthor, "%v was written with no stream", s)
+	case c.origin.Sent.Before(c.restoredAt): // A restore brings back the fence of a request that is still on its way.
 	case !c.stream.anyLive(s.owner.Name, func(want Want) bool { return callsFor(want, change) }):
 		c.violated(OneAuthor, "%v is nothing that the stream has called for since its last ack: %v", s, c.stream.live(s.owner.Name))
 	}

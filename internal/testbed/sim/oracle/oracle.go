@@ -144,6 +144,8 @@ type Oracle struct {
 	// The writer may be wrong about edited Services, and after a restore about all.
 	edited   map[Service]bool
 	restored bool
+	// restoredAt is the time of the last restore, however long ago.
+	restoredAt time.Time
 	// An operator may be ending the hold of reaped clusters, and removing purged ones.
 	reaped, purged map[string]bool
 	// stripped instances lost their mark to an outsider.

@@ -40,6 +40,9 @@ type Stream struct {
 	// unlocked is set while the stream is open and its record has lost its lock,
 	// with a Consul session. Other writers then cannot know of its renewals.
 	unlocked bool
+	// released is set once the writer has given up the record. It no longer
+	// reads the stream, so a heartbeat that is still on its way renews nothing.
+	released bool
 	renewals []time.Time
 
 	services map[string]*description // nil before the first complete snapshot
@@ -107,7 +110,7 @@ func (s *Stream) Received(request *rollcallv1.SyncRequest) {
 		s.hello, s.renewals = m.Hello, []time.Time{time.Now()}
 		s.oracle.streams[helloOf(m.Hello)] = s
 	case *rollcallv1.SyncRequest_Heartbeat:
-		if m.Heartbeat.GetRenew() {
+		if m.Heartbeat.GetRenew() && !s.released {
 			s.renewals = append(s.renewals, time.Now())
 		}
 	case *rollcallv1.SyncRequest_SnapshotBegin:
