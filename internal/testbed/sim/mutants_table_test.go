@@ -56,7 +56,7 @@ var mutants = []mutant{
 	},
 	{
 		"a lost record loses its nodes", "writer/internal/fleet/hello.go",
-		"if entry.Index != 0 {", "if true {", oracle.AcksAreTrue,
+		"if len(rec.Nodes) > 0 {", "if true {", oracle.AcksAreTrue,
 	},
 	{
 		"no hold", "internal/rules/hold.go",

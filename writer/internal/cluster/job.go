@@ -34,7 +34,7 @@ func (j Job) Ends() bool { return j.Goal != plan.GoalMarkStale && j.Goal != plan
 
 func (j Job) Preview(ctx context.Context, env *Env, entry record.Entry) ([]plan.Change, error) {
 	p := j.planner(env, store.NewReader(env.Env, entry.Cluster, record.Adoption{}), nil).dry(entry.Record)
-	if err := p.amend(ctx, j.Amend); err != nil {
+	if err := j.prepareRecord(ctx, env, p); err != nil {
 		return nil, err
 	}
 	planned, err := p.decide(ctx)
@@ -43,7 +43,7 @@ func (j Job) Preview(ctx context.Context, env *Env, entry record.Entry) ([]plan.
 
 // Run does the job. Unless it has removed the record, it leaves that locked.
 func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.Progress) error {
-	if err := j.planner(env, s.Reader, s).amend(ctx, j.Amend); err != nil {
+	if err := j.prepareRecord(ctx, env, j.planner(env, s.Reader, s)); err != nil {
 		return err
 	}
 	count, err := j.commit(ctx, env, s, progress)
@@ -79,6 +79,24 @@ func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.P
 	}
 	s.Log.Info("cluster is gone", "reason", plan.Reason(j.Goal), "instances", count)
 	return nil
+}
+
+// prepareRecord lists every node whose claim names the cluster, and then amends the record. One that
+// a delayed hello has put in the place of a deleted one lacks the nodes that were opened meanwhile.
+func (j Job) prepareRecord(ctx context.Context, env *Env, p *planner) error {
+	claimed, err := record.Claimed(ctx, env.Consul, p.Cluster)
+	if err != nil {
+		env.Metrics.CountError(err)
+		return err
+	}
+	rec := p.target.Record()
+	if unlisted := slices.DeleteFunc(claimed, rec.Lists); len(unlisted) > 0 {
+		rec.Nodes = slices.Concat(rec.Nodes, unlisted)
+		if err := p.target.SetRecord(ctx, rec); err != nil {
+			return err
+		}
+	}
+	return p.amend(ctx, j.Amend)
 }
 
 // endRecord lets an admin's drain outlast an expiry. The cluster would otherwise come

@@ -74,19 +74,6 @@ func TestMayReplace(t *testing.T) {
 	}
 }
 
-func TestAHelloRebuildsADeletedRecordFromTheClaims(t *testing.T) {
-	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
-		dc.SetKey("rollcall/nodes/earlier", `{"version": 1, "clusters": ["east"]}`)
-		dc.SetKey("rollcall/nodes/shared--2", `{"version": 1, "clusters": ["west", "east"]}`)
-		f, hello := start(t, dc, Config{}), fixture.Hello()
-		hello.NodeName, hello.NodeCapacity = "Shared", 100
-		attend(t, f, hello)
-		entry, err := f.Read(t.Context(), "east")
-		fixture.Must(t, err)
-		fixture.Equal(t, "nodes", entry.Nodes, []string{"earlier", "Shared--2"})
-	})
-}
-
 func TestAHelloThatLosesARaceJudgesTheNewRecord(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		dc.Break("/v1/txn", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {

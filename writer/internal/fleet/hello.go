@@ -117,7 +117,7 @@ func (f *Fleet) recordAfter(ctx context.Context, entry record.Entry, hello *roll
 	case !entry.Stale():
 		rec.Unsynced = entry.Unsynced
 	}
-	if entry.Index != 0 {
+	if len(rec.Nodes) > 0 {
 		return rec, nil
 	}
 	// If someone has deleted the record, the nodes' claims still name the cluster.
