@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
 	"github.com/rollcall/rollcall/writer/internal/store"
@@ -81,22 +82,41 @@ func (j Job) Run(ctx context.Context, env *Env, s *store.Store, progress store.P
 	return nil
 }
 
-// prepareRecord lists every node whose claim names the cluster, and then amends the record. One that
-// a delayed hello has put in the place of a deleted one lacks the nodes that were opened meanwhile.
+// prepareRecord lists every node whose claim names the cluster, and then amends the record. A record
+// that a delayed hello has put in the place of a deleted one lacks the nodes that were opened meanwhile.
 func (j Job) prepareRecord(ctx context.Context, env *Env, p *planner) error {
-	claimed, err := record.Claimed(ctx, env.Consul, p.Cluster)
+	rec := p.target.Record()
+	unlisted, err := unlistedNodes(ctx, env.Consul, p.Cluster, rec)
 	if err != nil {
 		env.Metrics.CountError(err)
 		return err
 	}
-	rec := p.target.Record()
-	if unlisted := slices.DeleteFunc(claimed, rec.Lists); len(unlisted) > 0 {
+	if len(unlisted) > 0 {
 		rec.Nodes = slices.Concat(rec.Nodes, unlisted)
 		if err := p.target.SetRecord(ctx, rec); err != nil {
 			return err
 		}
 	}
 	return p.amend(ctx, j.Amend)
+}
+
+// unlistedNodes returns the nodes that a cluster has claimed and its record lacks, as Consul spells them.
+func unlistedNodes(ctx context.Context, client *consul.Client, cluster string, rec record.Record) ([]string, error) {
+	claimed, err := record.Claimed(ctx, client, cluster)
+	if err != nil {
+		return nil, err
+	}
+	unlisted := slices.DeleteFunc(claimed, rec.Lists)
+	for i, name := range unlisted {
+		contents, err := client.ReadNode(ctx, name, "")
+		if err != nil {
+			return nil, err
+		}
+		if contents.Node != nil {
+			unlisted[i] = contents.Node.Name
+		}
+	}
+	return unlisted, nil
 }
 
 // endRecord lets an admin's drain outlast an expiry. The cluster would otherwise come

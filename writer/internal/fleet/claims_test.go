@@ -38,13 +38,13 @@ func TestAHelloFindsItsNodesByTheirClaims(t *testing.T) {
 func leaveUnlistedNode(dc *fixture.Consul) {
 	dc.SetKey("rollcall/clusters/east", lateRecord)
 	dc.SetKey("rollcall/nodes/shared", `{"version": 1, "clusters": ["west", "east"]}`)
-	dc.Register("shared", fixture.Marked("east", "shop/web", "own"), fixture.Marked("west", "shop/web", "theirs"))
+	dc.Register("Shared", fixture.Marked("east", "shop/web", "own"), fixture.Marked("west", "shop/web", "theirs"))
 }
 
 func TestALeaseCoversClaimedNodesThatTheRecordLacks(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		leaveUnlistedNode(dc)
-		passing := model.Check{Node: "shared", ID: "shop/own", ServiceID: "own", Status: api.HealthPassing}
+		passing := model.Check{Node: "Shared", ID: "shop/own", ServiceID: "own", Status: api.HealthPassing}
 		fixture.Must(t, dc.Edit(model.Op{Check: &model.CheckOp{Verb: "set", Check: passing}}))
 		checks := func() map[string][]string {
 			state, statuses := dc.State(), map[string][]string{}
@@ -56,8 +56,9 @@ func TestALeaseCoversClaimedNodesThatTheRecordLacks(t *testing.T) {
 			}
 			return statuses
 		}
-		start(t, dc, Config{})
+		f := start(t, dc, Config{})
 		time.Sleep(30 * time.Second)
+		fixture.Equal(t, "nodes", f.listed("east").Nodes, []string{"Shared"})
 		fixture.Equal(t, "checks while stale", checks(), map[string][]string{"own": {api.HealthCritical}, "theirs": nil})
 		time.Sleep(time.Minute)
 		fixture.Equal(t, "checks after the expiry", checks(), map[string][]string{"theirs": nil})
