@@ -56,6 +56,14 @@ func (in *Input) mayJoinHold(service string, want *desired.Service) bool {
 	return in.Record.Holding() && in.Refuses(service) && !want.Refused() && !hasNoEndpoint(want)
 }
 
+// noteCorrected has the names that a Service loses held, however few others still are.
+func (s *State) noteCorrected(service string) {
+	if s.corrected == nil {
+		s.corrected = map[string]bool{}
+	}
+	s.corrected[service], s.unjudged = true, true
+}
+
 // judgeSnapshot decides what of a new snapshot's removals is held. Each name waits
 // from the snapshot that first lost it, and only a later snapshot ends the wait.
 func (in *Input) judgeSnapshot() {
@@ -66,13 +74,14 @@ func (in *Input) judgeSnapshot() {
 		if !wasHeld {
 			held.since, wasHeld = in.inheritedHold[waitKey(loss.service, loss.name)]
 		}
+		joins := loss.counts && (mass || in.corrected[loss.service])
 		switch {
 		case wasHeld && !in.snapshotAt.Before(held.since.Add(in.ReapHold)):
 			if !in.Refuses(loss.service) {
 				in.dirty[loss.service] = byReap
 			}
 			continue
-		case !wasHeld && (!mass || !loss.counts):
+		case !wasHeld && !joins:
 			continue
 		case !wasHeld:
 			held.since = in.Now
@@ -84,7 +93,8 @@ func (in *Input) judgeSnapshot() {
 		}
 		next[loss.service][loss.name] = held
 	}
-	in.held, in.inheritedHold, in.unjudged, in.waitsChanged = next, nil, false, true
+	in.held, in.waitsChanged = next, true
+	in.inheritedHold, in.corrected, in.unjudged = nil, nil, false
 }
 
 // loss is a Consul name under which a Service has instances, and is not known to want any.

@@ -282,3 +282,21 @@ func TestAServiceThatIsCorrectedDuringAHoldJoinsIt(t *testing.T) {
 		})
 	}
 }
+
+func TestACorrectedServiceJoinsAHoldThatHasShrunk(t *testing.T) {
+	prefixed := func(i int) string { return "eu-" + ownName(i) }
+	in := inputOver(t, named(0, 12, prefixed), record.Record{})
+	services := named(0, 12, ownName)
+	services["a/s0"] = &desired.Service{}
+	in.Receive(desired.Update{Snapshot: 1, Taken: epoch, Services: services})
+	in.Committed(settle(t, in), Stage{}, nil, in.Now)
+	for service, want := range named(1, 11, prefixed) {
+		in.Receive(deltaOf(service, want))
+	}
+	in.Committed(settle(t, in), Stage{}, nil, in.Now)
+
+	in.Receive(deltaOf("a/s0", named(0, 1, ownName)["a/s0"]))
+	expectChanges(t, settle(t, in).Changes(), "ADD 192.0.2.1 passing")
+	_, held := in.Held()
+	fixture.Equal(t, "held instances", held, 2)
+}

@@ -21,6 +21,8 @@ type State struct {
 	// has judged it, and again when adoption or the end of a refusal shows more of what it loses.
 	snapshotAt time.Time
 	unjudged   bool
+	// corrected holds the Services whose refusal has ended during a hold, until that has judged them.
+	corrected map[string]bool
 	// staleAt is when the cluster last went stale, and askedAt when a snapshot was last asked for.
 	staleAt, askedAt time.Time
 	// onStale is the staleAction that the checks show.
@@ -88,7 +90,9 @@ func (in *Input) Receive(update desired.Update) {
 		in.mark(service, byDelta)
 		released := in.held.follow(service, update.Services[service])
 		in.waitsChanged = in.waitsChanged || released || in.Refuses(service) != update.Services[service].Refused()
-		in.unjudged = in.unjudged || in.mayJoinHold(service, update.Services[service])
+		if in.mayJoinHold(service, update.Services[service]) {
+			in.noteCorrected(service)
+		}
 		delete(in.emptied, service)
 		if update.Services[service].Emptied() {
 			in.emptied[service] = true
