@@ -18,7 +18,7 @@ import (
 // ErrNotCurrent refuses a reap while the writer may not know what the cluster wants.
 var ErrNotCurrent = errors.New("the watcher is not renewing its lease, or has sent no complete snapshot since its view was last in doubt")
 
-// ErrOnlyRefusalsHeld refuses a reap that would remove nothing, and leave the hold in force.
+// ErrOnlyRefusalsHeld refuses a reap that would remove nothing, and leave the whole hold in force.
 var ErrOnlyRefusalsHeld = errors.New("all Services that are held are refused or frozen, and a reap removes nothing of those; " +
 	"first cure the rejections that rollcall status lists")
 
@@ -181,7 +181,7 @@ func (in *Input) reap() (Plan, error) {
 	if !in.Matching() {
 		p.alsoRemove(in.Leftovers(), byReap)
 	}
-	if len(in.held) > 0 && p.size() == 0 {
+	if len(in.held) > 0 && len(in.Reaped()) == 0 && p.size() == 0 {
 		return Plan{}, ErrOnlyRefusalsHeld
 	}
 	return p, nil

@@ -168,12 +168,14 @@ func TestToReapLostServicesThatAreNowFrozenSparesThoseThatWait(t *testing.T) {
 	r.Receive(desired.Update{Snapshot: 2, Taken: epoch, Services: services{"shop/web": web, "a/*": {}}})
 	r.expect()
 	r.Goal = GoalReap
-	r.Record = decide(t, r.Input).Record // shop/web leaves the hold.
-	if _, err := Decide(*r.Input); !errors.Is(err, ErrOnlyRefusalsHeld) {
-		t.Errorf("the error is %v", err)
-	}
+	expectChanges(t, settle(t, r.Input).Changes()) // It succeeds, since shop/web leaves the hold.
 	r.Goal = GoalSync
 	r.expect()
+
+	r.Goal = GoalReap
+	if _, err := Decide(*r.Input); !errors.Is(err, ErrOnlyRefusalsHeld) {
+		t.Errorf("the error of a second reap is %v", err)
+	}
 }
 
 // With --on-stale=keep nothing else asks for the snapshot.
