@@ -137,16 +137,17 @@ func TestADryRunAllowsForRefusedServices(t *testing.T) {
 
 func TestADryRunNamesTheServicesThatAHandoverWouldWaitFor(t *testing.T) {
 	dc, inbox := fixture.Start(t), desired.NewInbox(limits)
-	dc.Register(firstNode, fixture.Marked("east", "shop/cart", "c1"), fixture.Marked("east", "shop/web", "w1"))
-	sendSnapshot(t, inbox, 1, fixture.Service("cart"), fixture.Service("web", "198.18.0.1"))
+	dc.Register(firstNode, fixture.Marked("east", "shop/cart", "c1"), fixture.Marked("east", "shop/web", "w1"),
+		fixture.Marked("east", "moved/api", "a1"), fixture.Marked("east", "moved/pay", "p1"))
+	sendSnapshot(t, inbox, 1, fixture.Service("cart"), fixture.Service("web", "198.18.0.1"), fixture.Service("api", "198.18.0.2"), fixture.Service("pay"))
 	snapshot, _ := inbox.Drain()
 	env := newEnv(dc)
 	rec := takeFence(t, env).Record
 	rec.Handover = record.Handover{From: "old", Since: time.Now()}
 	p, err := PreviewSnapshot(t.Context(), env, rec, fixture.Hello(), limits, snapshot)
 	fixture.Must(t, err)
-	fixture.Equal(t, "held instances", p.Held, 1)
-	if got := strings.Join(p.Warnings, "\n"); !strings.HasPrefix(got, "1 Services, such as shop/cart, have no ready endpoint") {
+	fixture.Equal(t, "held instances", p.Held, 3)
+	if got := strings.Join(p.Warnings, "\n"); !strings.HasPrefix(got, "2 Services, such as moved/pay, shop/cart, have no ready endpoint") {
 		t.Errorf("the warnings are %q", got)
 	}
 }

@@ -141,7 +141,7 @@ func (f firstSync) readdressed() []string {
 
 // unready warns of the Services for which a handover would keep the old cluster's instances.
 func (f firstSync) unready() []string {
-	services := f.OutgoingServices()
+	services := f.Unreplaced()
 	if len(services) == 0 {
 		return nil
 	}

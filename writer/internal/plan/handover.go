@@ -212,8 +212,20 @@ func (in *Input) planOutgoing(p *Plan, s sizing) []Change {
 	return nil
 }
 
-// OutgoingServices returns the Services that have outgoing instances, in order.
-func (s *State) OutgoingServices() []string { return slices.Sorted(maps.Keys(s.outgoing)) }
+// Unreplaced returns, in order, the Services whose outgoing instances wait for an endpoint
+// to become ready, and not merely for a write.
+func (s *State) Unreplaced() (services []string) {
+	for _, service := range slices.Sorted(maps.Keys(s.outgoing)) {
+		replaces := func(heir string) bool {
+			want := s.want[heir]
+			return want != nil && hasReady(want) && (!s.drains.Cover(heir, want.Shared.Name) || s.drains.Cover(service, want.Shared.Name))
+		}
+		if want := s.want[service]; want != nil && !hasReady(want) || !slices.ContainsFunc(s.heirs[service], replaces) {
+			services = append(services, service)
+		}
+	}
+	return services
+}
 
 // Outgoing counts the instances that stay from before a handover.
 func (s *State) Outgoing() (count int) {
