@@ -23,24 +23,30 @@ const (
 	namespace  = "bench"
 )
 
-// cluster is an API server with Services svc-0, svc-1, … of ten endpoints each.
+// cluster is an API server with Services svc-0, svc-1, … of equally many endpoints.
 type cluster struct {
 	*kube.Cluster
 	etcd      *kube.Etcd
 	instances int
 }
 
-var clusters = map[int]*cluster{}
+var clusters = map[[2]int]*cluster{}
 
-// clusterOf makes each size once.
+// clusterOf returns a cluster whose Services have ten endpoints.
 func clusterOf(b *testing.B, instances int) *cluster {
-	if c := clusters[instances]; c != nil {
+	return clusterOfServices(b, instances/perService, perService)
+}
+
+// clusterOfServices makes each size once.
+func clusterOfServices(b *testing.B, services, endpointsEach int) *cluster {
+	size := [2]int{services, endpointsEach}
+	if c := clusters[size]; c != nil {
 		return c
 	}
 	c := startCluster(b)
-	c.instances, clusters[instances] = instances, c
-	check(b, inParallel(b, 8, instances/perService, func(ctx context.Context, n int) error {
-		return c.Apply(ctx, namespace, kube.Service(serviceName(n), kube.Headless), slice(serviceName(n), n*perService, perService))
+	c.instances, clusters[size] = services*endpointsEach, c
+	check(b, inParallel(b, 8, services, func(ctx context.Context, n int) error {
+		return c.Apply(ctx, namespace, kube.Service(serviceName(n), kube.Headless), slice(serviceName(n), n*endpointsEach, endpointsEach))
 	}))
 	return c
 }

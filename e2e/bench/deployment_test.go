@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -25,13 +26,15 @@ const (
 	inSync = "the catalog is in sync"
 )
 
-// binary has the build tag of a release, which changes its size and so its memory.
+// binary is built as a release is, since the build's settings change its size and so its memory.
 var binary = sync.OnceValues(func() (stack.Binary, error) {
 	root, err := stack.Root()
 	if err != nil {
 		return "", err
 	}
-	return stack.BuildFrom(context.Background(), root, filepath.Join(root, ".tools", "bench", "rollcall"), "-tags=grpcnotrace")
+	dir := filepath.Join(root, ".tools", "bench")
+	_, err = stack.Output(exec.CommandContext(context.Background(), "make", "-C", root, "install", "GOBIN="+dir))
+	return stack.Binary(filepath.Join(dir, "rollcall")), err
 })
 
 // deployment is a writer and a watcher with default settings, and a Consul of their own.

@@ -36,7 +36,7 @@ func BenchmarkOneNode(b *testing.B) {
 		loads = append(loads, d.load(clusterOf(b, size), "--consul-node-name", namedNode))
 		if i == 0 {
 			s.repeat(d)
-			s.reportPeaks(sprintf("%d instances on one node", size), 50)
+			s.reportPeaks(sprintf("%d instances on one node", size), 45)
 		}
 		d.stop()
 		instances = d.expectInstances(size).instances()

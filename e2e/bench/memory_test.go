@@ -30,6 +30,15 @@ func writerPeak(b *testing.B, s shape) uint64 {
 	return max(first, second)
 }
 
+// BenchmarkSmallServices takes a cluster through the same steps as BenchmarkStart.
+func BenchmarkSmallServices(b *testing.B) {
+	c, s := clusterOfServices(b, shrunk(medium), 1), starts{}
+	d := newDeployment(b).start(c)
+	s.repeat(d)
+	d.expectInstances(c.instances)
+	s.reportPeaks(sprintf("%d Services of one endpoint", c.instances), 70)
+}
+
 func BenchmarkLongTags(b *testing.B) {
 	s := shape{instances: shrunk(2000)}
 	for n := range 30 {

@@ -108,6 +108,6 @@ func BenchmarkStart(b *testing.B) {
 	reportRatio("Restart of the writer", s.writerRestart.median(), "reading the nodes", s.read.best(), 2)
 	reportRatio("Restart of the watcher", s.watcherRestart.median(), "reading the nodes", s.read.best(), 2)
 	report("Runs in which those wrote to the catalog", s.rewrites == 0, "0", "%d", s.rewrites)
-	s.reportPeaks(sprintf("%d instances", c.instances), 50)
+	s.reportPeaks(sprintf("%d instances", c.instances), 45)
 	plot(work, bar{Label: bareLabel, Took: limit}, bar{Label: "rollcall", Took: cold})
 }
