@@ -132,7 +132,7 @@ func (s *state) acceptHolds(table map[catalog.Ref]keep.Entry) {
 		i := &s.catalog.instances[n]
 		entry := table[i.ref()]
 		if i.overruled && entry.Reason != i.kept {
-			s.oracle.forgetReap(i)
+			s.forgetReap(i)
 			s.judge()
 		}
 		if entry.Reason == held && i.owner != nobody {

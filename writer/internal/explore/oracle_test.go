@@ -77,14 +77,16 @@ func (s *state) noteHello() {
 	o.told, o.described, o.deleted, o.staleShown, o.drainShown = cluster{}, false, [2]bool{}, false, o.drained
 	o.forgetDeltas()
 	for n := range s.catalog.instances {
-		o.forgetReap(&s.catalog.instances[n])
+		s.forgetReap(&s.catalog.instances[n])
 	}
 }
 
-// forgetReap is for a reap that has not been carried out. It has still ended the hold.
-func (o *oracle) forgetReap(i *instance) {
-	if i.reaped && i.owner != nobody {
-		l := &o.losses[i.owner][i.name]
+// forgetReap is for a reap that has not been carried out. It has still ended the hold, if it
+// took all that the Service has under the name.
+func (s *state) forgetReap(i *instance) {
+	spared := func(other instance) bool { return other.owner == i.owner && other.name == i.name && !other.reaped }
+	if i.owner != nobody && !slices.ContainsFunc(s.catalog.instances, spared) {
+		l := &s.oracle.losses[i.owner][i.name]
 		l.heldSince, l.counted = time.Time{}, false
 	}
 	i.reaped, i.overruled = false, false
@@ -116,6 +118,10 @@ func (s *state) noteDelta(id int, after service) {
 	o := &s.oracle
 	o.noteAsked(id, o.told[id], after)
 	o.told[id], o.deleted[id] = after, !after.exists
+	for n := range s.catalog.instances { // What a deleted Service has adopted goes with it, marked or not.
+		i := &s.catalog.instances[n]
+		i.reaped = i.reaped || i.peer && i.owner == id && !after.exists
+	}
 	s.judge()
 }
 

@@ -65,7 +65,7 @@ func (n News) AfterChange(before, after *desired.Service) News {
 	return n
 }
 
-// AfterReap notes that an operator has reaped some instances.
+// AfterReap notes that some instances are given up, so that no rule that a reap ends keeps them.
 func (n News) AfterReap(instances []*catalog.Stored) News {
 	reaped := map[catalog.Ref]*catalog.Stored{}
 	maps.Copy(reaped, n.reaped)
@@ -74,6 +74,19 @@ func (n News) AfterReap(instances []*catalog.Stored) News {
 	}
 	n.reaped = reaped
 	return n
+}
+
+// MoveReaps has each reap follow its instance, when adoption has changed the unmarked instances of some
+// Services. It calls note with the News of each of them.
+func MoveReaps(changed []Service, note func(id string, news News)) {
+	reaped := map[catalog.Ref]*catalog.Stored{}
+	for _, s := range changed {
+		maps.Copy(reaped, s.News.reaped)
+	}
+	for _, s := range changed {
+		s.News.reaped = nil
+		note(s.ID, s.News.AfterReap(slices.DeleteFunc(slices.Clone(s.Stored), func(stored *catalog.Stored) bool { return reaped[stored.Ref()] == nil })))
+	}
 }
 
 // without forgets the names and instances that the Service wants again, so that their next loss is judged afresh.

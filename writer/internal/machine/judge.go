@@ -32,10 +32,7 @@ func (m *Machine) judge(handover record.Handover) {
 	}
 	for len(j.outdated) > 0 || seen.unjudgedSnapshot {
 		seen.unjudgedSnapshot = false
-		for _, id := range j.adoption.Match(seen.stored, seen.want, slices.Collect(maps.Keys(j.outdated))) {
-			m.mark(id, plan.ByRepair)
-			j.recorded = false
-		}
+		m.adopt()
 		ids, services := j.outdated, make(map[string]keep.Service, len(j.outdated))
 		j.outdated = map[string]plan.Reason{}
 		for id, reason := range maps.Clone(ids) {
@@ -61,6 +58,17 @@ func (m *Machine) judge(handover record.Handover) {
 			m.mark(id, plan.BySnapshot)
 		}
 	}
+}
+
+// adopt finds the owners of the unmarked instances beside the outdated Services.
+func (m *Machine) adopt() {
+	seen, j := &m.seen, &m.judged
+	var changed []keep.Service
+	for _, id := range j.adoption.Match(seen.stored, seen.want, slices.Collect(maps.Keys(j.outdated))) {
+		m.mark(id, plan.ByRepair)
+		changed, j.recorded = append(changed, m.service(id)), false
+	}
+	keep.MoveReaps(changed, seen.note)
 }
 
 // service gathers what is known of one Service or, for "namespace/", of the instances there that have no owner.

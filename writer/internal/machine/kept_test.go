@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -146,6 +147,30 @@ func TestARefusalWithANameHasThePeersChecksFollowItsPods(t *testing.T) {
 	s.reconnect("k8s")
 	s.expect(s.snapshot(cart), "HEALTH 192.0.2.2 critical")
 	fixture.Equal(t, "kept", s.kept(), reasons{keep.Refused: 1, keep.Leftover: 1})
+}
+
+func TestADeletedServiceLeavesNoLeftover(t *testing.T) {
+	s, cart := newStream(t), refused("shop/cart")
+	cart.GetRefusal().ConsulName = "cart"
+	s.register("cart", "192.0.2.2")
+	s.register("legacy", "192.0.2.9")
+	s.reconnect("k8s")
+	s.expect(s.snapshot(cart))
+	s.expect(s.delta(removed("shop/cart")), "REMOVE 192.0.2.2 passing")
+	fixture.Equal(t, "kept", s.kept(), reasons{keep.Leftover: 1})
+}
+
+func TestAReapFollowsAnInstanceToItsNewOwner(t *testing.T) {
+	s, unready := newStream(t), fixture.Service("web", "192.0.2.1")
+	unready.Endpoints[0].Ready, unready.Endpoints[0].Kind = false, rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER
+	s.register("web", "192.0.2.9")
+	s.reconnect("k8s")
+	s.expect(s.snapshot())
+	s.refuse = func(plan.Change) error { return errors.New("refused") }
+	s.Step(Reap{})
+	s.expect(s.settle(), "REMOVE 192.0.2.9 passing")
+	s.delta(unready)
+	fixture.Equal(t, "kept", s.kept(), reasons{})
 }
 
 func TestTheEndOfARefusalBypassesNoHold(t *testing.T) {
