@@ -3,6 +3,7 @@ package catalog
 import (
 	"strings"
 	"time"
+	"unique"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/consul"
@@ -29,7 +30,9 @@ var (
 )
 
 // HealthOf returns the health of a check in Consul.
-func HealthOf(check *consul.Check) Health { return Health{intern(check.Status), intern(check.Output)} }
+func HealthOf(check *consul.Check) Health {
+	return Health{unique.Make(check.Status).Value(), unique.Make(check.Output).Value()}
+}
 
 // drainedOutput starts the output of a check that would pass but for a drain.
 const drainedOutput = "Drained by "

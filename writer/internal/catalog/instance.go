@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"hash/maphash"
 	"maps"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -73,11 +75,27 @@ type Shared struct {
 	Service string // namespace/name
 	Name    string // in Consul
 	Tags    []string
-	Meta    map[string]string
+	Meta    []Pair
 	Weight  int
 
 	// PortTags take the place of Tags on per-port instances, by port name.
 	PortTags map[string][]string
+}
+
+// Equal takes nil for other.
+func (s *Shared) Equal(other *Shared) bool { return reflect.DeepEqual(s, other) }
+
+// Pair is one entry of meta. A list of them is a fraction of a small map's size.
+type Pair struct{ Key, Value string }
+
+// PairsOf orders the pairs by key.
+func PairsOf(meta map[string]string) []Pair {
+	pairs := make([]Pair, 0, len(meta))
+	for key, value := range meta {
+		pairs = append(pairs, Pair{key, value})
+	}
+	slices.SortFunc(pairs, func(a, b Pair) int { return strings.Compare(a.Key, b.Key) })
+	return pairs
 }
 
 // Wanted is an instance that a cluster calls for. It never changes once made.
@@ -92,9 +110,9 @@ func Want(shared *Shared, endpoint *rollcallv1.Endpoint) *Wanted {
 	w := &Wanted{Shared: shared, Endpoint: endpoint}
 	w.Key = KeyOf(shared.Cluster, shared.Service, w.Name(), rules.IdentityOf(endpoint))
 	// A digest is a sum over the meta pairs, so their map need not be built.
-	registration := w.withSharedMeta("")
+	registration := w.withoutMeta("")
 	w.Digest = DigestOf(&registration)
-	for key, value := range w.reservedMeta {
+	for key, value := range w.meta {
 		w.Digest += digestPair(key, value)
 	}
 	return w
@@ -128,29 +146,32 @@ func (w *Wanted) NewID() string { return strings.ToLower(w.Name()) + "-" + w.Key
 
 // Registration returns the instance as Consul stores it.
 func (w *Wanted) Registration(id string) consul.Service {
-	registration := w.withSharedMeta(id)
+	registration := w.withoutMeta(id)
 	registration.Meta = make(map[string]string, len(w.Shared.Meta)+10)
-	maps.Copy(registration.Meta, w.Shared.Meta)
-	maps.Insert(registration.Meta, w.reservedMeta)
+	maps.Insert(registration.Meta, w.meta)
 	return registration
 }
 
-func (w *Wanted) withSharedMeta(id string) consul.Service {
+func (w *Wanted) withoutMeta(id string) consul.Service {
 	return consul.Service{
 		ID:      id,
 		Name:    w.Name(),
 		Tags:    w.tags(),
 		Address: w.Endpoint.GetAddress(),
 		Port:    int(w.Endpoint.GetPort()),
-		Meta:    w.Shared.Meta,
 		Weights: consul.Weights{Passing: w.Shared.Weight, Warning: 1},
 	}
 }
 
-// reservedMeta yields the pairs whose keys rules.Meta keeps out of the shared meta.
-func (w *Wanted) reservedMeta(yield func(key, value string) bool) {
+// meta yields the shared pairs, and then those whose keys rules.Meta keeps out of them.
+func (w *Wanted) meta(yield func(key, value string) bool) {
 	shared, endpoint := w.Shared, w.Endpoint
-	for _, pair := range [...][2]string{
+	for _, pair := range shared.Meta {
+		if !yield(pair.Key, pair.Value) {
+			return
+		}
+	}
+	for _, pair := range [...]Pair{
 		{MetaCluster, shared.Cluster},
 		{MetaService, shared.Service},
 		{MetaKey, w.Key.String()},
@@ -162,7 +183,7 @@ func (w *Wanted) reservedMeta(yield func(key, value string) bool) {
 		{metaRefKind, endpoint.GetRefKind()},
 		{metaRefName, endpoint.GetRefName()},
 	} {
-		if pair[1] != "" && !yield(pair[0], pair[1]) {
+		if pair.Value != "" && !yield(pair.Key, pair.Value) {
 			return
 		}
 	}

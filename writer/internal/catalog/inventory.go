@@ -13,7 +13,7 @@ import (
 // what has been committed since. It is not safe for concurrent use.
 type Inventory struct {
 	nodes     map[string]*Node // by folded name
-	byService map[string]map[*Stored]struct{}
+	byService map[string][]*Stored
 	size      int
 	tally     Tally
 }
@@ -38,7 +38,7 @@ type Read struct {
 }
 
 func NewInventory() *Inventory {
-	return &Inventory{nodes: map[string]*Node{}, byService: map[string]map[*Stored]struct{}{}}
+	return &Inventory{nodes: map[string]*Node{}, byService: map[string][]*Stored{}}
 }
 
 // Clone returns a copy that shares nothing mutable, and has no read in flight.
@@ -50,7 +50,7 @@ func (inv *Inventory) Clone() *Inventory {
 		clone.nodes[Fold(node.Name)] = &Node{Name: node.Name, Reading: reading}
 	}
 	for service, own := range inv.byService {
-		clone.byService[service] = maps.Clone(own)
+		clone.byService[service] = slices.Clone(own)
 	}
 	clone.size, clone.tally = inv.size, inv.tally
 	return clone
@@ -82,7 +82,7 @@ func (inv *Inventory) Services() iter.Seq[string] { return maps.Keys(inv.byServi
 func (inv *Inventory) All() iter.Seq[*Stored] {
 	return func(yield func(*Stored) bool) {
 		for _, own := range inv.byService {
-			for stored := range own {
+			for _, stored := range own {
 				if !yield(stored) {
 					return
 				}
@@ -92,10 +92,7 @@ func (inv *Inventory) All() iter.Seq[*Stored] {
 }
 
 // Of returns a Service's instances, in no order.
-func (inv *Inventory) Of(service string) []*Stored {
-	own := inv.byService[service]
-	return slices.AppendSeq(make([]*Stored, 0, len(own)), maps.Keys(own))
-}
+func (inv *Inventory) Of(service string) []*Stored { return slices.Clone(inv.byService[service]) }
 
 func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), inv.size }
 
@@ -256,10 +253,7 @@ func modifyIndexOf(stored *Stored) uint64 {
 }
 
 func (inv *Inventory) index(stored *Stored) {
-	if inv.byService[stored.Service] == nil {
-		inv.byService[stored.Service] = map[*Stored]struct{}{}
-	}
-	inv.byService[stored.Service][stored] = struct{}{}
+	inv.byService[stored.Service] = append(inv.byService[stored.Service], stored)
 	inv.size++
 	inv.tally.add(stored.Check.Health, 1)
 }
@@ -268,8 +262,11 @@ func (inv *Inventory) unindex(stored *Stored) {
 	if stored == nil {
 		return
 	}
-	delete(inv.byService[stored.Service], stored)
-	if len(inv.byService[stored.Service]) == 0 {
+	own := inv.byService[stored.Service]
+	last := len(own) - 1
+	own[slices.Index(own, stored)] = own[last]
+	inv.byService[stored.Service] = slices.Delete(own, last, last+1)
+	if last == 0 {
 		delete(inv.byService, stored.Service)
 	}
 	inv.size--

@@ -51,6 +51,8 @@ type builder struct {
 	node    string
 	listing Listing
 	checks  []listedCheck
+	// texts lets the instances share their repeated strings.
+	texts map[string]string
 }
 
 type listedCheck struct {
@@ -60,7 +62,7 @@ type listedCheck struct {
 }
 
 func newBuilder(node string) *builder {
-	return &builder{node: node, listing: Listing{owners: map[string]owner{}, stored: map[string]*Stored{}}}
+	return &builder{node: node, texts: map[string]string{}, listing: Listing{owners: map[string]owner{}, stored: map[string]*Stored{}}}
 }
 
 func (b *builder) addInstance(instance *consul.Service) {
@@ -68,9 +70,9 @@ func (b *builder) addInstance(instance *consul.Service) {
 	b.listing.owners[id] = unique.Make(by)
 	switch {
 	case by.cluster != "":
-		b.listing.stored[id] = storedOf(b.node, instance.Meta[MetaService], instance)
+		b.listing.stored[id] = b.storedOf(instance.Meta[MetaService], instance)
 	case by.syncTag != "":
-		stored := storedOf(b.node, instance.Meta[MetaNamespace]+"/", instance)
+		stored := b.storedOf(instance.Meta[MetaNamespace]+"/", instance)
 		stored.Key, stored.Unmarked = 0, true
 		b.listing.stored[id] = stored
 	}
@@ -101,21 +103,26 @@ func isReadinessCheck(stored *Stored, check Check) bool {
 		check.Name == checkName && stored.Check.ID == ""
 }
 
-// intern lets instances share their repeated strings.
-func intern(text string) string { return unique.Make(text).Value() }
+func (b *builder) intern(text string) string {
+	if known, ok := b.texts[text]; ok {
+		return known
+	}
+	b.texts[text] = text
+	return text
+}
 
-func storedOf(node, service string, instance *consul.Service) *Stored {
+func (b *builder) storedOf(service string, instance *consul.Service) *Stored {
 	return &Stored{
-		Node:        node,
+		Node:        b.node,
 		ID:          instance.ID,
-		Name:        intern(instance.Name),
-		Service:     intern(service),
+		Name:        b.intern(instance.Name),
+		Service:     b.intern(service),
 		Key:         parseKey(instance.Meta[MetaKey]),
 		Address:     instance.Address,
 		Port:        instance.DefaultPort(),
 		Digest:      DigestOf(instance),
 		Pod:         rules.PodIn(instance.Meta),
-		Host:        intern(instance.Meta[metaNodeName]),
+		Host:        b.intern(instance.Meta[metaNodeName]),
 		Targeted:    instance.Meta[metaNodeName] != "" || instance.Meta[metaRefName] != "",
 		NamedPorts:  len(instance.Ports) > 0,
 		CreateIndex: instance.CreateIndex,

@@ -25,7 +25,7 @@ type draft struct {
 	refused   bool
 	guess     string
 	problems  []Problem
-	endpoints map[rules.Identity]*catalog.Wanted
+	endpoints endpointSet
 	faults    map[rules.Identity]Problem
 	backends  map[string]*rollcallv1.Endpoint // by address
 	denied    deniedTags
@@ -37,10 +37,10 @@ func (d *draft) usage() usage {
 	if d == nil {
 		return usage{}
 	}
-	return usage{services: 1, endpoints: len(d.endpoints) + len(d.backends), bytes: d.stateBytes + d.endpointBytes}
+	return usage{services: 1, endpoints: len(d.endpoints.all) + len(d.backends), bytes: d.stateBytes + d.endpointBytes}
 }
 
-func (d *draft) hasEndpoints() bool { return d != nil && len(d.endpoints) > 0 }
+func (d *draft) hasEndpoints() bool { return d != nil && len(d.endpoints.all) > 0 }
 
 func (d *draft) refuse(refusal *rollcallv1.Refusal) {
 	problem := Problem{
@@ -53,7 +53,7 @@ func (d *draft) refuse(refusal *rollcallv1.Refusal) {
 
 // define replaces the shared fields. The endpoints are kept even under a bad
 // name, so that a later definition need not repeat them.
-func (d *draft) define(limits Limits, service string, definition *rollcallv1.Definition) {
+func (d *draft) define(limits Limits, service string, definition *rollcallv1.Definition, earlier *draft) {
 	tags, badTags := rules.Tags(definition.GetTags())
 	meta, badMeta := rules.Meta(definition.GetMeta())
 	portTags, badPortTags := portTagsOf(definition)
@@ -64,10 +64,13 @@ func (d *draft) define(limits Limits, service string, definition *rollcallv1.Def
 		weight = 1
 	}
 	d.shared = &catalog.Shared{
-		Cluster: limits.Cluster, Service: service, Name: definition.GetConsulName(), Tags: tags, Meta: meta, Weight: int(weight),
+		Cluster: limits.Cluster, Service: service, Name: definition.GetConsulName(), Tags: tags, Meta: catalog.PairsOf(meta), Weight: int(weight),
 		PortTags: portTags,
 	}
 	d.denied.takeFromShared(limits, d.shared)
+	if earlier != nil && d.shared.Equal(earlier.shared) {
+		d.shared = earlier.shared
+	}
 	d.stateBytes, d.problems, d.refusal = proto.Size(definition), nil, nil
 	d.guess = fmt.Sprintf("%.500s", definition.GetGuess())
 
@@ -78,12 +81,12 @@ func (d *draft) define(limits Limits, service string, definition *rollcallv1.Def
 	for _, err := range omitted[:min(len(omitted), maxProblems)] {
 		d.problems = append(d.problems, partOmitted(err))
 	}
-	for identity, wanted := range d.endpoints {
-		d.want(limits, identity, wanted.Endpoint)
+	for _, wanted := range d.endpoints.all {
+		d.put(limits, catalog.Want(d.shared, wanted.Endpoint))
 	}
 }
 
-func (d *draft) upsert(limits Limits, endpoint *rollcallv1.Endpoint) {
+func (d *draft) upsert(limits Limits, endpoint *rollcallv1.Endpoint, earlier *draft) {
 	identity := rules.IdentityOf(endpoint)
 	if identity.Backend {
 		if d.backends == nil {
@@ -93,21 +96,24 @@ func (d *draft) upsert(limits Limits, endpoint *rollcallv1.Endpoint) {
 		d.backends[identity.Address] = endpoint
 		return
 	}
-	d.want(limits, identity, d.denied.takeFromEndpoint(limits, identity, endpoint))
+	endpoint = d.denied.takeFromEndpoint(limits, identity, endpoint)
+	if earlier != nil && earlier.shared == d.shared {
+		if same := earlier.endpoints.get(identity); same != nil && proto.Equal(same.Endpoint, endpoint) {
+			d.put(limits, same)
+			return
+		}
+	}
+	d.put(limits, catalog.Want(d.shared, endpoint))
 }
 
-// want makes an endpoint an instance under the present definition.
-func (d *draft) want(limits Limits, identity rules.Identity, endpoint *rollcallv1.Endpoint) {
-	if old := d.endpoints[identity]; old != nil {
+// put adds or replaces an endpoint, which must be under the present definition.
+func (d *draft) put(limits Limits, wanted *catalog.Wanted) {
+	if old := d.endpoints.put(wanted); old != nil {
 		d.endpointBytes -= proto.Size(old.Endpoint)
 	}
-	if d.endpoints == nil {
-		d.endpoints = map[rules.Identity]*catalog.Wanted{}
-	}
-	wanted := catalog.Want(d.shared, endpoint)
-	d.endpoints[identity] = wanted
-	d.endpointBytes += proto.Size(endpoint)
+	d.endpointBytes += proto.Size(wanted.Endpoint)
 
+	identity := identityOf(wanted)
 	delete(d.faults, identity)
 	if problem, faulty := limits.endpointProblem(wanted); faulty {
 		if d.faults == nil {
@@ -119,14 +125,13 @@ func (d *draft) want(limits Limits, identity rules.Identity, endpoint *rollcallv
 
 func (d *draft) remove(endpoint *rollcallv1.Endpoint) {
 	identity := rules.IdentityOf(endpoint)
-	if old := d.endpoints[identity]; old != nil {
+	if old := d.endpoints.remove(identity); old != nil {
 		d.endpointBytes -= proto.Size(old.Endpoint)
 	}
 	if identity.Backend {
 		d.endpointBytes -= proto.Size(d.backends[identity.Address])
 		delete(d.backends, identity.Address)
 	}
-	delete(d.endpoints, identity)
 	delete(d.denied.hostnames, identity)
 	delete(d.faults, identity)
 }
@@ -141,12 +146,12 @@ func (d *draft) service() *Service {
 		return &Service{Name: d.refusal.GetConsulName(), Backends: backends, Known: d.refusal.GetListsBackends(), Problems: d.problems}
 	}
 	service := &Service{
-		Shared: d.shared, Name: d.shared.Name, Wanted: make([]*catalog.Wanted, 0, len(d.endpoints)),
+		Shared: d.shared, Name: d.shared.Name, Wanted: make([]*catalog.Wanted, 0, len(d.endpoints.all)),
 		Backends: backends, Known: true, guess: d.guess,
 	}
 	var faults []Problem
-	for identity, wanted := range d.endpoints {
-		fault, faulty := d.faults[identity]
+	for _, wanted := range d.endpoints.all {
+		fault, faulty := d.faults[identityOf(wanted)]
 		if faulty {
 			faults = append(faults, fault)
 		}
@@ -156,7 +161,7 @@ func (d *draft) service() *Service {
 	slices.Sort(service.Tickets)
 	service.Tickets = slices.Compact(service.Tickets)
 	switch {
-	case d.refused && len(d.endpoints) == 0 && d.problems[0].Reason == rollcallv1.RejectionReason_REJECTION_REASON_POLICY:
+	case d.refused && len(d.endpoints.all) == 0 && d.problems[0].Reason == rollcallv1.RejectionReason_REJECTION_REASON_POLICY:
 		return service // The Service registers nothing, so the policy has nothing to forbid.
 	case d.refused:
 		return service.refuse(d.problems[0])

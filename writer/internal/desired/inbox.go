@@ -115,6 +115,9 @@ func (in *Inbox) begin(begin *rollcallv1.SnapshotBegin) error {
 		return err
 	}
 	in.snapshot = &snapshot{state: newState(in.limits), began: time.Now()}
+	if in.state != nil {
+		in.snapshot.earlier = in.state.drafts
+	}
 	return nil
 }
 
@@ -180,7 +183,7 @@ func (in *Inbox) applyParts() error {
 			}
 			name := update.GetService()
 			had := in.state.drafts[name].hasEndpoints()
-			if err := in.state.apply(update); err != nil {
+			if err := in.state.apply(update, nil); err != nil {
 				return err
 			}
 			in.touched[name] = struct{}{}

@@ -14,13 +14,13 @@ func TestAnInstanceHasItsPortsTagsAndThenItsHostName(t *testing.T) {
 	d := &draft{}
 	d.define(testLimits, "shop/web", &rollcallv1.Definition{ConsulName: "web", Tags: append(make([]string, 0, 8), "k8s", "main"), PortTags: map[string]*rollcallv1.Tags{
 		"grpc": {Tags: []string{"k8s", "", "h2c"}}, "bare": nil, "": {Tags: []string{"ignored"}},
-	}})
+	}}, nil)
 	want := map[string]string{"/a": "k8s main a", "/b": "k8s main b", "/main": "k8s main", "http/": "k8s main", "grpc/a": "k8s h2c a", "bare/": ""}
 	for key := range want {
 		port, hostname, _ := strings.Cut(key, "/")
-		d.upsert(testLimits, &rollcallv1.Endpoint{Address: "host-" + hostname, PortName: port, HostnameTag: hostname})
+		d.upsert(testLimits, &rollcallv1.Endpoint{Address: "host-" + hostname, PortName: port, HostnameTag: hostname}, nil)
 	}
-	d.upsert(testLimits, &rollcallv1.Endpoint{Address: "long", HostnameTag: strings.Repeat("x", 513)})
+	d.upsert(testLimits, &rollcallv1.Endpoint{Address: "long", HostnameTag: strings.Repeat("x", 513)}, nil)
 
 	service := d.service()
 	for _, wanted := range service.Wanted {

@@ -58,7 +58,9 @@ func newState(limits Limits) *state {
 	return &state{limits: limits, drafts: map[string]*draft{}}
 }
 
-func (s *state) apply(update *rollcallv1.ServiceUpdate) error {
+// apply takes in an update. If the Service has a draft in an earlier state, the two share whatever is equal,
+// so that a snapshot does not double the cluster's memory. earlier may be nil, and is not changed.
+func (s *state) apply(update *rollcallv1.ServiceUpdate, earlier *draft) error {
 	if err := checkUpdate(update); err != nil {
 		return err
 	}
@@ -75,14 +77,14 @@ func (s *state) apply(update *rollcallv1.ServiceUpdate) error {
 	case *rollcallv1.ServiceUpdate_Refusal:
 		d.refuse(news.Refusal)
 	case *rollcallv1.ServiceUpdate_Definition:
-		d.define(s.limits, name, news.Definition)
+		d.define(s.limits, name, news.Definition, earlier)
 	default:
 		if d.shared == nil && (!d.refused || slices.ContainsFunc(update.GetEndpoints(), becomesInstance)) {
 			return status.Errorf(codes.FailedPrecondition, "service %q has no definition; send one with or before its endpoints", name)
 		}
 	}
 	for _, endpoint := range update.GetEndpoints() {
-		d.upsert(s.limits, endpoint)
+		d.upsert(s.limits, endpoint, earlier)
 	}
 	for _, endpoint := range update.GetRemovedEndpoints() {
 		d.remove(endpoint)
@@ -119,7 +121,8 @@ func checkUpdate(update *rollcallv1.ServiceUpdate) error {
 // snapshot gathers chunks apart from the current state, which only its end replaces.
 type snapshot struct {
 	*state
-	endpoints int // as sent, repeats included
+	earlier   map[string]*draft // those of the current state
+	endpoints int               // as sent, repeats included
 	began     time.Time
 }
 
@@ -132,7 +135,7 @@ func (s *snapshot) add(chunk *rollcallv1.SnapshotChunk) error {
 		case update.GetState() != nil && s.drafts[name] != nil:
 			return status.Errorf(codes.InvalidArgument, "service %q is defined or refused twice in one snapshot", name)
 		}
-		if err := s.apply(update); err != nil {
+		if err := s.apply(update, s.earlier[name]); err != nil {
 			return err
 		}
 		s.endpoints += len(update.GetEndpoints())

@@ -37,7 +37,7 @@ func drawCluster(t *rapid.T, cluster string) map[string]*desired.Service {
 				Cluster: cluster, Service: service,
 				Name:   rapid.SampledFrom([]string{"web", "web", "Web", "web-http"}).Draw(t, "name"),
 				Tags:   rapid.SampledFrom([][]string{{"k8s"}, {"k8s", "v2"}, {"v2", "k8s"}}).Draw(t, "tags"),
-				Meta:   rapid.SampledFrom([]map[string]string{nil, {"team": "shop"}}).Draw(t, "meta"),
+				Meta:   rapid.SampledFrom([][]catalog.Pair{nil, {{Key: "team", Value: "shop"}}}).Draw(t, "meta"),
 				Weight: rapid.IntRange(1, 2).Draw(t, "weight"),
 			}, rapid.SliceOfNDistinct(endpoints, 0, 5, rules.IdentityOf).Draw(t, "endpoints")...)
 		}
@@ -91,10 +91,14 @@ func (n *fakeNode) divide(cluster string) (own []string, foreign map[string]any)
 
 func describe(want map[string]*desired.Service) (own []string) {
 	for service, s := range want {
+		team := ""
+		for _, pair := range s.Shared.Meta {
+			team = pair.Value
+		}
 		for _, w := range s.Wanted {
 			e := w.Endpoint
 			own = append(own, fmt.Sprint(service, strings.TrimSuffix(s.Shared.Name+"-"+e.GetPortName(), "-"), e.GetAddress(), int(e.GetPort()),
-				s.Shared.Tags, s.Shared.Meta["team"], e.GetNodeName(), s.Shared.Weight, e.GetReady()))
+				s.Shared.Tags, team, e.GetNodeName(), s.Shared.Weight, e.GetReady()))
 		}
 	}
 	slices.Sort(own)

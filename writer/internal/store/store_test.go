@@ -96,7 +96,7 @@ func TestStates(t *testing.T) {
 
 // additions adds instances of a Service to the node "shared".
 func additions(name string, count uint32, meta map[string]string) []plan.Change {
-	want := &desired.Service{Shared: &catalog.Shared{Cluster: "east", Service: "shop/" + name, Name: name, Meta: meta, Weight: 1}}
+	want := &desired.Service{Shared: &catalog.Shared{Cluster: "east", Service: "shop/" + name, Name: name, Meta: catalog.PairsOf(meta), Weight: 1}}
 	for port := range count {
 		want.Wanted = append(want.Wanted, catalog.Want(want.Shared, &rollcallv1.Endpoint{Address: "192.0.2.1", Port: port + 1}))
 	}
