@@ -1,96 +1,249 @@
 package bench
 
 import (
-	"context"
-	"slices"
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/testbed/stack/kube"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall/rollcall/internal/rules"
+	"github.com/rollcall/rollcall/internal/testbed/stack"
 )
 
-const swapped = 450
+var (
+	churnTime     = flag.Duration("churn-time", 5*time.Minute, "how long Churn runs rollcall, and then the bare requests; its other phases last no longer")
+	churnClusters = flag.Int("churn-clusters", 250, "clusters of 400 instances in Churn")
+	churnRate     = flag.Int("churn-rate", 325, "changes a second in Churn, beside those of the timed pods")
+	churnImported = flag.Int("churn-imported", 400, "names that some cluster of Churn imports")
+	churnSteps    = flag.Int("churn-steps", 5, "most steps of Churn, each with half as many changes again")
+)
 
-// bareSwaps times replacing instances by as many others, additions first, in a Consul that holds the rest too.
-func bareSwaps(from *datacenter, replaced func(instance) bool) time.Duration {
-	d, all := newDatacenter(from.b), from.instances()
-	defer d.close()
-	d.createNodes(from.syncNodes())
-	d.bare(4, additions(all))
+const (
+	// probeEvery is the time from one timed pod's turning unready to the next one's.
+	probeEvery = 200 * time.Millisecond
+	stepTime   = 20 * time.Second
+	// promptly is the longest delay of a fleet that keeps up.
+	promptly = time.Second
+	// leaseShows is how long after a writer's death a lost lease would show.
+	leaseShows = rules.DefaultLeaseTTL + 2*rules.MaxReconnectDelay
+)
 
-	old := slices.DeleteFunc(all, func(in instance) bool { return !replaced(in) })
-	next := slices.Clone(old)
-	for i := range next {
-		next[i].Service.ID += "x"
-		next[i].Check.ServiceID += "x"
-		next[i].Check.CheckID += "x"
-	}
-	took := byWidth{}
-	for range *runs {
-		for _, width := range widths {
-			took.add(width, d.bare(width, additions(next))+d.bare(width, removals(old)))
-			old, next = next, old
-		}
-	}
-	return took.best()
+// carrier takes the world's changes to Consul and to the importers.
+type carrier interface {
+	// carry must not block.
+	carry(p place, before, after pod)
+	// backlog counts the changes that are not yet known to be in Consul.
+	backlog() int
+	views() []*view
 }
 
-func BenchmarkSwap(b *testing.B) {
-	c := clusterOf(b, small)
-	c.lend(b, kube.Service("swap", kube.Headless), slice("swap", small, swapped))
-	d := newDeployment(b).start(c)
-	await := d.commits()
-	var took samples
-	for run := range *runs * len(widths) {
-		time.Sleep(rest)
-		check(b, c.update(b.Context(), slice("swap", small+(run+1)*swapped%large, swapped)))
-		took.add(timed(func() { await(2 * swapped) }))
-	}
-	d.stop()
-	bare := bareSwaps(d.datacenter, func(in instance) bool { return in.Service.Service == "swap" })
-	reportRatio("450 pods swapped for 450, beside 1,000 instances", took.median(), "bare", bare, 2)
+// churn runs one phase after another on one fleet.
+type churn struct {
+	*churnFleet
+	carrier carrier
+	// catalog is from the end of the last phase, and recoveries are for the pods that the phase left unready.
+	catalog    catalog
+	recoveries []edit
+	// updating keeps the writes of each timed slice in order.
+	updating [servicesEach]sync.Mutex
+	phases   *table
 }
 
-// BenchmarkChurn replaces all the pods of one Service after another, at half the rate at which bare transactions can.
+// phaseResult is what one phase measured.
+type phaseResult struct {
+	delays  samples
+	changes int
+	// backlog is from the moment of the last change. caughtUp is the time from then until every importer was right.
+	backlog  int
+	caughtUp time.Duration
+	entries  uint64
+	cpu      string
+
+	failed, reopened, leasesLost, wrongDeletes int
+}
+
+// strain names the worst way in which the fleet has suffered, or is "".
+func (o phaseResult) strain() string {
+	switch {
+	case o.leasesLost > 0:
+		return "leases were lost"
+	case o.reopened > 0:
+		return "streams broke"
+	case o.failed > 0:
+		return "requests to Consul failed"
+	case o.caughtUp > promptly:
+		return "a backlog of over 1 s was left"
+	case o.delays.percentile(99) > promptly:
+		return "the p99 passed 1 s"
+	}
+	return ""
+}
+
+// BenchmarkChurn times a pod's turning unready in one cluster to its endpoint's in another, while a fleet churns.
+// Five clusters export each name, and every name is as likely to change as any other.
 func BenchmarkChurn(b *testing.B) {
-	const periods, period = 6, 15 * time.Second // two audits each
-	c := clusterOf(b, medium)
-	d := newDeployment(b).start(c)
-	firstNode := d.syncNodes()[0]
-	bareRate := 1000 / bareSwaps(d.datacenter, func(in instance) bool { return in.Node == firstNode }).Seconds()
-	interval := time.Duration(perService / (bareRate / 2) * float64(time.Second))
-	updates, services := int(period/interval), medium/perService
-
-	d.phase("churn")
-	var (
-		backlogs   []float64 // pods replaced in Kubernetes and not yet in Consul
-		changes    = d.changes()
-		sum, count = d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
-		shares     = meter(b, d.Process, c.Process, c.etcd.Process, d.writer.Process, d.watcher.Process)
-		start      = time.Now()
-	)
-	for first := 0; first < periods*updates; first += updates {
-		check(b, inParallel(b, 64, updates, func(ctx context.Context, n int) error {
-			n += first
-			time.Sleep(time.Until(start.Add(time.Duration(n) * interval)))
-			return c.update(ctx, slice(serviceName(n%services), (n+services)*perService%large, perService))
-		}))
-		backlogs = append(backlogs, float64((first+updates)*perService)-(d.changes()-changes)/2)
+	if testing.Short() {
+		b.Skip("-short leaves out the churning fleet")
 	}
-	rate := float64(periods*updates*perService) / time.Since(start).Seconds()
-	b.Logf("percent of a core for Consul, the API server, etcd, the writer and the watcher: %.0f", shares())
-	newSum, newCount := d.histogram(d.watcher, "rollcall_watcher_change_to_ack_seconds")
-	// A backlog comes and goes with each round. One that grows has a rising floor.
-	keptUp := slices.Min(backlogs[periods/2:]) <= max(slices.Min(backlogs[:periods/2]), rate)
-	report("Sustained churn at half of bare's rate, among 10,000 instances", rate >= 0.49*bareRate && keptUp, "no growing backlog",
-		"%.0f pods replaced a second, %.0f%% of bare; mean delay %.2g s; pods behind, every 15 s: %.0f",
-		rate, 100*rate/bareRate, (newSum-sum)/(newCount-count), backlogs)
+	f, rate := startChurnFleet(b), shrunk(*churnRate)
+	c := &churn{churnFleet: f, carrier: f, phases: newTable("Phase", "Changes a second", "Median", "p99", "Longest", "Backlog at the end; gone after",
+		"Raft entries a change", "% of a core: Consul; writers; watchers; Kubernetes; load", "Failed requests", "Streams reopened", "Leases lost", "Wrong deletes")}
+	c.catchUp()
+	c.verify()
+
+	steady := c.run("rollcall", rate, *churnTime, nil)
+	limit := c.climb(rate, steady)
+	victim := f.writerOf(f.source, exportsThrough)
+	served := map[bool]string{true: "both timed clusters", false: "the timed exporter"}[victim == f.writerOf(f.sink, importsThrough)]
+	killed := c.run("kill", rate, min(*churnTime, 2*leaseShows), victim.writer.Process)
+	c.carrier = f.startBare()
+	bare := c.run("bare", rate, *churnTime, nil)
+
+	work := sprintf("%d clusters, %d instances, %d changes a second", len(f.members), len(c.catalog), rate)
+	report(work+": backlog at the end", steady.caughtUp <= promptly, "none", "%d changes in flight; every importer right after %s; bare %d and %s",
+		steady.backlog, short(steady.caughtUp), bare.backlog, short(bare.caughtUp))
+	reportRatio(sprintf("A pod turns unready, to its endpoint in another cluster, median of %d", len(steady.delays)), steady.delays.median(), "bare", bare.delays.median(), 1.5)
+	reportRatio("The same, p99", steady.delays.percentile(99), "bare", bare.delays.percentile(99), 2)
+	report("Raft entries", steady.entries <= bare.entries, "1x", "%d, **%.2fx** bare (%d)", steady.entries, float64(steady.entries)/float64(bare.entries), bare.entries)
+	note("At rising rates", "%s", limit)
+	report("SIGKILL of the writer of "+served, killed.wrongDeletes+killed.leasesLost == 0, "no wrong delete, no lease lost",
+		"longest delay %s; %d wrong deletes; %d leases lost; catalog and imports right %s after the last change",
+		short(killed.delays.percentile(100)), killed.wrongDeletes, killed.leasesLost, short(killed.caughtUp))
 }
 
-// changes counts the instances that the writer has written or removed.
-func (d *deployment) changes() (count float64) {
-	for _, series := range d.metric(d.writer, "rollcall_writer_changes_total") {
-		count += series.GetCounter().GetValue()
+// climb raises the rate until something gives way, and says what.
+func (c *churn) climb(rate int, last phaseResult) string {
+	for step := 1; step <= *churnSteps && last.strain() == ""; step++ {
+		rate += rate / 2
+		last = c.run(fmt.Sprint("step", step), rate, min(*churnTime, stepTime), nil)
 	}
-	return count
+	return sprintf("at %d changes a second, %s", rate, cmp.Or(last.strain(), "nothing has given way"))
+}
+
+// run is one phase. It kills the victim, if there is one, in the middle. It fails unless the catalog and all imports end up right.
+func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Process) (o phaseResult) {
+	c.play(c.recoveries, time.Now())
+	c.catchUp()
+	var edits []edit
+	edits, c.recoveries = c.schedule(rate, span)
+
+	c.profiler.phase(phase)
+	before, index, cpu, start := c.troubles(), c.raftIndex(), c.meter(victim), time.Now()
+	if victim != nil {
+		defer time.AfterFunc(span/2, victim.Kill).Stop()
+	}
+	var probes errgroup.Group
+	probes.Go(func() (err error) {
+		o.delays, err = c.probe(start, span)
+		return err
+	})
+	c.play(edits, start)
+	end := time.Now()
+	o.backlog, o.cpu = c.carrier.backlog(), cpu()
+	c.profiler.phase("check")
+	check(c.b, probes.Wait())
+	c.catchUp()
+	o.caughtUp, o.entries, o.changes = time.Since(end), c.raftIndex()-index, len(edits)+2*len(o.delays)
+
+	if victim != nil {
+		time.Sleep(time.Until(start.Add(span/2 + leaseShows)))
+	}
+	after := c.troubles()
+	for n := range after.failed {
+		o.failed += max(0, after.failed[n]-before.failed[n])
+	}
+	o.reopened, o.leasesLost, o.wrongDeletes = after.reopened-before.reopened, after.leaseLost-before.leaseLost, c.verify()
+	if o.wrongDeletes > 0 {
+		c.b.Errorf("%s: live instances went missing %d times", phase, o.wrongDeletes)
+	}
+	c.phases.add(phase, sprintf("%.0f", float64(o.changes)/end.Sub(start).Seconds()),
+		short(o.delays.median()), short(o.delays.percentile(99)), short(o.delays.percentile(100)), sprintf("%d; %s", o.backlog, short(o.caughtUp)),
+		sprintf("%.2f", float64(o.entries)/float64(o.changes)), o.cpu, sprintf("%d", o.failed), sprintf("%d", o.reopened), sprintf("%d", o.leasesLost), sprintf("%d", o.wrongDeletes))
+	return o
+}
+
+// play makes each edit at its time, whatever has become of the earlier ones.
+func (c *churn) play(edits []edit, start time.Time) {
+	for _, e := range edits {
+		time.Sleep(time.Until(start.Add(e.at)))
+		before, after := c.apply(e)
+		c.carrier.carry(e.place, before, after)
+	}
+}
+
+// probe turns one pod of the timed exporter after another unready, and ready again once that has arrived.
+// No probe waits for another, so a stall counts for as many samples as it lasts.
+func (c *churn) probe(start time.Time, span time.Duration) (samples, error) {
+	var (
+		group  errgroup.Group
+		delays = make(samples, span/probeEvery)
+	)
+	for n := range delays {
+		time.Sleep(time.Until(start.Add(time.Duration(n) * probeEvery)))
+		p := place{c.exporter, n % servicesEach, n / servicesEach % perService}
+		group.Go(func() (err error) {
+			if delays[n], err = c.flip(p); err == nil {
+				_, err = c.flip(p)
+			}
+			return err
+		})
+	}
+	return delays, group.Wait()
+}
+
+// flip returns the time from the answer of the exporter's API server to the importer's watch event.
+func (c *churn) flip(p place) (time.Duration, error) {
+	c.updating[p.service].Lock()
+	before, after := c.apply(edit{place: p})
+	arrived := c.slices.expect(after)
+	err := c.source.update(c.b.Context(), p.slice(p.service))
+	answered := time.Now()
+	c.updating[p.service].Unlock()
+	if err != nil {
+		return 0, err
+	}
+	c.carrier.carry(p, before, after)
+	select {
+	case at := <-arrived:
+		return at.Sub(answered), nil
+	case <-time.After(patience):
+		return 0, fmt.Errorf("no imported slice showed %+v", after)
+	}
+}
+
+// catchUp waits until there is no backlog, and every importer has the truth.
+func (c *churn) catchUp() {
+	t := c.truth()
+	lag := func() (err error) {
+		if count := c.carrier.backlog(); count > 0 {
+			return fmt.Errorf("%d changes are not committed", count)
+		}
+		for _, v := range c.carrier.views() {
+			err = errors.Join(err, v.differs(t))
+		}
+		return err
+	}
+	for start, err := time.Now(), lag(); err != nil; err = lag() {
+		if time.Since(start) > patience || c.b.Failed() {
+			c.b.Fatalf("%v\n%s\n%s", err, c.writers[0].writer.Tail(), c.sink.watcher.Tail())
+		}
+		time.Sleep(rest)
+	}
+}
+
+// verify fails unless the catalog is the truth. It returns how often, since the last call, a live
+// instance was deleted from the catalog or from an import.
+func (c *churn) verify() (wrongDeletes int) {
+	earlier := c.catalog
+	c.catalog = c.readCatalog()
+	check(c.b, c.catalog.differs(c.truth()))
+	for _, v := range c.carrier.views() {
+		wrongDeletes += int(v.lost.Swap(0))
+	}
+	return wrongDeletes + c.catalog.recreatedSince(earlier)
 }

@@ -153,21 +153,23 @@ func (d *datacenter) fetch(url string) (string, error) {
 
 // put sends prebuilt bodies, a number at a time, and discards the answers.
 func (d *datacenter) put(path string, width int, bodies ...[]byte) {
-	check(d.b, inParallel(d.b, width, len(bodies), func(ctx context.Context, n int) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPut, d.URL+path, bytes.NewReader(bodies[n]))
-		if err != nil {
-			return err
-		}
-		response, err := d.http.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			text, _ := io.ReadAll(response.Body)
-			return fmt.Errorf("%s: %s: %s", path, response.Status, text)
-		}
-		_, err = io.Copy(io.Discard, response.Body)
+	check(d.b, inParallel(d.b, width, len(bodies), func(ctx context.Context, n int) error { return d.putOne(ctx, path, bodies[n]) }))
+}
+
+func (d *datacenter) putOne(ctx context.Context, path string, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, d.URL+path, bytes.NewReader(body))
+	if err != nil {
 		return err
-	}))
+	}
+	response, err := d.http.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(response.Body)
+		return fmt.Errorf("%s: %s: %s", path, response.Status, text)
+	}
+	_, err = io.Copy(io.Discard, response.Body)
+	return err
 }

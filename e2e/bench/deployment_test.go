@@ -68,9 +68,7 @@ func (d *deployment) startWriter() {
 	d.writer.Process, err = d.binary.Start(filepath.Join(d.dir, "writer.log"), []string{"CONSUL_CACERT=" + d.CAFile}, append(args, d.writerFlags...)...)
 	check(d.b, err)
 	d.profiler.follow("writer", d.writer.HTTPAddress)
-	if d.CAFile == "" { // The profiler speaks plain HTTP.
-		d.profiler.follow("consul", d.Address)
-	}
+	d.profiler.followAt("consul", d.URL, d.http)
 }
 
 // start starts both services at once, and returns when the first snapshot is acked.

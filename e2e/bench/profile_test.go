@@ -38,6 +38,11 @@ func (p *profiler) phase(name string) { p.phaseName.Store(&name) }
 
 // follow profiles a process until finish, if the flag asks for that.
 func (p *profiler) follow(process, address string) {
+	p.followAt(process, "http://"+address, http.DefaultClient)
+}
+
+// followAt is follow for a process that may serve TLS.
+func (p *profiler) followAt(process, url string, client *http.Client) {
 	if *profiles == "" {
 		return
 	}
@@ -47,7 +52,7 @@ func (p *profiler) follow(process, address string) {
 		// A process fails to answer while it starts or restarts. Only one that never answers is at fault.
 		for answered := false; ; time.Sleep(10 * time.Millisecond) {
 			name := fmt.Sprintf("%s-%s-%04d", *p.phaseName.Load(), process, profileCount.Add(1))
-			err := saveProfiles(address, filepath.Join(dir, name))
+			err := saveProfiles(client, url, filepath.Join(dir, name))
 			answered = answered || err == nil
 			if !p.stopped.Load() {
 				continue
@@ -66,15 +71,15 @@ func (p *profiler) finish() {
 	p.running.Wait()
 }
 
-func saveProfiles(address, path string) error {
-	if err := download("http://"+address+"/debug/pprof/profile?seconds=2", path+".cpu"); err != nil {
+func saveProfiles(client *http.Client, url, path string) error {
+	if err := download(client, url+"/debug/pprof/profile?seconds=2", path+".cpu"); err != nil {
 		return err
 	}
-	return download("http://"+address+"/debug/pprof/heap", path+".heap")
+	return download(client, url+"/debug/pprof/heap", path+".heap")
 }
 
-func download(url, file string) error {
-	response, err := http.Get(url)
+func download(client *http.Client, url, file string) error {
+	response, err := client.Get(url)
 	if err != nil {
 		return err
 	}
