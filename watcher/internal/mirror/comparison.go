@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"hash/maphash"
 	"maps"
 	"slices"
 
@@ -15,21 +16,24 @@ import (
 // stamp stands for an absent object. If a restore repeats a whole stamp, a check misses the
 // difference until the object next changes.
 type stamp struct {
-	exists     bool
-	uid        types.UID
-	version    version
-	generation int64
-	written    int64 // the Unix time of the last write that the object records
+	version version
+	// rest is a hash of the UID, the generation and the time of the last write. It is never 0.
+	rest uint64
 }
 
+var stampSeed = maphash.MakeSeed()
+
 func stampOf(o metav1.Object) stamp {
-	s := stamp{exists: true, uid: o.GetUID(), version: listwatch.VersionOf(o), generation: o.GetGeneration()}
+	rest := struct {
+		uid                 types.UID
+		generation, written int64
+	}{uid: o.GetUID(), generation: o.GetGeneration()}
 	for _, entry := range o.GetManagedFields() {
 		if entry.Time != nil {
-			s.written = max(s.written, entry.Time.Unix())
+			rest.written = max(rest.written, entry.Time.Unix())
 		}
 	}
-	return s
+	return stamp{version: listwatch.VersionOf(o), rest: maphash.Comparable(stampSeed, rest) | 1}
 }
 
 // comparison compares a view with a list while events go on changing the view.
