@@ -1,9 +1,14 @@
 package bench
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"os/exec"
 	"testing"
+
+	"github.com/hashicorp/consul/api"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
@@ -44,6 +49,68 @@ func BenchmarkDrain(b *testing.B) {
 		}
 	}
 	reportRatio("Drain of 10,000, its guard included", drain.median(), "bare check writes", bare.best(), 2)
+}
+
+// BenchmarkDrainDryRun runs the command for a cluster of 10,000 names, while different things serve those names.
+func BenchmarkDrainDryRun(b *testing.B) {
+	d := newDeployment(b)
+	defer d.close()
+	defer d.stop()
+	names, f := shrunk(medium), d.startFleet()
+	f.join(1, shape{instances: names, pods: 1})
+	compare := func(work, want string, flags ...string) {
+		var command, bare samples
+		for range max(*runs, 5) {
+			var printed []byte
+			command.add(timed(func() {
+				args := append([]string{"drain", f.clusters[0].id, "--dry-run", "--writer", d.writer.Address}, flags...)
+				printed, _ = exec.CommandContext(b.Context(), string(d.binary), args...).CombinedOutput()
+			}))
+			if !bytes.Contains(printed, []byte(want)) {
+				b.Fatalf("%s: want %q, got:\n%.2000s", work, want, printed)
+			}
+			bare.add(timed(func() {
+				_, _, err := d.Client.Health().State(api.HealthAny, nil)
+				check(b, err)
+			}))
+		}
+		reportRatio(sprintf("`drain --dry-run` among %d names, %s", names, work), command.median(), "reading all checks", bare.median(), 2)
+	}
+	allDrained := fmt.Sprint(names, " instances set critical")
+
+	d.phase("none")
+	compare("none served elsewhere", fmt.Sprintf("and %d more", names-30))
+	compare("the same with `--keep-last`", "no instance changed", "--keep-last")
+
+	for _, perVM := range []int{100, 10, 1} {
+		d.phase("set-up")
+		add, remove := servingVMs(names, perVM)
+		d.bare(1, add)
+		d.phase(fmt.Sprint("vms-of-", perVM))
+		compare(sprintf("all served by %d VMs", names/perVM), allDrained)
+		d.phase("set-up")
+		d.bare(4, remove)
+	}
+
+	f.join(1, shape{instances: names, pods: 1})
+	d.phase("cluster")
+	compare("all served by another cluster", allDrained)
+	d.phase("one")
+	compare("of one Service there", "1 instance set critical", "--service", qualified(0))
+}
+
+// servingVMs returns the operations that make, and that remove, nodes with a passing instance of each name.
+func servingVMs(names, perVM int) (add, remove []op) {
+	for n := range names {
+		node, name := fmt.Sprint("vm-", n/perVM), serviceName(n)
+		if n%perVM == 0 {
+			add = append(add, op{"Node": op{"Verb": "set", "Node": op{"Node": node, "Address": "192.0.2.1"}}})
+			remove = append(remove, op{"Node": op{"Verb": "delete", "Node": op{"Node": node}}})
+		}
+		add = append(add, op{"Service": op{"Verb": "set", "Node": node, "Service": op{"ID": name, "Service": name}}},
+			op{"Check": op{"Verb": "set", "Check": op{"Node": node, "CheckID": name, "Name": "check", "Status": api.HealthPassing, "ServiceID": name, "ServiceName": name}}})
+	}
+	return add, remove
 }
 
 func checksSetTo(status string, instances []instance) (ops []op) {

@@ -97,6 +97,15 @@ func (c *Client) ServiceTags(ctx context.Context) (tags map[string][]string, err
 	return tags, err
 }
 
+// NodeNames returns the names of all nodes, and whether Consul says that ACLs hid some.
+func (c *Client) NodeNames(ctx context.Context) (names []string, hidden bool, _ error) {
+	type named struct{ Node string }
+	header, err := c.stream(ctx, c.nodeReads, "/v1/catalog/nodes", nil, func(body io.Reader) error {
+		return decodeFrom(body, &each[named]{func(n *named) { names = append(names, n.Node) }})
+	})
+	return names, filtered(header), err
+}
+
 // Placed is an instance of a known service on any node.
 type Placed struct {
 	Node    string
@@ -141,6 +150,14 @@ func (c *Client) WalkFailingChecks(ctx context.Context, check func(*Check)) erro
 		}
 	}
 	return nil
+}
+
+// WalkChecksNotPassing passes on every check whose status is not "passing". Unlike WalkFailingChecks it
+// finds statuses that Consul stores without knowing them, for which Consul has to look at all checks.
+func (c *Client) WalkChecksNotPassing(ctx context.Context, check func(*CheckKey)) error {
+	params := url.Values{"filter": {`Status != "passing"`}}
+	_, err := c.stream(ctx, c.nodeReads, "/v1/health/state/any", params, func(body io.Reader) error { return decodeFrom(body, &each[CheckKey]{check}) })
+	return err
 }
 
 // WalkPassingChecks passes on the passing checks of all nodes.

@@ -69,6 +69,12 @@ func (c *Client) WalkNode(ctx context.Context, name, filter string, instance fun
 	return head, nil
 }
 
+// WalkInstances is WalkNode without the checks.
+func (c *Client) WalkInstances(ctx context.Context, name string, instance func(*Service)) (Head, error) {
+	head, err := c.walkInstances(ctx, c.nodeReads, name, "", instance)
+	return head, readError(name, err)
+}
+
 func (c *Client) walkInstances(ctx context.Context, l lane, name, filter string, instance func(*Service)) (Head, error) {
 	params := url.Values{}
 	if filter != "" {

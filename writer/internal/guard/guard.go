@@ -44,17 +44,22 @@ type Instance struct {
 	cluster, service, name, syncTag string
 }
 
+// InstanceOf describes an instance that the caller knows to pass.
+func InstanceOf(node string, s *consul.Service) Instance {
+	return Instance{
+		Node: catalog.Fold(node), ID: s.ID,
+		cluster: s.Meta[catalog.MetaCluster], service: s.Meta[catalog.MetaService],
+		name: s.Name, syncTag: catalog.SyncTagOf(s.Tags, s.Meta),
+	}
+}
+
 // Passing returns the instances of a Consul name whose checks all pass.
 func Passing(members []consul.Member) (passing []Instance) {
 	for _, m := range members {
 		if slices.ContainsFunc(m.Checks, func(check struct{ Status string }) bool { return check.Status != catalog.Ready.Status }) {
 			continue
 		}
-		passing = append(passing, Instance{
-			Node: catalog.Fold(m.Node.Name), ID: m.Service.ID,
-			cluster: m.Service.Meta[catalog.MetaCluster], service: m.Service.Meta[catalog.MetaService],
-			name: m.Service.Name, syncTag: catalog.SyncTagOf(m.Service.Tags, m.Service.Meta),
-		})
+		passing = append(passing, InstanceOf(m.Node.Name, &m.Service.Service))
 	}
 	return passing
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -157,8 +158,10 @@ func TestContractWithoutACLs(t *testing.T) {
 
 // sight is what a token sees of db on the nodes one and two, and of web on one.
 type sight struct {
-	Members, Critical int
-	Names             []string
+	Members, Critical, NotPassing int
+	// SeesOne is set if the list of nodes has the node one.
+	SeesOne bool
+	Names   []string
 	// Rights are to read all nodes, all services, db and web.
 	Rights []bool
 	// Filtered are the reads whose header says so.
@@ -167,14 +170,18 @@ type sight struct {
 
 func (r reader) look(t *testing.T) (s sight) {
 	var (
-		members, critical []any
-		tags              map[string][]string
+		members, critical, notPassing []any
+		nodes                         []struct{ Node string }
+		tags                          map[string][]string
 	)
 	for path, out := range map[string]any{"health/service/db": &members, "health/state/critical": &critical, "catalog/services": &tags} {
 		if _, header := r.ask(t, http.MethodGet, "/v1/"+path, nil, out); header.Get(filteredHeader) == "true" {
 			s.Filtered = append(s.Filtered, path)
 		}
 	}
+	r.ask(t, http.MethodGet, "/v1/health/state/any?filter="+url.QueryEscape(`Status != "passing"`), nil, &notPassing)
+	r.ask(t, http.MethodGet, "/v1/catalog/nodes", nil, &nodes)
+	s.NotPassing, s.SeesOne = len(notPassing), slices.Contains(nodes, struct{ Node string }{"one"})
 	slices.Sort(s.Filtered)
 	delete(tags, "consul")
 	s.Members, s.Critical, s.Names = len(members), len(critical), slices.Sorted(maps.Keys(tags))
@@ -206,14 +213,14 @@ func TestContractOfFilteredReads(t *testing.T) {
 			rules  string
 			want   sight
 		}{
-			"nothing hidden": {model.Hidden{}, allNodes + allServices, sight{2, 2, both, []bool{true, true, true, true}, nil}},
+			"nothing hidden": {model.Hidden{}, allNodes + allServices, sight{2, 2, 2, true, both, []bool{true, true, true, true}, nil}},
 			"a node hidden": {
 				model.Hidden{Nodes: []string{"one"}}, allServices + `node "two" { policy = "read" }`,
-				sight{1, 1, both, []bool{false, true, true, true}, []string{"health/service/db", "health/state/critical"}},
+				sight{1, 1, 1, false, both, []bool{false, true, true, true}, []string{"health/service/db", "health/state/critical"}},
 			},
 			"a service hidden": {
 				model.Hidden{Services: []string{"db"}}, allNodes + `service "web" { policy = "read" }`,
-				sight{0, 0, []string{"web"}, []bool{true, false, false, true}, []string{"catalog/services", "health/service/db", "health/state/critical"}},
+				sight{0, 0, 0, true, []string{"web"}, []bool{true, false, false, true}, []string{"catalog/services", "health/service/db", "health/state/critical"}},
 			},
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {

@@ -63,10 +63,16 @@ func (c *Consul) readMembers(r *http.Request) answer {
 }
 
 func (c *Consul) readChecksInState(r *http.Request) answer {
+	wanted := func(status string) bool { return status == r.PathValue("status") }
+	if filter := r.URL.Query().Get("filter"); r.PathValue("status") == "any" && filter == `Status != "passing"` {
+		wanted = func(status string) bool { return status != "passing" }
+	} else if r.PathValue("status") == "any" || filter != "" {
+		return notModelled(r)
+	}
 	checks, filtered := []Check{}, false
 	for _, check := range c.state.Checks {
 		switch {
-		case check.Status != r.PathValue("status"):
+		case !wanted(check.Status):
 		case hides(c.hidden.Nodes, check.Node) || hides(c.hidden.Services, check.ServiceName):
 			filtered = true
 		default:

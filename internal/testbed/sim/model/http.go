@@ -33,6 +33,7 @@ func (c *Consul) newRoutes() *http.ServeMux {
 		"GET /v1/health/node/{node}":           c.readNodeChecks,
 		"GET /v1/catalog/datacenters":          readDatacenters,
 		"GET /v1/status/leader":                readLeader,
+		"GET /v1/catalog/nodes":                c.readNodes,
 		"GET /v1/catalog/services":             c.readServiceTags,
 		"GET /v1/catalog/service/{name}":       c.readInstances,
 		"GET /v1/health/service/{name}":        c.readMembers,

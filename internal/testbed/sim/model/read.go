@@ -83,6 +83,16 @@ func (c *Consul) readNodeChecks(r *http.Request) answer {
 	return answer{index: c.state.tables.checks, body: checks}
 }
 
+func (c *Consul) readNodes(*http.Request) answer {
+	nodes := []Node{}
+	for _, name := range slices.Sorted(maps.Keys(c.state.Nodes)) {
+		if !hides(c.hidden.Nodes, name) {
+			nodes = append(nodes, c.state.Nodes[name])
+		}
+	}
+	return answer{index: c.state.tables.nodes, header: c.aclHeader(len(nodes) < len(c.state.Nodes)), body: nodes}
+}
+
 func (c *Consul) readServiceTags(r *http.Request) answer {
 	metaKey, metaValue, narrowed := strings.Cut(r.URL.Query().Get("node-meta"), ":")
 	tags := map[string][]string{}
