@@ -4,7 +4,9 @@
 package output
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -49,11 +51,16 @@ func Line(w io.Writer, format string, args ...any) {
 }
 
 // Table aligns rows in columns. Nothing is written before Flush.
-type Table struct{ columns *tabwriter.Writer }
+type Table struct {
+	columns *tabwriter.Writer
+	// out gathers the writes of columns, which makes two for each cell.
+	out *bufio.Writer
+}
 
 // NewTable starts a table, with a header row if one is given.
 func NewTable(w io.Writer, header ...any) Table {
-	table := Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	out := bufio.NewWriter(w)
+	table := Table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
 	if len(header) > 0 {
 		table.Row(header...)
 	}
@@ -73,7 +80,7 @@ func (t Table) Row(cells ...any) {
 }
 
 // Flush writes the table.
-func (t Table) Flush() error { return t.columns.Flush() }
+func (t Table) Flush() error { return cmp.Or(t.columns.Flush(), t.out.Flush()) }
 
 // JSON prints a value as indented JSON. A protocol message is printed as
 // grpcurl -emit-defaults would print it, so that scripts see 0, false and []
