@@ -8,8 +8,8 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 )
 
-// manyServices returns so many Services that the guard of their cluster's drain reads nodes, and not names.
-func manyServices(address string) (services []*rollcallv1.ServiceUpdate) {
+// fillerServices returns so many Services that the guard of their cluster's drain reads nodes, and not names.
+func fillerServices(address string) (services []*rollcallv1.ServiceUpdate) {
 	for n := range 510 {
 		services = append(services, service(fmt.Sprint("many-", n), address))
 	}
@@ -40,7 +40,7 @@ func TestTheGuardJudgesManyNamesAsItDoesOne(t *testing.T) {
 	served := []string{"vm", "no-check", "other-case", "one-of-two", "on-own-node", "odd-node", "in-b"}
 	dark := []string{"alone", "critical", "warning", "odd-status", "node-down", "second-check", "renamed", "drained-in-b", "unready-in-b"}
 	// No other cluster has the many names, so that the guard reads every node.
-	w.connect(writer.Address, hello("a")).snapshot(slices.Concat(manyServices("192.0.2.1"), servicesNamed("192.0.2.1", slices.Concat(served, dark)...))...).awaitAck()
+	w.connect(writer.Address, hello("a")).snapshot(slices.Concat(fillerServices("192.0.2.1"), servicesNamed("192.0.2.1", slices.Concat(served, dark)...))...).awaitAck()
 	inB := servicesNamed("192.0.2.2", "unready-in-b", "drained-in-b", "in-b")
 	inB[0].Endpoints[0].Ready = false
 	w.connect(writer.Address, hello("b")).snapshot(inB...).awaitAck()
@@ -86,7 +86,7 @@ func TestTheGuardOfManyNamesDoesNotGuessWhatACLsHide(t *testing.T) {
 	w := newGuardedWorld(t)
 	w.vm("many-0", "192.0.2.9", 80, "passing")
 	blind := w.writerHolding(exportingPolicy(t))
-	w.connect(blind.Address, hello("a")).snapshot(manyServices("192.0.2.1")...).awaitAck().leave()
+	w.connect(blind.Address, hello("a")).snapshot(fillerServices("192.0.2.1")...).awaitAck().leave()
 	w.cli(blind.Address)("drain", "a", "--keep-last", "--dry-run").exits(t, 1, "ACLs may be hiding", `node_prefix ""`)
 	w.cli(w.writerHolding(shippedPolicy(t)).Address)("drain", "a", "--keep-last", "--dry-run").exits(t, 0, "1 instance set critical")
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os/exec"
@@ -51,6 +52,8 @@ func BenchmarkDrain(b *testing.B) {
 	reportRatio("Drain of 10,000, its guard included", drain.median(), "bare check writes", bare.best(), 2)
 }
 
+var namesPerVM = flag.Int("names-per-vm", 20, "`number` of names on each VM in BenchmarkDrainDryRun")
+
 // BenchmarkDrainDryRun runs the command for a cluster of 10,000 names, while different things serve those names.
 func BenchmarkDrainDryRun(b *testing.B) {
 	d := newDeployment(b)
@@ -82,15 +85,14 @@ func BenchmarkDrainDryRun(b *testing.B) {
 	compare("none served elsewhere", fmt.Sprintf("and %d more", names-30))
 	compare("the same with `--keep-last`", "no instance changed", "--keep-last")
 
-	for _, perVM := range []int{100, 10, 1} {
-		d.phase("set-up")
-		add, remove := servingVMs(names, perVM)
-		d.bare(1, add)
-		d.phase(fmt.Sprint("vms-of-", perVM))
-		compare(sprintf("all served by %d VMs", names/perVM), allDrained)
-		d.phase("set-up")
-		d.bare(4, remove)
-	}
+	// The VMs go before the cluster comes, or the guard would not need the cluster's instances.
+	d.phase("set-up")
+	add, remove := servingVMs(names, *namesPerVM)
+	d.bare(1, add)
+	d.phase("vms")
+	compare(sprintf("all served by %d VMs", names / *namesPerVM), allDrained)
+	d.phase("set-up")
+	d.bare(4, remove)
 
 	f.join(1, shape{instances: names, pods: 1})
 	d.phase("cluster")

@@ -70,8 +70,8 @@ func (c *Client) WalkNode(ctx context.Context, name, filter string, instance fun
 }
 
 // WalkInstances is WalkNode without the checks.
-func (c *Client) WalkInstances(ctx context.Context, name string, instance func(*Service)) (Head, error) {
-	head, err := c.walkInstances(ctx, c.nodeReads, name, "", instance)
+func (c *Client) WalkInstances(ctx context.Context, name, filter string, instance func(*Service)) (Head, error) {
+	head, err := c.walkInstances(ctx, c.nodeReads, name, filter, instance)
 	return head, readError(name, err)
 }
 

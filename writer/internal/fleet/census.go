@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// fewNames is the number of names up to which reading each name is cheaper than reading all checks.
+	// fewNames is the number of names up to which reading each name is cheaper than reading all checks, or nodes.
 	fewNames = 500
 	// rereadAfter bounds how long a new instance without a check goes unseen.
 	rereadAfter = 15 * time.Minute

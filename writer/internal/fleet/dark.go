@@ -27,7 +27,7 @@ func (f *Fleet) darkNames(ctx context.Context, after record.Entry, names []strin
 	clusters := guard.FleetOf(append(entries, after))
 	var known map[string]bool
 	if len(names) > fewNames {
-		if known, err = servedByNode(ctx, f.Env.Consul, clusters, names, after.Nodes); err != nil {
+		if known, err = servedByNode(ctx, f.Env.Consul, clusters, after, names); err != nil {
 			return nil, err
 		}
 	}

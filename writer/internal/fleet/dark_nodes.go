@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -11,17 +13,18 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/guard"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 // instancesPerRead is about how many instances of a node can be read in the time that one name takes.
 const instancesPerRead = 20
 
 // servedByNode tells of many folded names whether they are served, by reading nodes in place of names. The
-// result lacks the names that must still be read one by one. The nodes in last are the least likely to serve any.
+// result lacks the names that must still be read one by one. drained is the record that the drain would store.
 //
 // The list of checks alone proves nothing: it has no marks, lacks instances without a check, and keeps the
 // old name of an instance that was renamed.
-func servedByNode(ctx context.Context, client *consul.Client, clusters guard.Fleet, names, last []string) (map[string]bool, error) {
+func servedByNode(ctx context.Context, client *consul.Client, clusters guard.Fleet, drained record.Entry, names []string) (map[string]bool, error) {
 	nodes, hidden, err := client.NodeNames(ctx)
 	if err != nil || len(nodes) >= len(names) {
 		return nil, err
@@ -36,7 +39,7 @@ func servedByNode(ctx context.Context, client *consul.Client, clusters guard.Fle
 	if err := s.readHealth(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.readNodes(ctx, movedToEnd(nodes, last)); err != nil {
+	if err := s.readNodes(ctx, readsOf(nodes, drained)); err != nil {
 		return nil, err
 	}
 	whole := !s.partial
@@ -51,13 +54,25 @@ func servedByNode(ctx context.Context, client *consul.Client, clusters guard.Fle
 	return s.served, err
 }
 
-func movedToEnd(nodes, last []string) []string {
-	isLast := map[string]int{}
-	for _, node := range last {
-		isLast[catalog.Fold(node)] = 1
+// nodeRead is a node, and a filter in Consul's language for its instances.
+type nodeRead struct{ node, filter string }
+
+// readsOf puts the drained cluster's nodes last, and leaves out its instances if the drain takes them all.
+// Other nodes get no filter, since Consul takes longer to compile one than to list a small node.
+func readsOf(nodes []string, drained record.Entry) []nodeRead {
+	var filter string
+	if drain, whole := drained.Drains.Of(""); whole && len(drain.Spared) == 0 {
+		filter = fmt.Sprintf(`%[1]q not in Meta or Meta[%[1]q] != %[2]q`, catalog.MetaCluster, drained.Cluster)
 	}
-	slices.SortStableFunc(nodes, func(a, b string) int { return isLast[catalog.Fold(a)] - isLast[catalog.Fold(b)] })
-	return nodes
+	var others, own []nodeRead
+	for _, node := range nodes {
+		if slices.ContainsFunc(drained.Nodes, func(its string) bool { return strings.EqualFold(its, node) }) {
+			own = append(own, nodeRead{node, filter})
+		} else {
+			others = append(others, nodeRead{node: node})
+		}
+	}
+	return append(others, own...)
 }
 
 // nodeSearch looks through nodes for instances that serve some names. All its names and IDs are folded.
@@ -92,13 +107,13 @@ func (s *nodeSearch) readHealth(ctx context.Context) error {
 	})
 }
 
-func (s *nodeSearch) readNodes(ctx context.Context, nodes []string) error {
+func (s *nodeSearch) readNodes(ctx context.Context, reads []nodeRead) error {
 	var group errgroup.Group
 	group.SetLimit(guardReads)
-	for i, node := range nodes {
+	for i, read := range reads {
 		contain.Go(&group, func() error {
-			if ctx.Err() == nil && s.goesOn(len(nodes)-i) {
-				s.readNode(ctx, node)
+			if ctx.Err() == nil && s.goesOn(len(reads)-i) {
+				s.readNode(ctx, read)
 			}
 			return context.Cause(ctx)
 		})
@@ -116,13 +131,13 @@ func (s *nodeSearch) goesOn(nodesLeft int) bool {
 }
 
 // readNode does not fail, since the names can be read even if a node cannot.
-func (s *nodeSearch) readNode(ctx context.Context, node string) {
+func (s *nodeSearch) readNode(ctx context.Context, read nodeRead) {
 	var (
 		serving, changed []string
 		count            int
-		folded           = catalog.Fold(node)
+		folded           = catalog.Fold(read.node)
 	)
-	head, err := s.consul.WalkInstances(ctx, node, func(instance *consul.Service) {
+	head, err := s.consul.WalkInstances(ctx, read.node, read.filter, func(instance *consul.Service) {
 		count++
 		switch name := catalog.Fold(instance.Name); {
 		case instance.ModifyIndex > s.index:

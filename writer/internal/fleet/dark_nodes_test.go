@@ -8,6 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/guard"
+	"github.com/rollcall/rollcall/writer/internal/record"
 )
 
 func TestReadingNodesLeavesOpenWhatItCannotTell(t *testing.T) {
@@ -37,7 +38,8 @@ func TestReadingNodesLeavesOpenWhatItCannotTell(t *testing.T) {
 			dc.Register("vm", model.Service{ID: "web", Name: "web"})
 			dc.Register("other", model.Service{ID: "db", Name: "db"})
 			test.fault(t, dc)
-			served, err := servedByNode(t.Context(), consul.New(dc.Connection, func(error) {}), guard.FleetOf(nil), []string{"a", "b", "c", "d", "db", "e", "web"}, nil)
+			served, err := servedByNode(t.Context(), consul.New(dc.Connection, func(error) {}), guard.FleetOf(nil), record.Entry{},
+				[]string{"a", "b", "c", "d", "db", "e", "web"})
 			fixture.Must(t, err)
 			fixture.Equal(t, "served", served, test.want)
 		})

@@ -37,7 +37,8 @@ const noInstance = `ID == ""`
 // readNodeServices gives the index of the whole tables, as old servers do.
 func (c *Consul) readNodeServices(r *http.Request) answer {
 	filter := r.URL.Query().Get("filter")
-	if filter != "" && filter != noInstance {
+	unwanted := metaFilter.FindStringSubmatch(filter)
+	if filter != "" && filter != noInstance && unwanted == nil {
 		return notModelled(r)
 	}
 	var body struct {
@@ -46,7 +47,9 @@ func (c *Consul) readNodeServices(r *http.Request) answer {
 	}
 	body.Node = c.state.findNode(r.PathValue("node"))
 	if body.Node != nil && filter != noInstance {
-		body.Services = onNode(c.state.Services, body.Node.Name)
+		body.Services = slices.DeleteFunc(onNode(c.state.Services, body.Node.Name), func(s Service) bool {
+			return unwanted != nil && s.Meta["rollcall-cluster"] == unwanted[1]
+		})
 	}
 	return answer{index: max(c.state.tables.nodes, c.state.tables.services), body: body}
 }
@@ -69,7 +72,10 @@ func (s *State) findNode(name string) *Node {
 	return &matches[0]
 }
 
-var checkFilter = regexp.MustCompile(`^CheckID == "([^"\\]*)"$`)
+var (
+	checkFilter = regexp.MustCompile(`^CheckID == "([^"\\]*)"$`)
+	metaFilter  = regexp.MustCompile(`^"rollcall-cluster" not in Meta or Meta\["rollcall-cluster"\] != "([^"\\]+)"$`)
+)
 
 func (c *Consul) readNodeChecks(r *http.Request) answer {
 	checks := onNode(c.state.Checks, r.PathValue("node"))
