@@ -133,7 +133,7 @@ func (c Config) clean() (Config, error) {
 	if c.DNS == nil {
 		c.DNS = net.DefaultResolver
 	}
-	c.ClusterID = strings.ToLower(strings.TrimSpace(c.ClusterID))
+	c.ClusterID = rules.CleanClusterID(c.ClusterID)
 	if c.ClusterID != "" {
 		errs = append(errs, inFlag("--cluster-id", rules.ClusterID(c.ClusterID)))
 	}

@@ -40,6 +40,9 @@ var (
 	nodeName = regexp.MustCompile(`^[A-Za-z0-9][-_.A-Za-z0-9]*$`)
 )
 
+// CleanClusterID returns the cluster ID that a typed one stands for.
+func CleanClusterID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
+
 // ClusterID checks a cluster's ID. "--" is reserved for the names of spill nodes.
 func ClusterID(id string) error {
 	if !dnsLabel.MatchString(id) || strings.Contains(id, "--") {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
@@ -117,7 +118,7 @@ func (h *Handlers) relay(ctx context.Context, clusterID string, send func(*rollc
 	work func(context.Context, store.Progress) error,
 ) error {
 	return h.serve(ctx, func(ctx context.Context) (err error) {
-		b := &progressBuffer{cluster: strings.ToLower(strings.TrimSpace(clusterID)), news: make(chan struct{}, 1)}
+		b := &progressBuffer{cluster: rules.CleanClusterID(clusterID), news: make(chan struct{}, 1)}
 		done := h.calls.work(func() error { return work(ctx, b.add) })
 		for finished := false; !finished; {
 			select {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/trust"
 	"github.com/rollcall/rollcall/writer/internal/relay"
 )
@@ -68,7 +68,7 @@ type clusterRequest interface {
 // forward passes an order on if this writer's own answer is a Redirect. The caller has then been authorized.
 func forward[Response any, Message message[Response]](ctx context.Context, h *Handlers, request clusterRequest, own error, take func(Message) error) error {
 	redirect := status.Convert(own).Proto()
-	clusterID := strings.ToLower(strings.TrimSpace(request.GetClusterId()))
+	clusterID := rules.CleanClusterID(request.GetClusterId())
 	// The admin of one cluster's sync-catalog must not control the streams of other clusters.
 	if !isRedirect(own) || !h.fleet.Serves(clusterID) {
 		return own

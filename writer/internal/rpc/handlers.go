@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -127,7 +126,7 @@ func receiveInTime[Message any](ctx context.Context, receive func() (*Message, e
 
 // authorize cleans a cluster ID as people type it, and checks the caller's right to it.
 func authorize(ctx context.Context, action trust.Action, clusterID string) (string, error) {
-	clusterID = strings.ToLower(strings.TrimSpace(clusterID))
+	clusterID = rules.CleanClusterID(clusterID)
 	if err := rules.ClusterID(clusterID); err != nil {
 		return "", status.Error(codes.InvalidArgument, err.Error())
 	}
