@@ -1,11 +1,11 @@
 package notice
 
 import (
-	"strings"
 	"time"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // Condition is one thing that is wrong.
@@ -28,7 +28,9 @@ func Each(subject string, reason Reason, messages ...string) (conditions []Condi
 }
 
 // Text is the message with the cure.
-func (c Condition) Text() string { return strings.TrimSuffix(c.Message+"; "+c.Cure, "; ") }
+func (c Condition) Text() string {
+	return rules.ConditionText(&rollcallv1.Condition{Message: c.Message, Cure: c.Cure})
+}
 
 // identity is the same for as long as a condition lasts.
 func (c Condition) identity() [3]string {
