@@ -6,6 +6,7 @@ package contain
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 
 	"golang.org/x/sync/errgroup"
@@ -31,3 +32,15 @@ func Go(group *errgroup.Group, work func() error) {
 
 // Panicked reports whether an error is, or wraps, a Panic.
 func Panicked(err error) bool { return errors.As(err, new(Panic)) }
+
+// Report logs a Panic.
+func Report(log *slog.Logger, err error) {
+	log.Error("recovered from a bug; please report it", "error", err)
+}
+
+// Reporting runs work that has no caller to tell of a panic, and logs one.
+func Reporting(log *slog.Logger, work func()) {
+	if err := Run(func() error { work(); return nil }); err != nil {
+		Report(log, err)
+	}
+}

@@ -142,9 +142,7 @@ func (h *Hub) start(work ...func(context.Context)) (stop context.CancelFunc) {
 	for _, run := range work {
 		go func() {
 			for ok := true; ok; ok = backoff.Sleep(ctx, maxBlindness) {
-				if err := contain.Run(func() error { run(ctx); return nil }); err != nil {
-					h.log.Error("recovered from a bug; please report it", "error", err)
-				}
+				contain.Reporting(h.log, func() { run(ctx) })
 			}
 		}()
 	}

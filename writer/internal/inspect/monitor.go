@@ -48,19 +48,13 @@ func (m *Monitor) Run(ctx context.Context) {
 	counting.Go(func() {
 		for backoff.Sleep(ctx, monitorEvery) {
 			if m.scraped.Swap(false) {
-				m.contained(func() { m.count(ctx) })
+				contain.Reporting(m.Fleet.Env.Log, func() { m.count(ctx) })
 			}
 		}
 	})
 	var told map[string]logged
 	for backoff.Sleep(ctx, monitorEvery) {
-		m.contained(func() { told = m.log(told) })
-	}
-}
-
-func (m *Monitor) contained(work func()) {
-	if err := contain.Run(func() error { work(); return nil }); err != nil {
-		m.Fleet.Env.Log.Error("recovered from a bug; please report it", "error", err)
+		contain.Reporting(m.Fleet.Env.Log, func() { told = m.log(told) })
 	}
 }
 

@@ -146,7 +146,7 @@ func (h *Handlers) statusOf(ctx context.Context, err error) error {
 		return err
 	}
 	if contain.Panicked(err) {
-		h.fleet.Env.Log.Error("recovered from a bug; please report it", "error", err)
+		contain.Report(h.fleet.Env.Log, err)
 		return status.Error(codes.Internal, "the writer ran into a bug; see its log")
 	}
 	code := codes.Unavailable
