@@ -51,6 +51,9 @@ func ClusterID(id string) error {
 	return nil
 }
 
+// DefaultNode returns the first node of a cluster that names none.
+func DefaultNode(clusterID string) string { return "k8s-sync-" + clusterID }
+
 // NodeName checks the name of a synthetic Consul node.
 func NodeName(name string) error {
 	if len(name) > maxNodeNameBytes || !nodeName.MatchString(name) {

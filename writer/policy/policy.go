@@ -11,6 +11,7 @@ import (
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/reload"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer"
 )
 
@@ -100,7 +101,7 @@ type rule struct {
 
 func (r *rule) check(hello *rollcallv1.Hello) error {
 	node, id := hello.GetNodeName(), hello.GetClusterId()
-	own := node == "" || strings.EqualFold(node, "k8s-sync-"+id)
+	own := node == "" || strings.EqualFold(node, rules.DefaultNode(id))
 	if r.NodeNames != nil && !own && !r.NodeNames.matcher(id)(node) {
 		return fmt.Errorf("does not allow the node %q; leave --consul-node-name unset, or match nodeNames %q", node, r.NodeNames)
 	}

@@ -35,7 +35,7 @@ func LayoutOf(cluster, node string, capacity int) Layout {
 	if capacity == 0 {
 		capacity = rules.DefaultNodeCapacity
 	}
-	return Layout{First: "k8s-sync-" + cluster, Capacity: capacity}
+	return Layout{First: rules.DefaultNode(cluster), Capacity: capacity}
 }
 
 // Len returns how many nodes the layout has at most.
