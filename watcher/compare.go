@@ -36,7 +36,7 @@ func (e *Explanation) Compare(cluster *rollcallv1.Cluster, stored []*rollcallv1.
 	for _, instance := range stored {
 		e.Consul.Instances = append(e.Consul.Instances, storedInstance(instance))
 	}
-	namespace, _, _ := strings.Cut(e.Service, "/")
+	namespace := rules.NamespaceOf(e.Service)
 	for _, rejection := range cluster.GetStream().GetRejections() {
 		if rejection.GetService() == e.Service || rejection.GetService() == rules.WholeNamespace(namespace) {
 			e.Consul.Rejections = append(e.Consul.Rejections, rejection.GetMessage())

@@ -4,7 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/rollcall/rollcall/internal/rules"
 )
 
 // WaitingPod is a pod whose readiness gate has not passed.
@@ -15,7 +16,7 @@ type WaitingPod struct {
 
 // explainWithGates reads the pods of a Service's namespace, and explains it with them.
 func (w *Watcher) explainWithGates(ctx context.Context, key string) Explanation {
-	namespace, _, _ := strings.Cut(key, "/")
+	namespace := rules.NamespaceOf(key)
 	err := w.gates.Load(ctx, namespace)
 	_, result := w.gates.Translate(key, nil)
 	e := explanationOf(key, result)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/imports"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
@@ -71,7 +72,7 @@ func (w *Watcher) CompareImports(ctx context.Context, writer grpc.ClientConnInte
 	if e.Imports == nil {
 		return
 	}
-	if namespace, _, _ := strings.Cut(e.Service, "/"); translate.FlagExcluding(w.config.Options, namespace) != "" {
+	if namespace := rules.NamespaceOf(e.Service); translate.FlagExcluding(w.config.Options, namespace) != "" {
 		e.Imports.Problems = nil // Its slices may be another watcher's.
 		return
 	}

@@ -72,6 +72,12 @@ func Service(service string) error {
 	return nil
 }
 
+// NamespaceOf returns the first half of "namespace/name".
+func NamespaceOf(service string) string {
+	namespace, _, _ := strings.Cut(service, "/")
+	return namespace
+}
+
 // ConsulName checks a Consul service name.
 func ConsulName(name string) error {
 	switch {

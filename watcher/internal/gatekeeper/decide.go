@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/gate"
 )
 
@@ -60,8 +61,8 @@ func (k *Keeper) decide(pods []gate.Pod, byName map[string]*corev1.Service, fact
 // Waiting says, by name, what a Service's pods whose gate has not passed wait for.
 func (k *Keeper) Waiting(key string) map[string]string {
 	service, waiting := k.Mirror.Service(key), map[string]string{}
-	services, _ := k.Mirror.InNamespace(namespaceOf(key))
-	for _, d := range k.decide(k.pods.in(namespaceOf(key)), services, gate.Facts{Current: true, Committing: true}) {
+	services, _ := k.Mirror.InNamespace(rules.NamespaceOf(key))
+	for _, d := range k.decide(k.pods.in(rules.NamespaceOf(key)), services, gate.Facts{Current: true, Committing: true}) {
 		if !d.pod.Backs(service) {
 			continue
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +19,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/backoff"
 	"github.com/rollcall/rollcall/internal/kubeapi"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/gate"
 	"github.com/rollcall/rollcall/watcher/internal/listwatch"
 	"github.com/rollcall/rollcall/watcher/internal/mirror"
@@ -86,7 +86,7 @@ func New(config Config) *Keeper {
 
 // Translate is like the mirror's Translate, and includes the gated pods that count as ready. last may be nil.
 func (k *Keeper) Translate(key string, last *translate.Memo) (*corev1.Service, translate.Result) {
-	service, export := k.export(key, k.pods.in(namespaceOf(key)), last)
+	service, export := k.export(key, k.pods.in(rules.NamespaceOf(key)), last)
 	return service, export.Result
 }
 
@@ -105,7 +105,7 @@ func (k *Keeper) export(key string, pods []gate.Pod, last *translate.Memo) (serv
 // blocks or calls the mirror.
 func (k *Keeper) Changed(services ...string) {
 	for _, key := range services {
-		k.enqueue(namespaceOf(key))
+		k.enqueue(rules.NamespaceOf(key))
 	}
 }
 
@@ -165,9 +165,4 @@ func (k *Keeper) work(ctx context.Context, queue *workqueue.Typed[string], patch
 		_ = patching.Wait()
 		queue.Done(namespace)
 	}
-}
-
-func namespaceOf(key string) string {
-	namespace, _, _ := strings.Cut(key, "/")
-	return namespace
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/kubeapi"
 	"github.com/rollcall/rollcall/internal/logonce"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/imports"
 	"github.com/rollcall/rollcall/watcher/internal/listwatch"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
@@ -159,7 +160,7 @@ func (m *Mirror) Service(key string) *corev1.Service {
 func (m *Mirror) WithSlices(key string) (_ *corev1.Service, _ []*discoveryv1.EndpointSlice, ok bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	namespace, _, _ := strings.Cut(key, "/")
+	namespace := rules.NamespaceOf(key)
 	return m.services.objects[key], m.slices.lookup(key), m.currentIn(namespace)
 }
 

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/watcher/internal/notice"
 	"github.com/rollcall/rollcall/watcher/internal/translate"
 )
@@ -229,7 +230,7 @@ func (p *Publisher) sharedHere(namespace string, names []string) (notes []notice
 	for _, name := range names {
 		var others []string
 		for key := range p.exporters[strings.ToLower(name)] {
-			if its, _, _ := strings.Cut(key, "/"); its != namespace {
+			if its := rules.NamespaceOf(key); its != namespace {
 				others = append(others, its)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/record"
@@ -86,11 +87,11 @@ func (a *Adoption) Match(stored *catalog.Inventory, want desired.Cluster, servic
 		return nil
 	}
 	for _, service := range services {
-		namespaces[catalog.NamespaceOf(service)] = true
+		namespaces[rules.NamespaceOf(service)] = true
 	}
 	var found []*catalog.Stored
 	for _, instance := range unmarked {
-		if namespaces[catalog.NamespaceOf(instance.Service)] {
+		if namespaces[rules.NamespaceOf(instance.Service)] {
 			found = append(found, instance)
 		}
 	}
@@ -105,7 +106,7 @@ func (a *Adoption) Match(stored *catalog.Inventory, want desired.Cluster, servic
 func (a *Adoption) replace(namespaces map[string]bool, m matching) (changed []string) {
 	next, unsure := m.instances, m.unsure
 	for service, instances := range a.instances {
-		if !namespaces[catalog.NamespaceOf(service)] {
+		if !namespaces[rules.NamespaceOf(service)] {
 			next[service] = instances
 			if change, found := a.portChanges[service]; found {
 				m.portChanges[service] = change
@@ -121,7 +122,7 @@ func (a *Adoption) replace(namespaces map[string]bool, m matching) (changed []st
 	}
 	a.owned = 0
 	for service, instances := range next {
-		namespace := catalog.NamespaceOf(service)
+		namespace := rules.NamespaceOf(service)
 		same := func(x, y *catalog.Stored) bool { return *x == *y }
 		if namespaces[namespace] && (unsure[namespace] != a.unsure[namespace] || m.portChanges[service] != a.portChanges[service] ||
 			!slices.EqualFunc(instances, a.instances[service], same)) {

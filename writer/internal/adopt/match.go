@@ -3,6 +3,7 @@ package adopt
 import (
 	"cmp"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/record"
@@ -12,7 +13,7 @@ import (
 type group struct{ namespace, name string }
 
 func groupOf(stored *catalog.Stored) group {
-	return group{catalog.NamespaceOf(stored.Service), stored.Name}
+	return group{rules.NamespaceOf(stored.Service), stored.Name}
 }
 
 type hostPort struct {
@@ -94,7 +95,7 @@ func candidatesOf(unmarked []*catalog.Stored, want desired.Cluster) (groups map[
 		}
 	}
 	for name, service := range want {
-		namespace := catalog.NamespaceOf(name)
+		namespace := rules.NamespaceOf(name)
 		if service.Name == "" {
 			nameless[namespace] = true
 		} else if c := groups[group{namespace, service.Name}]; c != nil {

@@ -6,6 +6,7 @@ import (
 	"unique"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
@@ -109,7 +110,7 @@ func (c Check) Added() bool { return c.Notes == addedNotes }
 // its ID.
 func (w *Wanted) Check(instanceID, checkID string, health Health) Check {
 	if checkID == "" {
-		checkID = NamespaceOf(w.Shared.Service) + "/" + instanceID
+		checkID = rules.NamespaceOf(w.Shared.Service) + "/" + instanceID
 	}
 	check := Check{ID: checkID, Name: checkName, Health: health}
 	if addsCheck(w.Endpoint.GetKind()) {
@@ -125,7 +126,7 @@ const remadeNotes = "Made again by rollcall, after something had deleted it"
 
 // RemadeCheck returns a check for an instance that has lost its own.
 func (s *Stored) RemadeCheck(health Health) Check {
-	return Check{ID: NamespaceOf(s.Service) + "/" + s.ID, Name: checkName, Health: health, Notes: remadeNotes}
+	return Check{ID: rules.NamespaceOf(s.Service) + "/" + s.ID, Name: checkName, Health: health, Notes: remadeNotes}
 }
 
 // On returns the check as Consul stores it for an instance.

@@ -177,7 +177,7 @@ func (w *Wanted) meta(yield func(key, value string) bool) {
 		{MetaKey, w.Key.String()},
 		{MetaPort, endpoint.GetPortName()},
 		{MetaSource, Source},
-		{MetaNamespace, NamespaceOf(shared.Service)},
+		{MetaNamespace, rules.NamespaceOf(shared.Service)},
 		{metaNodeName, endpoint.GetNodeName()},
 		{metaZone, endpoint.GetZone()},
 		{metaRefKind, endpoint.GetRefKind()},
@@ -187,12 +187,6 @@ func (w *Wanted) meta(yield func(key, value string) bool) {
 			return
 		}
 	}
-}
-
-// NamespaceOf returns the first half of "namespace/name".
-func NamespaceOf(service string) string {
-	namespace, _, _ := strings.Cut(service, "/")
-	return namespace
 }
 
 // Digest stands in for the fields of an instance that the writer sets, so that

@@ -99,7 +99,7 @@ func (b *builder) finish(head consul.Head) *Listing {
 
 // isReadinessCheck passes over checks that others have put on the instance.
 func isReadinessCheck(stored *Stored, check Check) bool {
-	return strings.EqualFold(check.ID, NamespaceOf(stored.Service)+"/"+stored.ID) ||
+	return strings.EqualFold(check.ID, rules.NamespaceOf(stored.Service)+"/"+stored.ID) ||
 		check.Name == checkName && stored.Check.ID == ""
 }
 

@@ -16,7 +16,7 @@ func (l Limits) nameProblem(service, name string) (Problem, bool) {
 	if err := rules.ConsulName(name); err != nil {
 		return Problem{Reason: rollcallv1.RejectionReason_REJECTION_REASON_REFUSED, Message: err.Error()}, true
 	}
-	if namespace := catalog.NamespaceOf(service); l.AllowsName != nil && !l.AllowsName(namespace, name) {
+	if namespace := rules.NamespaceOf(service); l.AllowsName != nil && !l.AllowsName(namespace, name) {
 		return Problem{
 			Reason:  rollcallv1.RejectionReason_REJECTION_REASON_POLICY,
 			Message: fmt.Sprintf("the writer's policy does not let cluster %q register the name %q from namespace %q", l.Cluster, name, namespace),

@@ -17,7 +17,7 @@ type Cluster map[string]*Service
 // Of returns nil for a Service that the cluster lacks. A watcher that may not read a
 // namespace cannot name its Services, so any Service there counts as refused.
 func (c Cluster) Of(service string) *Service {
-	if want := c[service]; want != nil || c[rules.WholeNamespace(catalog.NamespaceOf(service))] == nil {
+	if want := c[service]; want != nil || c[rules.WholeNamespace(rules.NamespaceOf(service))] == nil {
 		return want
 	}
 	return &Service{} // The rejection is reported once, for the namespace.

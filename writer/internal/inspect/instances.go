@@ -116,7 +116,7 @@ func selectInstances(request *rollcallv1.ListInstancesRequest, entry record.Entr
 	for _, registered := range contents.Services {
 		stored := listed[catalog.Fold(registered.ID)]
 		if stored == nil || !belongsTo(stored, request.GetService()) ||
-			namespace != "" && !strings.EqualFold(catalog.NamespaceOf(stored.Service), namespace) ||
+			namespace != "" && !strings.EqualFold(rules.NamespaceOf(stored.Service), namespace) ||
 			request.GetHealth() != rollcallv1.Health_HEALTH_UNSPECIFIED && request.GetHealth() != stored.Check.Proto() {
 			continue
 		}

@@ -115,7 +115,7 @@ func (r Recorded) Rows(instances []*catalog.Stored, policy Policy, now time.Time
 
 // entry returns an instance's entry with the first recorded reason whose wait is not over, or else the last.
 func (r Recorded) entry(stored *catalog.Stored, policy Policy, clock Clock) (entry Entry, kept bool) {
-	if slices.Contains(r.unfollowed, stored.Service) || slices.Contains(r.unfollowed, limits.WholeNamespace(catalog.NamespaceOf(stored.Service))) {
+	if slices.Contains(r.unfollowed, stored.Service) || slices.Contains(r.unfollowed, limits.WholeNamespace(limits.NamespaceOf(stored.Service))) {
 		return Entry{Instance: stored, Reason: Refused}, true
 	}
 	for _, rule := range rules {

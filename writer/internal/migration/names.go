@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/keep"
 )
@@ -39,11 +40,11 @@ func (e *examination) renamed() {
 func (e *examination) existingNames() map[string]string {
 	existing := map[string]string{}
 	for stored := range e.Before.All() {
-		existing[stored.Name] = catalog.NamespaceOf(stored.Service)
+		existing[stored.Name] = rules.NamespaceOf(stored.Service)
 	}
 	for _, tag := range slices.Compact(slices.Sorted(maps.Values(e.tags))) {
 		for _, stored := range catalog.Sort(e.Hello.GetClusterId(), tag, e.Node, e.first).Adoptable {
-			existing[stored.Name] = catalog.NamespaceOf(stored.Service)
+			existing[stored.Name] = rules.NamespaceOf(stored.Service)
 		}
 	}
 	for entry := range e.Kept.All() {

@@ -3,7 +3,6 @@ package rpc
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -24,7 +23,7 @@ func (h syncService) FindSharers(ctx context.Context, request *rollcallv1.FindSh
 	if len(request.GetConsulNames()) > rules.MaxSharerNames {
 		return nil, status.Errorf(codes.InvalidArgument, "a request has at most %d Consul names", rules.MaxSharerNames)
 	}
-	namespace, _, _ := strings.Cut(request.GetService(), "/")
+	namespace := rules.NamespaceOf(request.GetService())
 	found := &rollcallv1.FindSharersResponse{}
 	for _, name := range request.GetConsulNames() {
 		if rules.ImportName(name) != nil { // Consul cannot be asked for it.
