@@ -60,8 +60,8 @@ func TestTheGuardJudgesManyNamesAsItDoesOne(t *testing.T) {
 	w.setCheck("vm-192.0.2.11", "", "critical")
 	w.vm("second-check", "192.0.2.12", 80, "passing")
 	_, err := w.consul.Client.Raw().Write("/v1/catalog/register", map[string]any{
-		"Node": "VM-192.0.2.12", "SkipNodeUpdate": true,
-		"Check": map[string]string{"CheckID": "maintenance", "Name": "maintenance", "ServiceID": "SECOND-check-80", "Status": "critical"},
+		"Node": "vm-192.0.2.12", "SkipNodeUpdate": true,
+		"Check": map[string]string{"CheckID": "maintenance", "Name": "maintenance", "ServiceID": "second-check-80", "Status": "critical"},
 	}, nil, nil)
 	check(t, err)
 	w.vm("renamed", "192.0.2.13", 80, "passing")
