@@ -34,7 +34,8 @@ type gateway struct {
 
 // request is what a gateway saw. The fields after path describe a Consul transaction.
 type request struct {
-	path string
+	path  string
+	query url.Values
 	// cluster is the one whose record fences it.
 	cluster string
 	// catalogOps counts its operations on nodes, instances and checks.
@@ -145,6 +146,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	seen := describeRequest(r.URL.Path, body)
+	seen.query = r.URL.Query()
 	if seen.path == "/v1/txn" {
 		g.unanswered.Add(1)
 		defer g.unanswered.Add(-1)

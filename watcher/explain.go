@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -79,16 +80,19 @@ type Instance struct {
 	HostnameTag string `json:"hostnameTag,omitempty"`
 }
 
-// Explain reads the cluster once and explains the Service "namespace/name", or the Services that
-// have the given Consul name. If there are none, it explains the Services that have that name in
-// Kubernetes. It needs no writer.
+// Explain explains the Service "namespace/name", or else the Services that have the given Consul
+// name. If there are none, it explains the Services that have that name in Kubernetes. It reads
+// only what bears on those Services, and needs no writer.
 func (w *Watcher) Explain(ctx context.Context, name string) ([]Explanation, error) {
-	if err := w.mirror.Load(ctx); err != nil {
+	name = strings.ToLower(strings.TrimSpace(name))
+	candidates, err := w.mirror.LoadFor(ctx, name, func(service *corev1.Service) bool {
+		return service.Name == name || translate.MayHaveName(w.config.Options, service, name) || isExportedAs(service, name)
+	})
+	if err != nil {
 		return nil, err
 	}
-	name = strings.ToLower(strings.TrimSpace(name))
 	var exact, renamed []Explanation
-	for _, key := range w.mirror.Services() {
+	for _, key := range candidates {
 		if service, result := w.mirror.Translate(key); key == name || result.HasName(name) || isExportedAs(service, name) {
 			exact = append(exact, explanationOf(key, result))
 		} else if service.Name == name {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"runtime"
 	"runtime/debug"
 	"testing"
+	"time"
 )
 
 func TestTheUsersGOGCWins(t *testing.T) {
@@ -14,5 +16,22 @@ func TestTheUsersGOGCWins(t *testing.T) {
 		if got := debug.SetGCPercent(atStart); got != want {
 			t.Errorf("with GOGC=%q the percentage is %d, want %d", gogc, got, want)
 		}
+	}
+}
+
+func TestOnlyTheFirstCollectionIsDelayed(t *testing.T) {
+	t.Setenv("GOGC", "")
+	t.Setenv("GOMEMLIMIT", "")
+	before := debug.SetMemoryLimit(-1)
+	delayGC()
+	for start := time.Now(); debug.SetMemoryLimit(-1) != before; time.Sleep(time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			t.Fatal("the limit on memory outlasts a collection")
+		}
+		runtime.GC()
+	}
+	percent := debug.SetGCPercent(gcPercent)
+	if debug.SetGCPercent(percent); percent < 0 {
+		t.Error("the collector stays off")
 	}
 }

@@ -6,5 +6,8 @@ import "os"
 
 func main() {
 	tuneGC()
+	if len(os.Args) > 1 && (os.Args[1] == "plan" || os.Args[1] == "explain") {
+		delayGC()
+	}
 	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
 }

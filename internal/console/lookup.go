@@ -9,6 +9,12 @@ import (
 
 // This file returns data to commands that do their own printing.
 
+// Records returns every cluster as its record describes it, which costs Consul one read.
+func (c Console) Records(ctx context.Context) ([]*rollcallv1.Cluster, error) {
+	response, err := c.list(ctx, &rollcallv1.ListClustersRequest{RecordsOnly: true})
+	return response.GetClusters(), err
+}
+
 // Detail returns a cluster as the writer that has its stream reports it, and the cluster's
 // conditions that need an operator.
 func (c Console) Detail(ctx context.Context, cluster *rollcallv1.Cluster) (*rollcallv1.Cluster, []string) {

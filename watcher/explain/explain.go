@@ -70,10 +70,15 @@ func (x Explainer) explain(ctx context.Context, name string) ([]watcher.Explanat
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	cleaned := strings.ToLower(strings.TrimSpace(name))
+	live.readAhead(ctx, cleaned)
 	w, explanations, err := x.fromKubernetes(ctx, name, source)
 	if err != nil {
-		return nil, live.withLeftInstances(ctx, name, err)
+		return nil, live.withLeftInstances(ctx, cleaned, err)
 	}
+	live.addDetail(ctx)
 	for i := range explanations {
 		if err := live.compare(ctx, w, &explanations[i]); err != nil {
 			return explanations, consulUnknown(err)

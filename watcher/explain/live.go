@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 
@@ -22,6 +23,8 @@ type liveCluster struct {
 	// predecessor is the cluster whose ID this one has been offered, or nil.
 	predecessor *rollcallv1.Cluster
 	concerns    []string
+	// ahead has, by Service, the reads of instances that have begun.
+	ahead map[string]func() ([]*rollcallv1.Instance, error)
 }
 
 func (x Explainer) findLiveCluster(ctx context.Context) (*liveCluster, error) {
@@ -34,7 +37,7 @@ func (x Explainer) findLiveCluster(ctx context.Context) (*liveCluster, error) {
 		return nil, err
 	}
 	live := &liveCluster{console: console.Console{Writers: x.Writers}}
-	clusters, err := live.console.Clusters(ctx, "")
+	clusters, err := live.console.Records(ctx)
 	if err != nil {
 		return nil, consulUnknown(err)
 	}
@@ -53,14 +56,33 @@ func (x Explainer) findLiveCluster(ctx context.Context) (*liveCluster, error) {
 	case clusters[0].GetUid() != uid && clusters[0].GetError() == "":
 		live.concerns = []string{fmt.Sprintf("the ID %s belongs to another cluster, with UID %q; check --kubeconfig, --cluster-id and --cluster-uid", id, clusters[0].GetUid())}
 	default:
-		live.cluster, live.concerns = live.console.Detail(ctx, clusters[0])
+		live.cluster = clusters[0]
 	}
 	return live, nil
+}
+
+// addDetail adds to the cluster's record what the writer with its stream knows.
+func (l *liveCluster) addDetail(ctx context.Context) {
+	if l.cluster != nil {
+		l.cluster, l.concerns = l.console.Detail(ctx, l.cluster)
+	}
+}
+
+// readAhead starts to read the instances of "namespace/name", so that Consul works while Kubernetes does.
+func (l *liveCluster) readAhead(ctx context.Context, service string) {
+	if id := l.cluster.GetId(); id != "" && strings.Contains(service, "/") {
+		read := sync.OnceValues(func() ([]*rollcallv1.Instance, error) { return l.console.InstancesOf(ctx, id, service) })
+		l.ahead = map[string]func() ([]*rollcallv1.Instance, error){service: read}
+		go read() //nolint:errcheck // instancesOf gets the result.
+	}
 }
 
 func (l *liveCluster) instancesOf(ctx context.Context, service string) ([]*rollcallv1.Instance, error) {
 	if l.cluster == nil {
 		return nil, nil
+	}
+	if read := l.ahead[service]; read != nil {
+		return read()
 	}
 	return l.console.InstancesOf(ctx, l.cluster.GetId(), service)
 }
@@ -87,7 +109,7 @@ func (l *liveCluster) withLeftInstances(ctx context.Context, name string, err er
 	if !errors.Is(err, ErrNoService) {
 		return err
 	}
-	switch stored, listErr := l.instancesOf(ctx, strings.ToLower(strings.TrimSpace(name))); {
+	switch stored, listErr := l.instancesOf(ctx, name); {
 	case listErr != nil:
 		return fmt.Errorf("%w; what Consul has is unknown: %w", err, listErr)
 	case len(stored) > 0:

@@ -528,7 +528,11 @@ type ListClustersRequest struct {
 	// Add what the other writers know: their streams and their refusals. Asking costs
 	// Consul five small writes per writer. A cluster that has a refusal but no record then
 	// does not give NOT_FOUND.
-	AllWriters    bool `protobuf:"varint,3,opt,name=all_writers,json=allWriters,proto3" json:"all_writers,omitempty"`
+	AllWriters bool `protobuf:"varint,3,opt,name=all_writers,json=allWriters,proto3" json:"all_writers,omitempty"`
+	// Read none of Consul's nodes. A cluster whose stream is not at this writer then lacks
+	// its counts and what is kept, and a cluster without a record is left out. It overrides
+	// all_writers.
+	RecordsOnly   bool `protobuf:"varint,4,opt,name=records_only,json=recordsOnly,proto3" json:"records_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -580,6 +584,13 @@ func (x *ListClustersRequest) GetRefusalsOnly() bool {
 func (x *ListClustersRequest) GetAllWriters() bool {
 	if x != nil {
 		return x.AllWriters
+	}
+	return false
+}
+
+func (x *ListClustersRequest) GetRecordsOnly() bool {
+	if x != nil {
+		return x.RecordsOnly
 	}
 	return false
 }
@@ -2739,13 +2750,14 @@ const file_rollcall_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"\x19rollcall/v1/inspect.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18rollcall/v1/import.proto\x1a\x16rollcall/v1/sync.proto\"\"\n" +
 	"\bRedirect\x12\x16\n" +
-	"\x06writer\x18\x01 \x01(\tR\x06writer\"z\n" +
+	"\x06writer\x18\x01 \x01(\tR\x06writer\"\x9d\x01\n" +
 	"\x13ListClustersRequest\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12#\n" +
 	"\rrefusals_only\x18\x02 \x01(\bR\frefusalsOnly\x12\x1f\n" +
 	"\vall_writers\x18\x03 \x01(\bR\n" +
-	"allWriters\"\xc0\x01\n" +
+	"allWriters\x12!\n" +
+	"\frecords_only\x18\x04 \x01(\bR\vrecordsOnly\"\xc0\x01\n" +
 	"\x14ListClustersResponse\x120\n" +
 	"\bclusters\x18\x01 \x03(\v2\x14.rollcall.v1.ClusterR\bclusters\x125\n" +
 	"\brefusals\x18\x02 \x03(\v2\x19.rollcall.v1.HelloRefusalR\brefusals\x12\x1f\n" +

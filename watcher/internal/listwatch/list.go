@@ -53,6 +53,10 @@ type Source struct {
 	Name string
 	// Selector, if set, is the field selector of List and Watch.
 	Selector string
+	// Labels, if set, is the label selector of List.
+	Labels string
+	// Cached lets the API server answer List from its cache, which may lag.
+	Cached bool
 	// Lister makes the list requests.
 	Lister ListFunc
 	watch  func(context.Context, metav1.ListOptions) (watch.Interface, error)
@@ -65,10 +69,13 @@ func New[T, L runtime.Object](name string, client kubeapi.Resource[T, L]) Source
 	}}
 }
 
-// List visits the objects of a consistent list, a page at a time, and returns its version. It
-// names no resource version, since a list from a lagging cache could hide objects.
+// List visits the objects of a consistent list, a page at a time, and returns its version. Unless
+// Cached, it names no resource version, since a list from a lagging cache could hide objects.
 func (s Source) List(ctx context.Context, visit func(Object)) (Version, error) {
-	options := metav1.ListOptions{FieldSelector: s.Selector, Limit: pageSize}
+	options := metav1.ListOptions{FieldSelector: s.Selector, LabelSelector: s.Labels, Limit: pageSize}
+	if s.Cached {
+		options.ResourceVersion, options.Limit = "0", 0
+	}
 	for {
 		page, pageMeta, err := s.page(ctx, options)
 		if err != nil {

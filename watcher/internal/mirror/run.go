@@ -57,7 +57,12 @@ func (m *Mirror) Relisting() bool {
 
 // Load fills the mirror once, in place of Run. It needs no right to watch.
 func (m *Mirror) Load(ctx context.Context) error {
-	if err := m.loadScope(ctx); !mayChangeScope(err) {
+	return m.withinRights(ctx, func() error { return loadEach(ctx, m.resources()) })
+}
+
+// withinRights runs load. If a right or a CRD is missing, it narrows the scope and runs load again.
+func (m *Mirror) withinRights(ctx context.Context, load func() error) error {
+	if err := load(); !mayChangeScope(err) {
 		return err
 	}
 	found, err := m.survey(ctx, listwatch.Source.TryList)
@@ -65,17 +70,21 @@ func (m *Mirror) Load(ctx context.Context) error {
 		return err
 	}
 	m.setScope(found)
-	return m.loadScope(ctx)
+	return load()
 }
 
-func (m *Mirror) loadScope(ctx context.Context) error {
+func loadEach(ctx context.Context, resources []resource) error {
+	return readEach(ctx, resources, func(ctx context.Context, r resource) error {
+		_, err := r.load(ctx)
+		return err
+	})
+}
+
+func readEach(ctx context.Context, resources []resource, read func(context.Context, resource) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(listwatch.AtOnce)
-	for _, r := range m.resources() {
-		group.Go(func() error {
-			_, err := r.load(ctx)
-			return err
-		})
+	for _, r := range resources {
+		group.Go(func() error { return read(ctx, r) })
 	}
 	return group.Wait()
 }

@@ -15,6 +15,7 @@ type object = listwatch.Object
 type store interface {
 	trimObject(object)
 	put(object)
+	add(object)
 	drop(object)
 	replace(namespace string, objects []object)
 }
@@ -71,6 +72,16 @@ func (t *table[T]) put(item object) {
 		affected := t.remove(keyOf(o))
 		t.insert(o)
 		t.mirror.config.OnChange(append(affected, t.affects(o)...)...)
+	}
+}
+
+// add trims an object in place and stores it, unless the table has it already. It does not call OnChange.
+func (t *table[T]) add(item object) {
+	t.trimObject(item)
+	t.mirror.mu.Lock()
+	defer t.mirror.mu.Unlock()
+	if _, has := t.objects[keyOf(item)]; !has {
+		t.insert(item.(T))
 	}
 }
 

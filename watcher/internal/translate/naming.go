@@ -82,6 +82,26 @@ func (o Options) DerivedNames(service *corev1.Service) []string {
 	return names
 }
 
+// Namesakes returns the names that another Service, in any namespace, must have to share one of a Service's
+// DerivedNames. A derived name is the prefix and a Service's name, and anything further follows a dash.
+func Namesakes(o Options, service *corev1.Service) (names []string) {
+	for _, derived := range o.DerivedNames(service) {
+		parts := strings.Split(strings.TrimPrefix(derived, o.Prefix), "-")
+		for i := range parts {
+			names = append(names, strings.Join(parts[:i+1], "-"))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// MayHaveName reports whether HasName can hold for a Service, whatever its endpoints are.
+func MayHaveName(o Options, service *corev1.Service, name string) bool {
+	own := o.consulName(service)
+	return strings.EqualFold(name, own) ||
+		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return strings.EqualFold(name, rules.PerPortName(own, p.Name)) })
+}
+
 func (t *translation) warnOfCollisions() {
 	for _, name := range slices.Sorted(maps.Keys(t.NameCollisions)) {
 		t.warn("the Consul name %q is shared with Service %s, so their instances merge; set the annotation %s to part them, or to confirm it",

@@ -1,13 +1,17 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/writer/internal/adopt"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/desired"
 	"github.com/rollcall/rollcall/writer/internal/keep"
 	"github.com/rollcall/rollcall/writer/internal/machine"
@@ -18,6 +22,8 @@ import (
 
 // Preview is what a snapshot would do.
 type Preview struct {
+	// Want is what the snapshot calls for.
+	Want desired.Cluster
 	// Before is what the cluster has now.
 	Before     *catalog.Inventory
 	Changes    []plan.Change
@@ -31,11 +37,19 @@ type Preview struct {
 }
 
 // PreviewSnapshot does what a new stream's loop would, and writes nothing. rec is
-// the record that the stream's hello would store.
-func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *rollcallv1.Hello, limits desired.Limits, snapshot desired.Update) (*Preview, error) {
+// the record that the stream's hello would store. The nodes are read while receive waits for the snapshot.
+func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *rollcallv1.Hello, limits desired.Limits, receive func() (desired.Update, error)) (*Preview, error) {
 	config, adoption := configOf(env, hello, limits), adoptionOf(hello, rec)
 	reader := store.NewReader(env.Env, hello.GetClusterId(), adoption.Scope)
-	if err := reader.ReadAll(ctx, rec, config.Layout); err != nil {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var reading errgroup.Group
+	contain.Go(&reading, func() error { return reader.ReadAll(ctx, rec, config.Layout) })
+	snapshot, err := receive()
+	if err != nil {
+		cancel()
+	}
+	if err := cmp.Or(err, reading.Wait()); err != nil {
 		return nil, err
 	}
 	stored, problems := reader.Inventory.Clone(), map[string][]desired.Problem{}
@@ -47,7 +61,7 @@ func PreviewSnapshot(ctx context.Context, env *Env, rec record.Record, hello *ro
 	}
 	m.Step(machine.Received(snapshot))
 	changes, err := d.gather(ctx)
-	return &Preview{Before: reader.Inventory, Changes: changes, Kept: m.Status().Kept, Rejections: rejections(problems), PortChanges: m.PortChanges()}, err
+	return &Preview{Want: snapshot.Services, Before: reader.Inventory, Changes: changes, Kept: m.Status().Kept, Rejections: rejections(problems), PortChanges: m.PortChanges()}, err
 }
 
 // Unchanged counts the instances that would not be written, and that a reap would not remove.

@@ -23,7 +23,7 @@ func preview(t *testing.T, dc *fixture.Consul, hello *rollcallv1.Hello, services
 	sendSnapshot(t, inbox, 1, services...)
 	snapshot, _ := inbox.Drain()
 	rec, before := takeFence(t, env).Record, dc.Index()
-	p, err := PreviewSnapshot(t.Context(), env, rec, hello, limits, snapshot)
+	p, err := PreviewSnapshot(t.Context(), env, rec, hello, limits, func() (desired.Update, error) { return snapshot, nil })
 	fixture.Must(t, err)
 	fixture.Equal(t, "Raft index", dc.Index(), before)
 	return p

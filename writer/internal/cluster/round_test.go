@@ -173,7 +173,7 @@ func TestASnapshotMovesTrafficBeforeItRewritesTags(t *testing.T) {
 		snapshot, _ := planned.Drain()
 		entry, err := record.Read(t.Context(), env.Consul, "east")
 		fixture.Must(t, err)
-		preview, err := PreviewSnapshot(t.Context(), env, entry.Record, namedNode(), limits, snapshot)
+		preview, err := PreviewSnapshot(t.Context(), env, entry.Record, namedNode(), limits, func() (desired.Update, error) { return snapshot, nil })
 		fixture.Must(t, err)
 		fixture.Equal(t, "changes in a dry run", len(preview.Changes), 602)
 

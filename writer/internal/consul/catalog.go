@@ -91,10 +91,14 @@ func (c *Client) probe(ctx context.Context, l lane) (Stamp, error) {
 	return Stamp{services.Header.Get(indexHeader), checks.Header.Get(indexHeader)}, nil
 }
 
-// ServiceTags returns every service's name with the tags of all its instances.
-func (c *Client) ServiceTags(ctx context.Context) (tags map[string][]string, err error) {
-	err = c.query(ctx, c.nodeReads, "/v1/catalog/services", nil, &tags)
-	return tags, err
+// ServiceTags returns by name the tags of the instances that pass a filter, and whether Consul says that
+// ACLs hid some. Before 1.14, Consul ignores the filter.
+func (c *Client) ServiceTags(ctx context.Context, filter string) (tags map[string][]string, hidden bool, err error) {
+	answer, err := c.get(ctx, c.nodeReads, "/v1/catalog/services", filterParams(filter))
+	if err == nil {
+		err = decode(answer, &tags)
+	}
+	return tags, filtered(answer.Header), err
 }
 
 // NodeNames returns the names of all nodes, and whether Consul says that ACLs hid some.
@@ -140,6 +144,15 @@ func (c *Client) FiltersSilently(ctx context.Context) (bool, error) {
 	return err == nil && len(servers) == 0 && !hidden, err
 }
 
+// SeesAll reports whether ACLs are known to hide no node or service from the token. It is false in doubt.
+func (c *Client) SeesAll(ctx context.Context) bool {
+	if servers, hidden, _ := c.InstancesOf(ctx, ServersService); len(servers) == 0 || hidden {
+		return false
+	}
+	may, _ := c.MayRead(ctx, "")
+	return may
+}
+
 // WalkFailingChecks calls check for the critical and warning checks of all nodes. Consul finds them by an
 // index, so passing checks add no cost.
 func (c *Client) WalkFailingChecks(ctx context.Context, check func(*Check)) error {
@@ -155,7 +168,7 @@ func (c *Client) WalkFailingChecks(ctx context.Context, check func(*Check)) erro
 // WalkChecksNotPassing passes on every check whose status is not "passing". Unlike WalkFailingChecks it
 // finds statuses that Consul stores without knowing them, for which Consul has to look at all checks.
 func (c *Client) WalkChecksNotPassing(ctx context.Context, check func(*CheckKey)) error {
-	params := url.Values{"filter": {`Status != "passing"`}}
+	params := filterParams(`Status != "passing"`)
 	_, err := c.stream(ctx, c.nodeReads, "/v1/health/state/any", params, func(body io.Reader) error { return decodeFrom(body, &each[CheckKey]{check}) })
 	return err
 }

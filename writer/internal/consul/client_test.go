@@ -143,7 +143,7 @@ func TestStuckReadsAreBoundedAndDelayNoWrite(t *testing.T) {
 		var readers sync.WaitGroup
 		for range 9 {
 			readers.Go(func() {
-				_, err := client.ServiceTags(t.Context())
+				_, _, err := client.ServiceTags(t.Context(), "")
 				fixture.Is(t, err, context.DeadlineExceeded)
 			})
 		}

@@ -76,15 +76,11 @@ func (c *Client) WalkInstances(ctx context.Context, name, filter string, instanc
 }
 
 func (c *Client) walkInstances(ctx context.Context, l lane, name, filter string, instance func(*Service)) (Head, error) {
-	params := url.Values{}
-	if filter != "" {
-		params.Set("filter", filter)
-	}
 	answer := struct {
 		Node     *Node
 		Services each[Service]
 	}{Services: each[Service]{instance}}
-	header, err := c.stream(ctx, l, nodeServicesPath+name, params, func(body io.Reader) error { return decodeFrom(body, &answer) })
+	header, err := c.stream(ctx, l, nodeServicesPath+name, filterParams(filter), func(body io.Reader) error { return decodeFrom(body, &answer) })
 	// A name that no node has is tried as the prefix of an ID.
 	if err != nil || answer.Node == nil || !strings.EqualFold(answer.Node.Name, name) {
 		return Head{}, err
@@ -134,6 +130,24 @@ func (c *Client) ReadNode(ctx context.Context, name, filter string) (*Contents, 
 	}
 	all.Head = head
 	return &all, nil
+}
+
+// ReadSome returns the instances of a node that pass a filter, and their checks. It may return further
+// instances and checks. It asks for no checks if no instance passes.
+func (c *Client) ReadSome(ctx context.Context, name, filter string) (*Contents, error) {
+	var (
+		some Contents
+		ids  []string
+		err  error
+	)
+	some.Head, err = c.walkInstances(ctx, c.nodeReads, name, unlessLong(filter), func(instance *Service) {
+		some.Services, ids = append(some.Services, *instance), append(ids, instance.ID)
+	})
+	if some.Node == nil || len(ids) == 0 {
+		return &Contents{}, readError(name, err)
+	}
+	err = c.query(ctx, c.nodeReads, nodeChecksPath+name, filterParams(unlessLong(FieldIsAny("ServiceID", ids...))), &some.Checks)
+	return &some, readError(name, err)
 }
 
 func (c *Client) HasAgent(ctx context.Context, name string) (bool, error) {

@@ -57,8 +57,8 @@ func (f *Fleet) takeForStream(ctx context.Context, hello *rollcallv1.Hello, hold
 	})
 }
 
-// PreviewSnapshot returns what a stream with this hello and snapshot would do.
-func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, snapshot desired.Update) (*cluster.Preview, error) {
+// PreviewSnapshot returns what a stream with this hello would do with the snapshot that receive returns.
+func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, limits desired.Limits, receive func() (desired.Update, error)) (*cluster.Preview, error) {
 	if err := f.CheckDatacenter(hello); err != nil {
 		return nil, err
 	}
@@ -74,12 +74,12 @@ func (f *Fleet) PreviewSnapshot(ctx context.Context, hello *rollcallv1.Hello, li
 	if err != nil {
 		return nil, err
 	}
-	preview, err := cluster.PreviewSnapshot(ctx, f.Env, rec, hello, limits, snapshot)
+	preview, err := cluster.PreviewSnapshot(ctx, f.Env, rec, hello, limits, receive)
 	if err != nil {
 		return nil, err
 	}
 	first := migration.FirstSync{
-		Hello: hello, Node: cluster.LayoutOf(hello).First, Want: snapshot.Services, ReapHold: f.ReapHold,
+		Hello: hello, Node: cluster.LayoutOf(hello).First, Want: preview.Want, ReapHold: f.ReapHold,
 		Before: preview.Before, Changes: preview.Changes, Kept: preview.Kept, PortChanges: preview.PortChanges,
 	}
 	found, err := first.Examine(ctx, f.Env.Consul)

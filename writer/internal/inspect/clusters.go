@@ -129,6 +129,15 @@ func withID(id string, ordered []*rollcallv1.Cluster) *rollcallv1.Cluster {
 	return nil
 }
 
+// Records describes one cluster, or all for "", without reading a node.
+func Records(ctx context.Context, f *fleet.Fleet, clusterID string, named bool) (clusters []*rollcallv1.Cluster, _ error) {
+	entries, err := entriesOf(ctx, f, clusterID, named)
+	for _, entry := range entries {
+		clusters = append(clusters, describe(f, entry, false, func() *cluster.Summary { return nil }).Cluster)
+	}
+	return clusters, err
+}
+
 // Attended describes the clusters whose streams this writer has, or only the given one.
 func Attended(ctx context.Context, f *fleet.Fleet, clusterID string) (clusters []*rollcallv1.Cluster, _ error) {
 	entries, err := entriesOf(ctx, f, clusterID, false)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -17,9 +18,11 @@ import (
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
+	"github.com/rollcall/rollcall/writer/internal/contain"
 	"github.com/rollcall/rollcall/writer/internal/fleet"
 	"github.com/rollcall/rollcall/writer/internal/plan"
 	"github.com/rollcall/rollcall/writer/internal/record"
+	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
 const (
@@ -78,11 +81,12 @@ func Instances(ctx context.Context, f *fleet.Fleet, clusterID string, request *r
 			continue
 		}
 		keptAmong := keptLookup(f, entry)
-		for _, node := range slices.Sorted(slices.Values(entry.Nodes)) {
-			if slices.Compare([]string{entry.Cluster, node}, after[:2]) < 0 {
-				continue
-			}
-			contents, err := f.Env.Consul.ReadNode(ctx, node, "")
+		nodes := slices.DeleteFunc(slices.Sorted(slices.Values(entry.Nodes)), func(node string) bool {
+			return slices.Compare([]string{entry.Cluster, node}, after[:2]) < 0
+		})
+		read := nodeReader(ctx, f.Env.Consul, nodes, request.GetService())
+		for i, node := range nodes {
+			contents, err := read(i)
 			if err != nil {
 				return nil, err
 			}
@@ -99,6 +103,36 @@ func Instances(ctx context.Context, f *fleet.Fleet, clusterID string, request *r
 		}
 	}
 	return page, nil
+}
+
+// nodeReader returns a function that reads nodes[i], for each i in order. For one Service, Consul leaves
+// out the other instances. Most answers are then empty, so several nodes are read ahead.
+func nodeReader(ctx context.Context, client *consul.Client, nodes []string, service string) func(i int) (*consul.Contents, error) {
+	service = strings.TrimSpace(service)
+	if service == "" {
+		return func(i int) (*consul.Contents, error) { return client.ReadNode(ctx, nodes[i], "") }
+	}
+	var ahead [store.ReadsAtOnce]*consul.Contents
+	return func(i int) (*consul.Contents, error) {
+		var group errgroup.Group
+		for n := 0; i%len(ahead) == 0 && n < min(len(ahead), len(nodes)-i); n++ {
+			contain.Go(&group, func() (err error) {
+				ahead[n], err = client.ReadSome(ctx, nodes[i+n], filterFor(service))
+				return err
+			})
+		}
+		err := group.Wait()
+		return ahead[i%len(ahead)], err
+	}
+}
+
+// filterFor passes at least the instances for which belongsTo holds.
+func filterFor(service string) string {
+	filter := consul.FieldIsAny("Service", service)
+	if namespace, name, qualified := strings.Cut(service, "/"); qualified && name == "" { // An unmarked instance has only a namespace.
+		filter += " or " + consul.FieldIsAny(`Meta["`+catalog.MetaNamespace+`"]`, namespace)
+	}
+	return filter + " or " + consul.FieldIsAny(`Meta["`+catalog.MetaService+`"]`, service)
 }
 
 // selectInstances returns a node's own instances that pass the filters, ordered by ID. A request for kept

@@ -20,7 +20,7 @@ type Findings struct {
 type examination struct {
 	FirstSync
 	Findings
-	// first is what is on Node.
+	// first is what is on Node. It is empty if all of that is the cluster's own.
 	first *consul.Contents
 	// tags maps each wanted Consul name to its sync tag.
 	tags   map[string]string

@@ -2,6 +2,7 @@ package migration
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,16 +16,24 @@ import (
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
 
+// suspects is a filter for the instances that consul-k8s may have registered on other nodes, so that the names
+// without any need not be read. It passes the servers too, which show whether the list covers hidden nodes.
+func (e *examination) suspects() string {
+	return fmt.Sprintf(`(%q not in ServiceMeta and ServiceMeta[%q] == %q and not %s) or ServiceName == %q`,
+		catalog.MetaCluster, catalog.MetaSource, catalog.Source, consul.FieldIsAny("Node", e.Node), consul.ServersService)
+}
+
 // otherSyncers warns of each other node on which consul-k8s seems to register the same names with the same
 // tag. consul-k8s deletes unknown instances of those names on any node.
 func (e *examination) otherSyncers(ctx context.Context, client *consul.Client) error {
-	listed, err := client.ServiceTags(ctx)
+	listed, hidden, err := client.ServiceTags(ctx, e.suspects())
 	if err != nil {
 		return err
 	}
 	var mu sync.Mutex
 	places := map[string][]place{} // by node
-	unseen := unseenNames{listed: listed, starting: e.adopts() || !e.hasInstances()}
+	starting := e.adopts() || !e.hasInstances()
+	unseen := unseenNames{listed: listed, wary: starting && (hidden || !client.SeesAll(ctx))}
 	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(store.ReadsAtOnce)
 	for name, tag := range e.tags {

@@ -10,11 +10,11 @@ import (
 
 // unseenNames sorts the wanted names by whether ACLs hid instances of them.
 type unseenNames struct {
-	// listed is Consul's list of names and tags. Before Consul 1.20.2 it covers hidden nodes too.
+	// listed is Consul's list of the suspects' names and tags. Before Consul 1.20.2 it covers hidden nodes too.
 	listed map[string][]string
-	// starting is set before a first sync or an adoption. Only then do the warnings cover instances that may
-	// be harmless.
-	starting bool
+	// wary is set before a first sync or an adoption, if ACLs may hide anything. Only then do the warnings
+	// cover instances that may be harmless.
+	wary bool
 
 	// hidden are the names that are listed with the tag, although no readable instance has the tag.
 	hidden []string
@@ -24,10 +24,10 @@ type unseenNames struct {
 	doubtful []string
 }
 
-// worthReading reports whether to read a name's instances. While starting it ignores the list, which may
+// worthReading reports whether to read a name's instances. While wary it ignores the list, which may
 // lack what is on hidden nodes.
 func (u *unseenNames) worthReading(name, tag string) bool {
-	return consul.Listable(name) && (u.starting || slices.Contains(u.listed[name], tag))
+	return consul.Listable(name) && (u.wary || slices.Contains(u.listed[name], tag))
 }
 
 func (u *unseenNames) add(name, tag string, seen []consul.Placed, filtered bool) {
@@ -35,7 +35,7 @@ func (u *unseenNames) add(name, tag string, seen []consul.Placed, filtered bool)
 	switch {
 	case tagged && !slices.ContainsFunc(seen, func(instance consul.Placed) bool { return slices.Contains(instance.Tags, tag) }):
 		u.hidden = append(u.hidden, name)
-	case !u.starting:
+	case !u.wary:
 	case filtered:
 		u.partly = append(u.partly, name)
 	case tagged || !u.listsServers():

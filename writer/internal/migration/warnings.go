@@ -35,8 +35,12 @@ type FirstSync struct {
 // Examine reads what else it needs of Consul.
 func (f FirstSync) Examine(ctx context.Context, client *consul.Client) (_ Findings, err error) {
 	e := &examination{FirstSync: f, Findings: Findings{Flags: map[string]string{}}, tags: map[string]string{}, wanted: map[place]bool{}}
-	if e.first, err = client.ReadNode(ctx, f.Node, ""); err != nil {
-		return Findings{}, err
+	// Only unmarked instances matter, and Before shows whether the node has any.
+	e.first = &consul.Contents{}
+	if node := f.Before.Node(f.Node); node == nil || node.Size() > len(node.Own) {
+		if e.first, err = client.ReadNode(ctx, f.Node, ""); err != nil {
+			return Findings{}, err
+		}
 	}
 	for _, service := range f.Want {
 		if shared := service.Shared; shared != nil && len(shared.Tags) > 0 {

@@ -30,7 +30,7 @@ func examine(t *testing.T, dc *fixture.Consul, rec record.Record, hello *rollcal
 	}
 	snapshot, _ := inbox.Drain()
 	rec.Lease.TTL = time.Hour
-	p, err := cluster.PreviewSnapshot(t.Context(), env, rec, hello, limits, snapshot)
+	p, err := cluster.PreviewSnapshot(t.Context(), env, rec, hello, limits, func() (desired.Update, error) { return snapshot, nil })
 	fixture.Must(t, err)
 	first := FirstSync{Hello: hello, Node: firstNode, Want: snapshot.Services, Before: p.Before, Changes: p.Changes, Kept: p.Kept, PortChanges: p.PortChanges}
 	all, err := first.Examine(t.Context(), client)

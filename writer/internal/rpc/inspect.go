@@ -57,11 +57,9 @@ func (h inspectService) Plan(call rollcallv1.InspectService_PlanServer) error {
 		if err != nil {
 			return err
 		}
-		snapshot, err := receiveSnapshot(ctx, receive, desired.NewInbox(limits))
-		if err != nil {
-			return err
-		}
-		preview, err := h.fleet.PreviewSnapshot(ctx, hello, limits, snapshot)
+		preview, err := h.fleet.PreviewSnapshot(ctx, hello, limits, func() (desired.Update, error) {
+			return receiveSnapshot(ctx, receive, desired.NewInbox(limits))
+		})
 		if err != nil {
 			return err
 		}

@@ -37,6 +37,10 @@ func (h inspectService) ListClusters(ctx context.Context, request *rollcallv1.Li
 	if request.GetRefusalsOnly() {
 		return &rollcallv1.ListClustersResponse{Refusals: heard.Refusals}, nil
 	}
+	if request.GetRecordsOnly() {
+		clusters, err := inspect.Records(ctx, h.fleet, clusterID, named)
+		return &rollcallv1.ListClustersResponse{Clusters: clusters}, h.statusOf(ctx, err)
+	}
 	if request.GetAllWriters() {
 		h.askPeers(ctx, clusterID, request, &heard)
 	}

@@ -3,7 +3,6 @@ package model
 import (
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -31,14 +30,10 @@ func (c *Consul) readPairs(r *http.Request) answer {
 	return answer{index: c.state.tables.pairs, body: pairs}
 }
 
-// noInstance is the one filter of a node's instances that the model knows.
-const noInstance = `ID == ""`
-
 // readNodeServices gives the index of the whole tables, as old servers do.
 func (c *Consul) readNodeServices(r *http.Request) answer {
-	filter := r.URL.Query().Get("filter")
-	unwanted := metaFilter.FindStringSubmatch(filter)
-	if filter != "" && filter != noInstance && unwanted == nil {
+	passes, known := parseFilter(r)
+	if !known {
 		return notModelled(r)
 	}
 	var body struct {
@@ -46,9 +41,13 @@ func (c *Consul) readNodeServices(r *http.Request) answer {
 		Services []Service
 	}
 	body.Node = c.state.findNode(r.PathValue("node"))
-	if body.Node != nil && filter != noInstance {
+	if body.Node != nil {
 		body.Services = slices.DeleteFunc(onNode(c.state.Services, body.Node.Name), func(s Service) bool {
-			return unwanted != nil && s.Meta["rollcall-cluster"] == unwanted[1]
+			fields := map[string]string{"ID": s.ID, "Service": s.Name}
+			for key, value := range s.Meta {
+				fields[`Meta["`+key+`"]`] = value
+			}
+			return !passes(fields)
 		})
 	}
 	return answer{index: max(c.state.tables.nodes, c.state.tables.services), body: body}
@@ -72,20 +71,14 @@ func (s *State) findNode(name string) *Node {
 	return &matches[0]
 }
 
-var (
-	checkFilter = regexp.MustCompile(`^CheckID == "([^"\\]*)"$`)
-	metaFilter  = regexp.MustCompile(`^"rollcall-cluster" not in Meta or Meta\["rollcall-cluster"\] != "([^"\\]+)"$`)
-)
-
 func (c *Consul) readNodeChecks(r *http.Request) answer {
-	checks := onNode(c.state.Checks, r.PathValue("node"))
-	if filter := r.URL.Query().Get("filter"); filter != "" {
-		match := checkFilter.FindStringSubmatch(filter)
-		if match == nil {
-			return notModelled(r)
-		}
-		checks = slices.DeleteFunc(checks, func(check Check) bool { return check.ID != match[1] })
+	passes, known := parseFilter(r)
+	if !known {
+		return notModelled(r)
 	}
+	checks := slices.DeleteFunc(onNode(c.state.Checks, r.PathValue("node")), func(check Check) bool {
+		return !passes(map[string]string{"CheckID": check.ID, "ServiceID": check.ServiceID})
+	})
 	return answer{index: c.state.tables.checks, body: checks}
 }
 
