@@ -31,7 +31,8 @@ func TestOnlyTheFirstCollectionIsDelayed(t *testing.T) {
 		runtime.GC()
 	}
 	percent := debug.SetGCPercent(gcPercent)
-	if debug.SetGCPercent(percent); percent < 0 {
+	debug.SetGCPercent(percent)
+	if percent < 0 {
 		t.Error("the collector stays off")
 	}
 }
