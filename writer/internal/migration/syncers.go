@@ -33,7 +33,7 @@ func (e *examination) otherSyncers(ctx context.Context, client *consul.Client) e
 	var mu sync.Mutex
 	places := map[string][]place{} // by node
 	starting := e.adopts() || !e.hasInstances()
-	unseen := unseenNames{listed: listed, wary: starting && (hidden || !client.SeesAll(ctx))}
+	unseen := unseenNames{listed: byFoldedName(listed), wary: starting && (hidden || !client.SeesAll(ctx))}
 	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(store.ReadsAtOnce)
 	for name, tag := range e.tags {

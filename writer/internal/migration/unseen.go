@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
 
 // unseenNames sorts the wanted names by whether ACLs hid instances of them.
 type unseenNames struct {
-	// listed is Consul's list of the suspects' names and tags. Before Consul 1.20.2 it covers hidden nodes too.
+	// listed is Consul's list of the suspects' folded names and tags. Before Consul 1.20.2 it covers hidden nodes too.
 	listed map[string][]string
 	// wary is set before a first sync or an adoption, if ACLs may hide anything. Only then do the warnings
 	// cover instances that may be harmless.
@@ -24,14 +25,24 @@ type unseenNames struct {
 	doubtful []string
 }
 
+// byFoldedName joins the spellings of a name, which Consul lists apart and reads as one.
+func byFoldedName(tags map[string][]string) map[string][]string {
+	folded := make(map[string][]string, len(tags))
+	for name, its := range tags {
+		name = catalog.Fold(name)
+		folded[name] = append(folded[name], its...)
+	}
+	return folded
+}
+
 // worthReading reports whether to read a name's instances. While wary it ignores the list, which may
 // lack what is on hidden nodes.
 func (u *unseenNames) worthReading(name, tag string) bool {
-	return consul.Listable(name) && (u.wary || slices.Contains(u.listed[name], tag))
+	return consul.Listable(name) && (u.wary || slices.Contains(u.listed[catalog.Fold(name)], tag))
 }
 
 func (u *unseenNames) add(name, tag string, seen []consul.Placed, filtered bool) {
-	tagged := slices.Contains(u.listed[name], tag)
+	tagged := slices.Contains(u.listed[catalog.Fold(name)], tag)
 	switch {
 	case tagged && !slices.ContainsFunc(seen, func(instance consul.Placed) bool { return slices.Contains(instance.Tags, tag) }):
 		u.hidden = append(u.hidden, name)

@@ -51,10 +51,12 @@ func TestADryRunWarnsOfAFirstSyncThatWouldGoWrong(t *testing.T) {
 		{firstNode, fixture.Unmarked("web-shop", "k8s", "192.0.2.1"), "would rename services"},
 		{firstNode, fixture.Unmarked("web", "k8s", "203.0.113.1"), "would lose every instance"},
 		{"elsewhere", fixture.Unmarked("web", "k8s", "192.0.2.1"), "--consul-node-name=elsewhere"},
+		{"elsewhere", fixture.Unmarked("Web", "k8s", "192.0.2.1"), "it will fight"},
 		{"elsewhere", fixture.Unmarked("web", "other", "192.0.2.1"), ""},
 	} {
 		dc, hello := fixture.Start(t), fixture.Hello()
 		hello.Adoption = &rollcallv1.Adoption{SyncTag: "k8s"}
+		dc.Register("server", model.Service{ID: consul.ServersService, Name: consul.ServersService}) // shows that nothing is hidden
 		dc.Register(test.node, test.instance)
 		got := warnings(t, dc, record.Record{}, hello, fixture.Service("web", "192.0.2.1"))
 		if len(got) != min(len(test.says), 1) || !strings.Contains(strings.Join(got, ""), test.says) {
