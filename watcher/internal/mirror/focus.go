@@ -161,10 +161,15 @@ func (r resource) where(term string) resource {
 	return r
 }
 
-// addNamed adds to the tables the objects that have any of some names.
+// addNamed adds to the tables the objects that have any of some names. Where each namespace needs its
+// own list, it adds all objects, or the requests would be the namespaces times the names.
 func addNamed(ctx context.Context, resources []resource, names []string) error {
 	var named []resource
 	for _, r := range resources {
+		if r.namespace != metav1.NamespaceAll && len(names) > 1 {
+			named = append(named, r)
+			continue
+		}
 		for _, name := range names {
 			named = append(named, r.where("metadata.name="+name))
 		}

@@ -77,6 +77,19 @@ func TestTheSourcesOfTheUID(t *testing.T) {
 	}
 }
 
+func TestUnderRolesALongNameCostsNoMoreLists(t *testing.T) {
+	m, client := limited(t, beyondRoles)
+	const name = "a-name-of-many-parts"
+	for _, namespace := range []string{"shop", "bank"} {
+		fixture.Must(t, client.Tracker().Add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+	}
+	_, err := m.LoadFor(t.Context(), "shop/"+name, func(*corev1.Service) bool { return false })
+	fixture.Must(t, err)
+	m.WithInput("shop/"+name, func(in translate.Input) { fixture.Equal(t, "namesake", in.NameCollisions[name], "bank/"+name) })
+	lists := slices.DeleteFunc(client.Actions(), func(a clienttesting.Action) bool { return !a.Matches("list", "services") || a.GetNamespace() != "bank" })
+	fixture.Equal(t, "lists in bank, with the one that tries the right", len(lists), 2)
+}
+
 func TestUnderRolesTheUIDStaysAndDenialsStop(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		m, client := limited(t, beyondRoles)
