@@ -57,6 +57,7 @@ type churnFleet struct {
 // since only then can every imported name have a blocking read.
 func startChurnFleet(b *testing.B) *churnFleet {
 	d := newImportDeployment(b, overTLS)
+	d.writerFlags = append(d.writerFlags, "--audit-interval", churnAudit.String())
 	f := &churnFleet{world: newWorld(shrunk(*churnClusters)), datacenter: d.datacenter, profiler: d.profiler, writers: [2]*deployment{d, new(*d)}}
 	b.Cleanup(f.writers[1].stop)
 	for n := range min(max(shrunk(*churnImported), servicesEach), f.names) {
@@ -222,20 +223,35 @@ func (f *churnFleet) writerOf(c timedCluster, kind string) *deployment {
 	return f.writers[1]
 }
 
-// troubles are totals so far. A writer that has died takes its failed requests with it, so they are counted by writer.
-type troubles struct {
-	failed              [2]int
-	reopened, leaseLost int
+// counts are of what has happened in a time.
+type counts struct{ nodeReads, nameReads, failed, reopened, leasesLost int }
+
+// totals are the counts so far. A writer that dies takes its own with it.
+type totals struct {
+	ofWriters            map[*deployment]counts
+	reopened, leasesLost int
 }
 
-func (f *churnFleet) troubles() (t troubles) {
-	for n, w := range f.writers {
+func (f *churnFleet) totals() totals {
+	// The writers share a log.
+	t := totals{map[*deployment]counts{}, int(f.syncs.Load() + f.importStreams.Load()), f.writers[0].leasesLost()}
+	for _, w := range f.writers {
 		if w.writer.Running() {
-			t.failed[n] = w.failedRequests()
+			t.ofWriters[w] = counts{nodeReads: w.nodeReads(), nameReads: w.total(w.writer, "rollcall_writer_import_reads_total"), failed: w.failedRequests()}
 		}
 	}
-	t.reopened, t.leaseLost = int(f.syncs.Load()+f.importStreams.Load()), f.writers[0].leasesLost() // The writers share a log.
 	return t
+}
+
+func (t totals) since(earlier totals) counts {
+	c := counts{reopened: t.reopened - earlier.reopened, leasesLost: t.leasesLost - earlier.leasesLost}
+	for w, now := range t.ofWriters {
+		was := earlier.ofWriters[w]
+		c.nodeReads += now.nodeReads - was.nodeReads
+		c.nameReads += now.nameReads - was.nameReads
+		c.failed += now.failed - was.failed
+	}
+	return c
 }
 
 // stop leaves Consul and the API servers as they are.

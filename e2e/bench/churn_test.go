@@ -13,13 +13,16 @@ import (
 
 	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/internal/testbed/stack"
+	"github.com/rollcall/rollcall/writer"
 )
 
 var (
 	churnTime     = flag.Duration("churn-time", 5*time.Minute, "how long Churn runs rollcall, and then the bare requests; its other phases last no longer")
 	churnClusters = flag.Int("churn-clusters", 250, "clusters of 400 instances in Churn")
 	churnRate     = flag.Int("churn-rate", 325, "changes a second in Churn, beside those of the timed pods")
-	churnImported = flag.Int("churn-imported", 400, "names that some cluster of Churn imports")
+	churnImported = flag.Int("churn-imported", 100, "names that some cluster of Churn imports; each imports 100 of them")
+	churnAudit    = flag.Duration("churn-audit", writer.DefaultAuditInterval, "the writers' --audit-interval in Churn")
+	churnKill     = flag.Bool("churn-kill", true, "have Churn kill a writer")
 	churnSteps    = flag.Int("churn-steps", 5, "most steps of Churn, each with half as many changes again")
 )
 
@@ -63,8 +66,8 @@ type phaseResult struct {
 	caughtUp time.Duration
 	entries  uint64
 	cpu      string
-
-	failed, reopened, leasesLost, wrongDeletes int
+	counts
+	wrongDeletes int
 }
 
 // strain names the worst way in which the fleet has suffered, or is "".
@@ -92,15 +95,15 @@ func BenchmarkChurn(b *testing.B) {
 	}
 	f, rate := startChurnFleet(b), shrunk(*churnRate)
 	c := &churn{churnFleet: f, carrier: f, phases: newTable("Phase", "Changes a second", "Median", "p99", "Longest", "Backlog at the end; gone after",
-		"Raft entries a change", "% of a core: Consul; writers; watchers; Kubernetes; load", "Failed requests", "Streams reopened", "Leases lost", "Wrong deletes")}
+		"Raft entries a change", "% of a core: Consul; writers; watchers; Kubernetes; load", "The writers' reads a second: nodes; names", "Failed requests", "Streams reopened", "Leases lost", "Wrong deletes")}
 	c.catchUp()
 	c.verify()
 
 	steady := c.run("rollcall", rate, *churnTime, nil)
-	limit := c.climb(rate, steady)
-	victim := f.writerOf(f.source, exportsThrough)
-	served := map[bool]string{true: "both timed clusters", false: "the timed exporter"}[victim == f.writerOf(f.sink, importsThrough)]
-	killed := c.run("kill", rate, min(*churnTime, 2*leaseShows), victim.writer.Process)
+	note("A churning fleet at rising rates", "%s", c.climb(rate, steady))
+	if *churnKill {
+		c.kill(rate)
+	}
 	c.carrier = f.startBare()
 	bare := c.run("bare", rate, *churnTime, nil)
 
@@ -110,8 +113,14 @@ func BenchmarkChurn(b *testing.B) {
 	reportRatio(sprintf("A pod turns unready, to its endpoint in another cluster, median of %d", len(steady.delays)), steady.delays.median(), "bare", bare.delays.median(), 1.5)
 	reportRatio("The same, p99", steady.delays.percentile(99), "bare", bare.delays.percentile(99), 2)
 	report("Raft entries", steady.entries <= bare.entries, "1x", "%d, **%.2fx** bare (%d)", steady.entries, float64(steady.entries)/float64(bare.entries), bare.entries)
-	note("At rising rates", "%s", limit)
-	report("SIGKILL of the writer of "+served, killed.wrongDeletes+killed.leasesLost == 0, "no wrong delete, no lease lost",
+}
+
+// kill runs a phase in which the timed exporter's writer dies.
+func (c *churn) kill(rate int) {
+	victim := c.writerOf(c.source, exportsThrough)
+	served := map[bool]string{true: "both timed clusters", false: "the timed exporter"}[victim == c.writerOf(c.sink, importsThrough)]
+	killed := c.run("kill", rate, min(*churnTime, 2*leaseShows), victim.writer.Process)
+	report("In that fleet, SIGKILL of the writer of "+served, killed.wrongDeletes+killed.leasesLost == 0, "no wrong delete, no lease lost",
 		"longest delay %s; %d wrong deletes; %d leases lost; catalog and imports right %s after the last change",
 		short(killed.delays.percentile(100)), killed.wrongDeletes, killed.leasesLost, short(killed.caughtUp))
 }
@@ -133,7 +142,7 @@ func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Pr
 	edits, c.recoveries = c.schedule(rate, span)
 
 	c.profiler.phase(phase)
-	before, index, cpu, start := c.troubles(), c.raftIndex(), c.meter(victim), time.Now()
+	before, index, cpu, start := c.totals(), c.raftIndex(), c.meter(victim), time.Now()
 	if victim != nil {
 		defer time.AfterFunc(span/2, victim.Kill).Stop()
 	}
@@ -149,21 +158,19 @@ func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Pr
 	check(c.b, probes.Wait())
 	c.catchUp()
 	o.caughtUp, o.entries, o.changes = time.Since(end), c.raftIndex()-index, len(edits)+2*len(o.delays)
+	reads, seconds := c.totals().since(before), time.Since(start).Seconds()
 
 	if victim != nil {
 		time.Sleep(time.Until(start.Add(span/2 + leaseShows)))
 	}
-	after := c.troubles()
-	for n := range after.failed {
-		o.failed += max(0, after.failed[n]-before.failed[n])
-	}
-	o.reopened, o.leasesLost, o.wrongDeletes = after.reopened-before.reopened, after.leaseLost-before.leaseLost, c.verify()
+	o.counts, o.wrongDeletes = c.totals().since(before), c.verify()
 	if o.wrongDeletes > 0 {
 		c.b.Errorf("%s: live instances went missing %d times", phase, o.wrongDeletes)
 	}
 	c.phases.add(phase, sprintf("%.0f", float64(o.changes)/end.Sub(start).Seconds()),
 		short(o.delays.median()), short(o.delays.percentile(99)), short(o.delays.percentile(100)), sprintf("%d; %s", o.backlog, short(o.caughtUp)),
-		sprintf("%.2f", float64(o.entries)/float64(o.changes)), o.cpu, sprintf("%d", o.failed), sprintf("%d", o.reopened), sprintf("%d", o.leasesLost), sprintf("%d", o.wrongDeletes))
+		sprintf("%.2f", float64(o.entries)/float64(o.changes)), o.cpu, sprintf("%.0f; %.0f", float64(reads.nodeReads)/seconds, float64(reads.nameReads)/seconds),
+		sprintf("%d", o.failed), sprintf("%d", o.reopened), sprintf("%d", o.leasesLost), sprintf("%d", o.wrongDeletes))
 	return o
 }
 
