@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -24,20 +25,20 @@ type bareFleet struct {
 	// queues keep each cluster's transactions in order.
 	queues map[*member]chan []byte
 	unsent atomic.Int64
+	// model is one of rollcall's instances, so that the others are as large.
+	model instance
 
-	mu        sync.Mutex
-	instances map[string]instance // by address
+	mu sync.Mutex
+	// catalog is what Consul will have once all is sent.
+	catalog catalog
 }
 
 // startBare stops rollcall.
-func (f *churnFleet) startBare() *bareFleet {
+func (f *churnFleet) startBare(c catalog) *bareFleet {
 	f.stop()
 	bare := &bareFleet{
 		datacenter: new(*f.datacenter), sink: f.sink.cluster, slices: f.slices, read: f.newView("", f.imported),
-		queues: map[*member]chan []byte{}, instances: map[string]instance{},
-	}
-	for _, in := range f.instances() {
-		bare.instances[in.Service.Address] = in
+		queues: map[*member]chan []byte{}, catalog: maps.Clone(c), model: f.instancesOn("k8s-sync-" + f.generated[0].id)[0],
 	}
 	// Consul allows an address 200 connections. The readers share a few, over HTTP/2.
 	writes := f.http.Transport.(*http.Transport).Clone()
@@ -76,20 +77,30 @@ func (f *churnFleet) startBare() *bareFleet {
 func (f *bareFleet) carry(p place, before, after pod) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	in := f.instances[before.address]
+	old := f.catalog[before.address]
+	next := old
+	next.pod = after
 	var ops []op
 	if after.address == before.address {
-		in.Check.Status = map[bool]string{true: api.HealthPassing, false: api.HealthCritical}[after.ready]
-		ops = []op{setCheck(in)}
+		ops = []op{setCheck(f.instance(next))}
 	} else {
-		old, id := in, p.name()+"-"+after.address
-		in.Service.ID, in.Service.Address, in.Check.ServiceID, in.Check.CheckID = id, after.address, id, namespace+"/"+id
-		ops = append(additions([]instance{in}), removals([]instance{old})...)
+		next.id = next.name + "-" + after.address
+		ops = append(additions([]instance{f.instance(next)}), removals([]instance{f.instance(old)})...)
 	}
-	delete(f.instances, before.address)
-	f.instances[after.address] = in
+	delete(f.catalog, before.address)
+	f.catalog[after.address] = next
 	f.unsent.Add(1)
 	f.queues[p.member] <- encode(ops)
+}
+
+func (f *bareFleet) instance(s stored) instance {
+	in := f.model
+	in.Node, in.Service.ID, in.Service.Service, in.Service.Address = s.node, s.id, s.name, s.address
+	in.Service.Meta = maps.Clone(in.Service.Meta)
+	in.Service.Meta["rollcall-cluster"] = s.cluster
+	in.Check.Node, in.Check.CheckID, in.Check.ServiceID, in.Check.ServiceName = s.node, namespace+"/"+s.id, s.id, s.name
+	in.Check.Status = map[bool]string{true: api.HealthPassing, false: api.HealthCritical}[s.ready]
+	return in
 }
 
 func (f *bareFleet) commitNext(ctx context.Context, queue <-chan []byte) error {

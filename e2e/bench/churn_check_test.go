@@ -141,8 +141,8 @@ func (s *importedSlices) expect(p pod) <-chan time.Time {
 // stored is an instance in Consul.
 type stored struct {
 	exported
-	name        string
-	createIndex uint64
+	name, node, id string
+	createIndex    uint64
 }
 
 // catalog has all that the clusters export, by address.
@@ -180,7 +180,7 @@ func (d *datacenter) readCatalog() catalog {
 			if _, twice := all[s.Address]; twice || status != api.HealthPassing && status != api.HealthCritical {
 				return fmt.Errorf("instance %s is a duplicate (%v), or has the status %q", s.ID, twice, status)
 			}
-			all[s.Address] = stored{exported{pod{s.Address, status == api.HealthPassing}, s.Meta.Cluster}, s.Service, s.CreateIndex}
+			all[s.Address] = stored{exported{pod{s.Address, status == api.HealthPassing}, s.Meta.Cluster}, s.Service, nodes[n], s.ID, s.CreateIndex}
 		}
 		return nil
 	}))

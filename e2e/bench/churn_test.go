@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -32,6 +33,8 @@ const (
 	stepTime   = 20 * time.Second
 	// promptly is the longest delay of a fleet that keeps up.
 	promptly = time.Second
+	// hopeless is the time for a timed pod's two changes that ends a phase early. The pod's next turn comes after 80 s.
+	hopeless = time.Minute
 	// leaseShows is how long after a writer's death a lost lease would show.
 	leaseShows = rules.DefaultLeaseTTL + 2*rules.MaxReconnectDelay
 )
@@ -49,9 +52,8 @@ type carrier interface {
 type churn struct {
 	*churnFleet
 	carrier carrier
-	// catalog is from the end of the last phase, and recoveries are for the pods that the phase left unready.
-	catalog    catalog
-	recoveries []edit
+	// catalog is from the end of the last phase.
+	catalog catalog
 	// updating keeps the writes of each timed slice in order.
 	updating [servicesEach]sync.Mutex
 	phases   *table
@@ -69,6 +71,8 @@ type phaseResult struct {
 	counts
 	wrongDeletes int
 }
+
+func (o phaseResult) entriesEach() float64 { return float64(o.entries) / float64(o.changes) }
 
 // strain names the worst way in which the fleet has suffered, or is "".
 func (o phaseResult) strain() string {
@@ -98,13 +102,14 @@ func BenchmarkChurn(b *testing.B) {
 		"Raft entries a change", "% of a core: Consul; writers; watchers; Kubernetes; load", "The writers' reads a second: nodes; names", "Failed requests", "Streams reopened", "Leases lost", "Wrong deletes")}
 	c.catchUp()
 	c.verify()
+	b.Logf("the set-up took %s", short(b.Elapsed()))
 
 	steady := c.run("rollcall", rate, *churnTime, nil)
 	note("A churning fleet at rising rates", "%s", c.climb(rate, steady))
 	if *churnKill {
 		c.kill(rate)
 	}
-	c.carrier = f.startBare()
+	c.carrier = f.startBare(c.catalog)
 	bare := c.run("bare", rate, *churnTime, nil)
 
 	work := sprintf("%d clusters, %d instances, %d changes a second", len(f.members), len(c.catalog), rate)
@@ -112,7 +117,8 @@ func BenchmarkChurn(b *testing.B) {
 		steady.backlog, short(steady.caughtUp), bare.backlog, short(bare.caughtUp))
 	reportRatio(sprintf("A pod turns unready, to its endpoint in another cluster, median of %d", len(steady.delays)), steady.delays.median(), "bare", bare.delays.median(), 1.5)
 	reportRatio("The same, p99", steady.delays.percentile(99), "bare", bare.delays.percentile(99), 2)
-	report("Raft entries", steady.entries <= bare.entries, "1x", "%d, **%.2fx** bare (%d)", steady.entries, float64(steady.entries)/float64(bare.entries), bare.entries)
+	ratio := steady.entriesEach() / bare.entriesEach()
+	report("Raft entries for each change", ratio <= 1, "1x", "%d for %d changes, **%.2fx** bare (%d for %d)", steady.entries, steady.changes, ratio, bare.entries, bare.changes)
 }
 
 // kill runs a phase in which the timed exporter's writer dies.
@@ -136,10 +142,11 @@ func (c *churn) climb(rate int, last phaseResult) string {
 
 // run is one phase. It kills the victim, if there is one, in the middle. It fails unless the catalog and all imports end up right.
 func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Process) (o phaseResult) {
-	c.play(c.recoveries, time.Now())
+	ctx, giveUp := context.WithCancel(c.b.Context())
+	defer giveUp()
+	c.play(ctx, c.recoveries(), time.Now())
 	c.catchUp()
-	var edits []edit
-	edits, c.recoveries = c.schedule(rate, span)
+	edits := c.schedule(rate, span)
 
 	c.profiler.phase(phase)
 	before, index, cpu, start := c.totals(), c.raftIndex(), c.meter(victim), time.Now()
@@ -148,16 +155,18 @@ func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Pr
 	}
 	var probes errgroup.Group
 	probes.Go(func() (err error) {
-		o.delays, err = c.probe(start, span)
+		o.delays, err = c.probe(ctx, giveUp, start, span)
 		return err
 	})
-	c.play(edits, start)
-	end := time.Now()
+	played, end := c.play(ctx, edits, start), time.Now()
+	if played < len(edits) {
+		phase += ", given up after " + short(end.Sub(start))
+	}
 	o.backlog, o.cpu = c.carrier.backlog(), cpu()
 	c.profiler.phase("check")
 	check(c.b, probes.Wait())
 	c.catchUp()
-	o.caughtUp, o.entries, o.changes = time.Since(end), c.raftIndex()-index, len(edits)+2*len(o.delays)
+	o.caughtUp, o.entries, o.changes = time.Since(end), c.raftIndex()-index, played+2*len(o.delays)
 	reads, seconds := c.totals().since(before), time.Since(start).Seconds()
 
 	if victim != nil {
@@ -169,38 +178,43 @@ func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Pr
 	}
 	c.phases.add(phase, sprintf("%.0f", float64(o.changes)/end.Sub(start).Seconds()),
 		short(o.delays.median()), short(o.delays.percentile(99)), short(o.delays.percentile(100)), sprintf("%d; %s", o.backlog, short(o.caughtUp)),
-		sprintf("%.2f", float64(o.entries)/float64(o.changes)), o.cpu, sprintf("%.0f; %.0f", float64(reads.nodeReads)/seconds, float64(reads.nameReads)/seconds),
+		sprintf("%.2f", o.entriesEach()), o.cpu, sprintf("%.0f; %.0f", float64(reads.nodeReads)/seconds, float64(reads.nameReads)/seconds),
 		sprintf("%d", o.failed), sprintf("%d", o.reopened), sprintf("%d", o.leasesLost), sprintf("%d", o.wrongDeletes))
 	return o
 }
 
-// play makes each edit at its time, whatever has become of the earlier ones.
-func (c *churn) play(edits []edit, start time.Time) {
-	for _, e := range edits {
-		time.Sleep(time.Until(start.Add(e.at)))
+// play makes each edit at its time, whatever has become of the earlier ones, and returns how many it made.
+func (c *churn) play(ctx context.Context, edits []edit, start time.Time) int {
+	for n, e := range edits {
+		if time.Sleep(time.Until(start.Add(e.at))); ctx.Err() != nil {
+			return n
+		}
 		before, after := c.apply(e)
 		c.carrier.carry(e.place, before, after)
 	}
+	return len(edits)
 }
 
 // probe turns one pod of the timed exporter after another unready, and ready again once that has arrived.
 // No probe waits for another, so a stall counts for as many samples as it lasts.
-func (c *churn) probe(start time.Time, span time.Duration) (samples, error) {
+func (c *churn) probe(ctx context.Context, giveUp func(), start time.Time, span time.Duration) (samples, error) {
 	var (
 		group  errgroup.Group
 		delays = make(samples, span/probeEvery)
+		n      int
 	)
-	for n := range delays {
+	for ; n < len(delays) && ctx.Err() == nil; n++ {
 		time.Sleep(time.Until(start.Add(time.Duration(n) * probeEvery)))
-		p := place{c.exporter, n % servicesEach, n / servicesEach % perService}
+		p, delay := place{c.exporter, n % servicesEach, n / servicesEach % perService}, &delays[n]
 		group.Go(func() (err error) {
-			if delays[n], err = c.flip(p); err == nil {
+			defer time.AfterFunc(hopeless, giveUp).Stop()
+			if *delay, err = c.flip(p); err == nil {
 				_, err = c.flip(p)
 			}
 			return err
 		})
 	}
-	return delays, group.Wait()
+	return delays[:n], group.Wait()
 }
 
 // flip returns the time from the answer of the exporter's API server to the importer's watch event.

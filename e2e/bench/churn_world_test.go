@@ -112,8 +112,8 @@ func (w *world) apply(e edit) (before, after pod) {
 // schedule returns the same edits whenever it has the same arguments. They come at random times
 // and places, as from clusters that do not know each other. A fifth are replacements. The others
 // make a pod unready, or ready again once as many are unready as one second brings edits.
-// The recoveries are for the pods that the edits leave unready.
-func (w *world) schedule(rate int, span time.Duration) (edits, recoveries []edit) {
+func (w *world) schedule(rate int, span time.Duration) (edits []edit) {
+	var recoveries []edit
 	random, isUnready := rand.New(rand.NewPCG(uint64(rate), uint64(span))), map[place]bool{}
 	for at := time.Duration(0); at < span; at += time.Duration(random.ExpFloat64() / float64(rate) * float64(time.Second)) {
 		e := edit{at: at, replace: len(edits)%5 == 0}
@@ -131,7 +131,23 @@ func (w *world) schedule(rate int, span time.Duration) (edits, recoveries []edit
 		}
 		edits = append(edits, e)
 	}
-	return edits, recoveries
+	return edits
+}
+
+// recoveries make every pod ready.
+func (w *world) recoveries() (edits []edit) {
+	for _, m := range w.generated {
+		m.mu.Lock()
+		for service, pods := range m.pods {
+			for slot, p := range pods {
+				if !p.ready {
+					edits = append(edits, edit{place: place{m, service, slot}})
+				}
+			}
+		}
+		m.mu.Unlock()
+	}
+	return edits
 }
 
 // exported is a pod as the catalog should have it.

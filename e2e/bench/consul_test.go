@@ -112,8 +112,10 @@ type instance struct {
 }
 
 // instances reads all that rollcall has written, ordered by node and ID.
-func (d *datacenter) instances() (all []instance) {
-	for _, node := range d.syncNodes() {
+func (d *datacenter) instances() []instance { return d.instancesOn(d.syncNodes()...) }
+
+func (d *datacenter) instancesOn(nodes ...string) (all []instance) {
+	for _, node := range nodes {
 		services, _, err := d.Client.Catalog().NodeServiceList(node, nil)
 		check(d.b, err)
 		checks, _, err := d.Client.Health().Node(node, nil)
