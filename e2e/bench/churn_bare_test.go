@@ -137,7 +137,7 @@ func (f *bareFleet) follow(ctx context.Context, client *http.Client, name, index
 		pods[entry.Service.Address] = pod{entry.Service.Address, entry.Checks[0].Status != api.HealthCritical}
 	}
 	f.read.replace(name, pods)
-	if index != "0" && slices.Contains(f.slices.names, name) {
+	if slices.Contains(f.slices.names, name) {
 		err = f.writeSlice(ctx, name, pods)
 	}
 	return response.Header.Get("X-Consul-Index"), err
