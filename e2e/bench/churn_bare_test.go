@@ -22,6 +22,8 @@ type bareFleet struct {
 	sink   *cluster
 	slices *importedSlices
 	read   *view
+	// own has the addresses of the timed importer, whose pods are never replaced.
+	own map[string]bool
 	// queues keep each cluster's transactions in order.
 	queues map[*member]chan []byte
 	unsent atomic.Int64
@@ -37,8 +39,13 @@ type bareFleet struct {
 func (f *churnFleet) startBare(c catalog) *bareFleet {
 	f.stop()
 	bare := &bareFleet{
-		datacenter: new(*f.datacenter), sink: f.sink.cluster, slices: f.slices, read: f.newView("", f.imported),
+		datacenter: new(*f.datacenter), sink: f.sink.cluster, slices: f.slices, read: f.newView("", f.imported), own: map[string]bool{},
 		queues: map[*member]chan []byte{}, catalog: maps.Clone(c), model: f.instancesOn("k8s-sync-" + f.generated[0].id)[0],
+	}
+	for address, s := range c {
+		if s.cluster == f.importer.id {
+			bare.own[address] = true
+		}
 	}
 	// Consul allows an address 200 connections. The readers share a few, over HTTP/2.
 	writes := f.http.Transport.(*http.Transport).Clone()
@@ -148,6 +155,9 @@ func (f *bareFleet) writeSlice(ctx context.Context, name string, pods map[string
 	s := *latest.(*discoveryv1.EndpointSlice)
 	s.ResourceVersion, s.ManagedFields, s.Endpoints = "", nil, nil
 	for _, p := range pods {
+		if f.own[p.address] {
+			continue
+		}
 		s.Endpoints = append(s.Endpoints, discoveryv1.Endpoint{
 			Addresses: []string{p.address}, Conditions: discoveryv1.EndpointConditions{Ready: &p.ready, Serving: &p.ready, Terminating: new(false)},
 		})
