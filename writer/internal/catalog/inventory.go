@@ -14,7 +14,7 @@ import (
 type Inventory struct {
 	nodes     map[string]*Node // by folded name
 	byService map[string][]*Stored
-	size      int
+	places    map[*Stored]int // in byService
 	tally     Tally
 }
 
@@ -38,7 +38,7 @@ type Read struct {
 }
 
 func NewInventory() *Inventory {
-	return &Inventory{nodes: map[string]*Node{}, byService: map[string][]*Stored{}}
+	return &Inventory{nodes: map[string]*Node{}, byService: map[string][]*Stored{}, places: map[*Stored]int{}}
 }
 
 // Clone returns a copy that shares nothing mutable, and has no read in flight.
@@ -52,7 +52,7 @@ func (inv *Inventory) Clone() *Inventory {
 	for service, own := range inv.byService {
 		clone.byService[service] = slices.Clone(own)
 	}
-	clone.size, clone.tally = inv.size, inv.tally
+	clone.places, clone.tally = maps.Clone(inv.places), inv.tally
 	return clone
 }
 
@@ -94,7 +94,7 @@ func (inv *Inventory) All() iter.Seq[*Stored] {
 // Of returns a Service's instances, in no order.
 func (inv *Inventory) Of(service string) []*Stored { return slices.Clone(inv.byService[service]) }
 
-func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), inv.size }
+func (inv *Inventory) Size() (services, instances int) { return len(inv.byService), len(inv.places) }
 
 func (inv *Inventory) Tally() Tally { return inv.tally }
 
@@ -253,8 +253,8 @@ func modifyIndexOf(stored *Stored) uint64 {
 }
 
 func (inv *Inventory) index(stored *Stored) {
+	inv.places[stored] = len(inv.byService[stored.Service])
 	inv.byService[stored.Service] = append(inv.byService[stored.Service], stored)
-	inv.size++
 	inv.tally.add(stored.Check.Health, 1)
 }
 
@@ -263,12 +263,12 @@ func (inv *Inventory) unindex(stored *Stored) {
 		return
 	}
 	own := inv.byService[stored.Service]
-	last := len(own) - 1
-	own[slices.Index(own, stored)] = own[last]
+	place, last := inv.places[stored], len(own)-1
+	own[place], inv.places[own[last]] = own[last], place
+	delete(inv.places, stored)
 	inv.byService[stored.Service] = slices.Delete(own, last, last+1)
 	if last == 0 {
 		delete(inv.byService, stored.Service)
 	}
-	inv.size--
 	inv.tally.add(stored.Check.Health, -1)
 }

@@ -33,10 +33,11 @@ var (
 
 // normalised has the fields of which only some aspect can change the future.
 var normalised = map[string]hasher{
-	"explore.state.world":  ignored,
-	"explore.state.step":   ignored,
-	"explore.oracle.calls": ignored, // They follow from the rest.
-	"catalog.Node.read":    ignored, // No read is in flight between events.
+	"explore.state.world":      ignored,
+	"explore.state.step":       ignored,
+	"explore.oracle.calls":     ignored, // They follow from the rest.
+	"catalog.Node.read":        ignored, // No read is in flight between events.
+	"catalog.Inventory.places": ignored, // The order of a Service's instances decides nothing.
 
 	"explore.state.now":           ignored,
 	"machine.Tick.Now":            ignored,

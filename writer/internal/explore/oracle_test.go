@@ -118,9 +118,9 @@ func (s *state) noteDelta(id int, after service) {
 	o := &s.oracle
 	o.noteAsked(id, o.told[id], after)
 	o.told[id], o.deleted[id] = after, !after.exists
-	for n := range s.catalog.instances { // What a deleted Service has adopted goes with it, marked or not.
+	for n := range s.catalog.instances { // What a deleted Service has adopted goes with it, unless another Service may own it.
 		i := &s.catalog.instances[n]
-		i.reaped = i.reaped || i.peer && i.owner == id && !after.exists
+		i.reaped = i.reaped || i.peer && i.owner == id && !after.exists && s.ownerOf(i) == nobody
 	}
 	s.judge()
 }

@@ -20,7 +20,7 @@ func (s *service) evidence(stored *catalog.Stored, outgoing bool) plan.Evidence 
 		return plan.Unready
 	case outgoing: // The new cluster cannot know of the old one's pods.
 		return plan.Unknown
-	case s.Want == nil && s.News.emptied:
+	case s.deleted():
 		return plan.Gone
 	case s.Want == nil || !s.Want.Known: // The snapshot that lacks the Service may itself be the mistake.
 		return plan.Unknown

@@ -76,17 +76,26 @@ func (n News) AfterReap(instances []*catalog.Stored) News {
 	return n
 }
 
-// MoveReaps has each reap follow its instance, when adoption has changed the unmarked instances of some
-// Services. It calls note with the News of each of them.
-func MoveReaps(changed []Service, note func(id string, news News)) {
-	reaped := map[catalog.Ref]*catalog.Stored{}
+// FollowOwners returns the News of some Services whose unmarked instances have changed. had gives the ones
+// from before. A reap follows its instance to the new owner. An instance that has lost its owner to a
+// deletion and found no other is given up too, or it would go on passing as a leftover.
+func FollowOwners(changed []Service, had func(id string) []*catalog.Stored) map[string]News {
+	reaped, bereft := map[catalog.Ref]*catalog.Stored{}, map[catalog.Ref]bool{}
 	for _, s := range changed {
 		maps.Copy(reaped, s.News.reaped)
+		for _, stored := range had(s.ID) {
+			bereft[stored.Ref()] = s.deleted()
+		}
 	}
+	stays := func(stored *catalog.Stored) bool {
+		return reaped[stored.Ref()] == nil && (!stored.Ownerless() || !bereft[stored.Ref()])
+	}
+	news := make(map[string]News, len(changed))
 	for _, s := range changed {
 		s.News.reaped = nil
-		note(s.ID, s.News.AfterReap(slices.DeleteFunc(slices.Clone(s.Stored), func(stored *catalog.Stored) bool { return reaped[stored.Ref()] == nil })))
+		news[s.ID] = s.News.AfterReap(slices.DeleteFunc(slices.Clone(s.Stored), stays))
 	}
+	return news
 }
 
 // without forgets the names and instances that the Service wants again, so that their next loss is judged afresh.

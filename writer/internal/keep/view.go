@@ -40,6 +40,9 @@ type Service struct {
 	News   News
 }
 
+// deleted reports whether a delta has deleted the Service.
+func (s Service) deleted() bool { return s.Want == nil && s.News.emptied }
+
 // StoredNames returns the folded Consul names of the instances.
 func (s Service) StoredNames() (names []string) {
 	for i, stored := range s.Stored {

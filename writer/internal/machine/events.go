@@ -59,9 +59,6 @@ func (u Received) apply(m *Machine) {
 		}
 		_, emptied := u.Emptied[service]
 		seen.note(service, seen.news[service].AfterDelta(before, after, emptied))
-		if after == nil { // Its unmarked instances must not outlive it as leftovers.
-			seen.note(service, seen.news[service].AfterReap(m.judged.adoption.Of(service)))
-		}
 		m.todo.Touch(service)
 		m.mark(service, plan.ByDelta)
 	}

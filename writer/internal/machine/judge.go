@@ -62,13 +62,15 @@ func (m *Machine) judge(handover record.Handover) {
 
 // adopt finds the owners of the unmarked instances beside the outdated Services.
 func (m *Machine) adopt() {
-	seen, j := &m.seen, &m.judged
+	seen, j, before := &m.seen, &m.judged, m.judged.adoption
 	var changed []keep.Service
 	for _, id := range j.adoption.Match(seen.stored, seen.want, slices.Collect(maps.Keys(j.outdated))) {
 		m.mark(id, plan.ByRepair)
 		changed, j.recorded = append(changed, m.service(id)), false
 	}
-	keep.MoveReaps(changed, seen.note)
+	for id, news := range keep.FollowOwners(changed, before.Of) {
+		seen.note(id, news)
+	}
 }
 
 // service gathers what is known of one Service or, for "namespace/", of the instances there that have no owner.

@@ -160,16 +160,33 @@ func TestADeletedServiceLeavesNoLeftover(t *testing.T) {
 	fixture.Equal(t, "kept", s.kept(), reasons{keep.Leftover: 1})
 }
 
+// behindAnUnreadyBalancer returns the Service web, with one ready pod.
+func behindAnUnreadyBalancer(pod string) *update {
+	web := fixture.Service("web", "192.0.2.1")
+	web.Endpoints[0].Ready, web.Endpoints[0].Kind = false, rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER
+	web.Endpoints = append(web.Endpoints, &rollcallv1.Endpoint{Kind: catalog.Backend, Address: pod, Ready: true})
+	return web
+}
+
+func TestADeletedServiceLeavesWhatItsNamesakeMayOwn(t *testing.T) {
+	s, old := newStream(t), refused("shop/old")
+	old.GetRefusal().ConsulName = "web"
+	s.register("web", "192.0.2.9")
+	s.reconnect("k8s")
+	s.expect(s.snapshot(behindAnUnreadyBalancer("192.0.2.9"), old), "ADD 192.0.2.1 critical")
+	s.expect(s.delta(removed("shop/old")))
+	fixture.Equal(t, "kept", s.kept(), reasons{keep.Unreplaced: 1})
+}
+
 func TestAReapFollowsAnInstanceToItsNewOwner(t *testing.T) {
-	s, unready := newStream(t), fixture.Service("web", "192.0.2.1")
-	unready.Endpoints[0].Ready, unready.Endpoints[0].Kind = false, rollcallv1.EndpointKind_ENDPOINT_KIND_LOAD_BALANCER
+	s := newStream(t)
 	s.register("web", "192.0.2.9")
 	s.reconnect("k8s")
 	s.expect(s.snapshot())
 	s.refuse = func(plan.Change) error { return errors.New("refused") }
 	s.Step(Reap{})
 	s.expect(s.settle(), "REMOVE 192.0.2.9 passing")
-	s.delta(unready)
+	s.delta(behindAnUnreadyBalancer("192.0.2.9"))
 	fixture.Equal(t, "kept", s.kept(), reasons{})
 }
 
