@@ -127,7 +127,7 @@ func TestAClustersExtrasReachEveryInstance(t *testing.T) {
 	c.apply(kube.Slice("own", kube.Ready("198.18.0.2")),
 		kube.Service("own", annotated("tags", "traefik.enable=false"), annotated("meta-owners", "pay"), annotated("weight", "3")))
 	extras := []string{"--extra-tag=eu", "--extra-tag=traefik.enable=true", `--extra-meta=owners=a\,b`, "--default-weight=10"}
-	c.watcher(writer.Address, extras...).awaitLog(inSync)
+	c.watcher(writer.Address, append(extras[:4:4], "--consul-node-name=chosen")...).awaitLog(inSync)
 
 	for name, want := range map[string]string{"plain": "[k8s eu traefik.enable=true] a,b 10", "own": "[k8s traefik.enable=false eu] pay 3"} {
 		s := w.instances(name)[0].Service
@@ -141,5 +141,8 @@ func TestAClustersExtrasReachEveryInstance(t *testing.T) {
 	rollcall(append([]string{"plan"}, extras...)...).exits(t, 0, "2 kept")
 	w.cli(writer.Address)("plan", "--kubeconfig", c.Kubeconfig).exits(t, 0, "those of the watcher of cluster", "2 kept, 0 adopted, 0 changed, 0 added")
 	rollcall("plan", "--extra-tag=", "--extra-meta=", "--default-weight=1").exits(t, 0, "2 changed, 0 added, 0 removed")
+	if renamed := rollcall("plan", "--consul-service-prefix=eu-").exits(t, 3, "2 added"); renamed.is(3, "k8s-sync-") == nil {
+		t.Error("the plan adds instances on the default node, and the watcher would not")
+	}
 	rollcall("plan", "--extra-meta=consul-x=1").exits(t, 2, "--extra-meta", "reserved")
 }

@@ -47,6 +47,12 @@ func pairsOf(meta map[string]string) (pairs []string) {
 // some of them, `explain` would be sure of a wrong answer.
 func (c Config) helloSettings() map[string]string {
 	settings, size := Settings(c.Options), 0
+	if c.NodeName != "" {
+		settings["consul-node-name"] = c.NodeName
+	}
+	if c.NodeCapacity != 0 {
+		settings["node-capacity"] = strconv.FormatUint(uint64(c.NodeCapacity), 10)
+	}
 	for name, value := range settings {
 		size += len(name) + len(value)
 	}

@@ -18,7 +18,7 @@ func newPlanCommand() *cobra.Command {
 		Long: `Plan reads the cluster and asks a writer what syncing it would adopt, change, add, remove
 and keep. With --import or --to-k8s it also shows the writes to Kubernetes.
 It writes nothing, and does not disturb a watcher that is running. Plan uses that watcher's
-selection and naming flags, unless you override them. It accepts every flag of a watcher.
+selection, naming and node flags, unless you override them. It accepts every flag of a watcher.
 
 The exit code is 3 if the plan has warnings.`,
 		Example: `  rollcall plan --cluster-id eu-1 --add-k8s-namespace-suffix

@@ -44,7 +44,7 @@ func TestStatusSaysWhatASilenceSparesAndWhatWasPutBack(t *testing.T) {
 	}}
 	c, stdout, _ := w.serve(t)
 	must(c.Status(t.Context(), ""))
-	stdout.expect(t, "eu: the whole cluster, by --on-stale=auto", "sparing 1200 names: solo", "restore of Consul: eu: at", "the end of a drain")
+	stdout.expect(t, "eu: the whole cluster, by --on-stale=auto", "sparing 1200 names: solo and 1199 more)", "restore of Consul: eu: at", "the end of a drain")
 	must(c.Status(t.Context(), "eu"))
 	stdout.expect(t, "serves them: solo and 1199 more", "restore of Consul: at")
 }

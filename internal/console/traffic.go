@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -54,14 +53,17 @@ func subjectOf(clusterID, service string) string {
 	return clusterID + " --service " + service
 }
 
+// namedSpared is how many spared names a drain's line has.
+const namedSpared = 10
+
 func describeDrains(drains []*rollcallv1.Drain) (lines []string) {
 	for _, d := range drains {
 		line := fmt.Sprintf("%s, by %s at %s", cmp.Or(d.GetService(), "the whole cluster"), d.GetBy(), rules.TimeText(d.GetSince()))
 		if d.GetReason() != "" {
 			line += ": " + d.GetReason()
 		}
-		if spared := d.GetSparedNames(); len(spared) > 0 {
-			line += fmt.Sprintf(" (sparing %s: %.200s)", rules.Plural(countSpared(d), "name"), strings.Join(spared, ", "))
+		if len(d.GetSparedNames()) > 0 {
+			line += fmt.Sprintf(" (sparing %s: %s)", rules.Plural(countSpared(d), "name"), rules.Some(d.GetSparedNames(), namedSpared, int(countSpared(d))))
 		}
 		lines = append(lines, line)
 	}

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -17,3 +18,12 @@ func Plural[N int | uint32 | uint64](n N, noun string) string {
 
 // TimeText gives a time as messages and tables show it.
 func TimeText(t *timestamppb.Timestamp) string { return t.AsTime().UTC().Format(time.RFC3339) }
+
+// Some names the first few of total items, as in "a, b and 3 more". items may lack the later ones.
+func Some(items []string, few, total int) string {
+	named := items[:min(len(items), few)]
+	if more := total - len(named); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(named, ", "), more)
+	}
+	return strings.Join(named, ", ")
+}

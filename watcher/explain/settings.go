@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
@@ -17,10 +18,21 @@ func (x *Explainer) takeSettings(live *liveCluster) (source string, err error) {
 	cluster := cmp.Or(live.cluster, live.predecessor)
 	settings, source := x.settingsFrom(cluster)
 	x.Config.ClusterID = cmp.Or(cluster.GetId(), x.Config.ClusterID)
+	x.takeNodes(cluster.GetSettings())
 	if x.Config.Options, err = x.WithSettings(settings); err != nil {
 		return "", fmt.Errorf("this rollcall cannot use a setting of the watcher: %w; override that flag, or use the watcher's version", err)
 	}
 	return source, nil
+}
+
+// takeNodes has a plan place instances where the running watcher does.
+func (x *Explainer) takeNodes(running map[string]string) {
+	if name := running["consul-node-name"]; name != "" && !x.Given("consul-node-name") {
+		x.Config.NodeName = name
+	}
+	if capacity, err := strconv.ParseUint(running["node-capacity"], 10, 32); err == nil && !x.Given("node-capacity") {
+		x.Config.NodeCapacity = uint32(capacity)
+	}
 }
 
 // settingsFrom returns the running watcher's values of the selection and naming flags that

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rollcall/rollcall/internal/rules"
 	"github.com/rollcall/rollcall/writer/internal/cluster"
 	"github.com/rollcall/rollcall/writer/internal/consul"
 	"github.com/rollcall/rollcall/writer/internal/guard"
@@ -143,9 +143,9 @@ func (f *Fleet) guardedDrain(ctx context.Context, o DrainOrder, rec record.Recor
 }
 
 func someOf(names []string) string {
-	list := strings.Join(names[:min(len(names), maxNamed)], ", ")
+	list := rules.Some(names, maxNamed, len(names))
 	if len(names) > maxNamed {
-		return fmt.Sprintf("%s and %d more, which --keep-last --dry-run lists", list, len(names)-maxNamed)
+		return list + ", which --keep-last --dry-run lists"
 	}
 	return list
 }

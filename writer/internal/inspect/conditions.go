@@ -137,7 +137,7 @@ var keptCures = map[rollcallv1.KeptReason]struct{ cure, reapIf string }{
 	rollcallv1.KeptReason_KEPT_REASON_LEFTOVER:   {"see that consul-k8s no longer syncs", "they are to go"},
 	rollcallv1.KeptReason_KEPT_REASON_BLANK:      {cure: "restore the address of the load balancer, Ingress or Node, or correct the watcher's flags"},
 	rollcallv1.KeptReason_KEPT_REASON_UNREPLACED: {"give each name a ready endpoint", "it is to go"},
-	rollcallv1.KeptReason_KEPT_REASON_HELD:       {"correct the watcher's selection and naming flags", "the loss is intended"},
+	rollcallv1.KeptReason_KEPT_REASON_HELD:       {"correct the watcher's selection and naming flags, or restore the Services, endpoints or addresses", "the loss is intended"},
 }
 
 // addKept adds a condition for each reason to keep instances. It suggests `reap` only if a reap would work.
@@ -146,10 +146,7 @@ func (a account) addKept(canReap bool) {
 		reason, cure := enumWords(group.GetReason(), "KEPT_REASON_"), keptCures[group.GetReason()]
 		message := fmt.Sprintf("kept as %s: %s", reason, rules.Plural(group.GetInstanceCount(), "instance"))
 		if total := group.GetServiceCount(); total > 0 {
-			some := strings.Join(group.GetServices()[:min(total, namedServices)], ", ")
-			if total > namedServices {
-				some += fmt.Sprintf(" and %d more", total-namedServices)
-			}
+			some := rules.Some(group.GetServices(), namedServices, int(total))
 			message += fmt.Sprintf(" of %s (%s)", rules.Plural(total, "Service"), some)
 		}
 		if group.GetUntil() != nil {
