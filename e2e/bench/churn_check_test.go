@@ -68,7 +68,8 @@ func (v *view) differs(t truth) error {
 			if e.cluster == v.cluster {
 				continue
 			}
-			if wanted++; !has[e.pod] {
+			wanted++
+			if !has[e.pod] {
 				return fmt.Errorf("the import of %s by %q lacks %+v", name, v.cluster, e)
 			}
 		}

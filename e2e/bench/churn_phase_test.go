@@ -112,7 +112,8 @@ func (c *churn) run(phase string, rate int, span time.Duration, victim *stack.Pr
 // play makes each edit at its time, whatever has become of the earlier ones, and returns how many it made.
 func (c *churn) play(ctx context.Context, edits []edit, start time.Time) int {
 	for n, e := range edits {
-		if time.Sleep(time.Until(start.Add(e.at))); ctx.Err() != nil {
+		time.Sleep(time.Until(start.Add(e.at)))
+		if ctx.Err() != nil {
 			return n
 		}
 		before, after := c.apply(e)
