@@ -39,6 +39,7 @@ type target interface {
 	SetRecord(context.Context, record.Record, ...consul.Op) error
 	Open(ctx context.Context, node string) ([]catalog.Difference, error)
 	CommitUntil(ctx context.Context, changes []plan.Change, progress store.Progress, pause func() bool) ([]plan.Failure, error)
+	CommitWhole(ctx context.Context, changes []plan.Change, progress store.Progress) (done bool, _ []plan.Failure, _ error)
 	Read(ctx context.Context, nodes ...string) ([]catalog.Difference, error)
 }
 
@@ -102,7 +103,7 @@ func failed(failures []plan.Failure) error {
 	return fmt.Errorf("%d changes failed, among them that to instance %q: %w", len(failures), failures[0].Subject().ID, failures[0].Err)
 }
 
-// commit carries out a round: all writes first, then the removals. It stops early
+// commit carries out a round: in one transaction if it can, and otherwise all writes before the removals. It stops early
 // if pauses, which may be nil, says so after some changes.
 func (d *driver) commit(ctx context.Context, work machine.Work, progress store.Progress, pauses func(r *round.Round, committed int) bool) (outcome round.Outcome, err error) {
 	r := work.Round
@@ -137,10 +138,17 @@ func (d *driver) commit(ctx context.Context, work machine.Work, progress store.P
 		return nil
 	}
 
-	if err = openErr; err == nil || lasting(err) {
+	var done bool
+	if whole, removals := r.Whole(); whole != nil && openErr == nil {
+		outcome.Removals = removals
+		done, outcome.Failures, err = d.target.CommitWhole(ctx, whole, counted)
+	} else if !lasting(openErr) {
+		err = openErr
+	}
+	if err == nil && !done {
 		err = commitStage(r.Writes)
 	}
-	if err == nil {
+	if err == nil && !done {
 		outcome.Removals = r.Removals(outcome.Failures)
 		err = commitStage(outcome.Removals)
 	}

@@ -62,6 +62,10 @@ func (d *dryRun) CommitUntil(_ context.Context, changes []plan.Change, progress 
 	return nil, nil
 }
 
+func (*dryRun) CommitWhole(context.Context, []plan.Change, store.Progress) (bool, []plan.Failure, error) {
+	return false, nil, nil
+}
+
 func (*dryRun) Read(context.Context, ...string) ([]catalog.Difference, error) { return nil, nil }
 
 // gather settles a dry run, and returns its changes by Service.

@@ -21,7 +21,7 @@ type Input struct {
 	Target  func(service string) plan.Target
 }
 
-// Round makes some Services right. Its caller commits Writes, and then what Removals returns.
+// Round makes some Services right. Its caller commits Writes and then what Removals returns, or both as Whole.
 type Round struct {
 	// Services are those that were planned, each with the reason to log.
 	Services map[string]plan.Reason
@@ -129,6 +129,19 @@ func (r *Round) Removals(failures []plan.Failure) Stage {
 	stage := r.retries.divide(changes, failures, r.in.Now)
 	stage.postponed = unfinished
 	return stage
+}
+
+// Whole returns the changes of both stages, and the second stage, if one transaction may stand in for the
+// two. It returns nil for bulk work, for a round with only one stage, and while any write has failed before.
+func (r *Round) Whole() ([]plan.Change, Stage) {
+	if r.IsBulk() || len(r.Writes.Fresh) == 0 || len(r.removals) == 0 || len(r.Writes.Retried)+len(r.Writes.Waiting) > 0 {
+		return nil, Stage{}
+	}
+	removals := r.Removals(nil)
+	if len(removals.Retried) > 0 {
+		return nil, Stage{}
+	}
+	return slices.Concat(r.Writes.Fresh, removals.Fresh), removals
 }
 
 // Changing returns the Services for which the round may have written anything.

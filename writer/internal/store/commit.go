@@ -83,16 +83,44 @@ func (s *Store) CommitUntil(ctx context.Context, changes []plan.Change, progress
 		answer := <-answers
 		got := s.outcomeOf(answer)
 		sent = inFlight{sent.batches - 1, sent.scans - answer.batch.Txn.Scans}
-		log.Add(history.Committed, got.committed)
-		log.Add(history.Unknown, got.unknown)
 		failures, stack = append(failures, got.failed...), append(stack, got.resend...)
 		left -= len(got.committed) + len(got.failed)
-		if progress != nil && len(got.committed) > 0 {
-			progress(got.committed, left)
-		}
+		got.tell(log, progress, left)
 		if err == nil || contain.Panicked(got.err) {
 			err = got.err
 		}
+	}
+}
+
+// CommitWhole writes changes in one transaction. It reports false, and has written nothing, if they do not fit
+// or Consul refuses any of them. Errors are as for Commit.
+func (s *Store) CommitWhole(ctx context.Context, changes []plan.Change, progress Progress) (done bool, _ []plan.Failure, _ error) {
+	if !s.takeSlot(ctx, inFlight{}) {
+		return false, nil, ctx.Err()
+	}
+	batch, rest, bug := s.cut(changes)
+	if bug != nil {
+		return false, nil, bug
+	}
+	if len(rest) > 0 {
+		s.env.Consul.Batches.Release(1)
+		return false, nil, nil
+	}
+	answer, log := s.send(ctx, batch), history.New(s.Log, s.env.LogChanges)
+	defer log.Flush()
+	got := s.outcomeOf(answer)
+	got.tell(log, progress, 0)
+	if answer.err != nil {
+		return false, nil, got.err
+	}
+	return true, got.failed, nil
+}
+
+func (o outcome) tell(log *history.Log, progress Progress, left int) {
+	log.Add(history.Committed, o.committed)
+	log.Add(history.Unknown, o.unknown)
+	if progress != nil && len(o.committed) > 0 {
+		progress(o.committed, left)
 	}
 }
 
