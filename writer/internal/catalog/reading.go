@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/consul"
 )
@@ -124,13 +125,14 @@ func (r *Reading) Has(id string) bool {
 func (r *Reading) Size() int { return len(r.Own) + len(r.Adoptable) + r.Foreign }
 
 // Matches reports whether the own checks agree with failing, Consul's non-passing checks by folded check ID.
-func (r *Reading) Matches(failing map[string]Health) bool {
+// It passes over the instances that were written since.
+func (r *Reading) Matches(failing map[string]Health, written map[Ref]time.Time) bool {
 	for _, stored := range r.Own {
 		known := stored.Check.Health
 		if known.Status == Ready.Status {
 			known = Health{}
 		}
-		if failing[Fold(stored.Check.ID)] != known {
+		if failing[Fold(stored.Check.ID)] != known && written[stored.Ref()].IsZero() {
 			return false
 		}
 	}

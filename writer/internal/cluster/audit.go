@@ -19,8 +19,7 @@ const (
 )
 
 // audit looks over a cluster's nodes in the background, so that deltas do not
-// wait for it. Surveys and snapshots ask for a pass; one runs at a time. A pass reads every
-// node that has changed, so it may outlast the interval.
+// wait for it. Surveys and snapshots ask for a pass; one runs at a time. A pass may outlast the interval.
 //
 // The audit cannot tell an outside deletion from a restore of Consul. So it also puts back the instances
 // of a stale cluster whose watcher is connected. They get their last known status, unless a drain or the
@@ -95,7 +94,9 @@ func (a *audit) visits(p pass) (visits []visit) {
 		return nil
 	}
 	last, changed := a.audited, p.survey != nil && a.showsChange(p.survey)
+	var written map[catalog.Ref]time.Time
 	if s := p.survey; s != nil {
+		written = a.store.WrittenSince(s.At)
 		a.audited = audited{s.Number, s.Stamp, s.At, s.Number + s.Spread - 1}
 		if !changed {
 			a.audited.sweptBy = min(a.audited.sweptBy, last.sweptBy)
@@ -105,11 +106,11 @@ func (a *audit) visits(p pass) (visits []visit) {
 		switch s := p.survey; {
 		case p.snapshot != 0:
 			visits = append(visits, visit{node: node.Name, after: time.Now()})
-		case changed && s.Contradicts(node):
+		case changed && s.Contradicts(node, written):
 			visits = append(visits, visit{node: node.Name, after: s.Stamped})
 		case s.Sweeps(node.Name, last.number) && (changed || last.number < last.sweptBy):
 			visits = append(visits, visit{node: node.Name, after: s.Stamped, survey: s, sweep: true})
-		case changed:
+		case changed && (node.Version.Index != 0 || s.Affords(node)): // A write has the index forgotten.
 			visits = append(visits, visit{node: node.Name, after: s.Stamped, survey: s})
 		}
 	}

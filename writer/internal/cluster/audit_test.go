@@ -14,6 +14,7 @@ import (
 	rollcallv1 "github.com/rollcall/rollcall/gen/rollcall/v1"
 	"github.com/rollcall/rollcall/internal/testbed/fixture"
 	"github.com/rollcall/rollcall/internal/testbed/sim/model"
+	"github.com/rollcall/rollcall/writer/internal/catalog"
 	"github.com/rollcall/rollcall/writer/internal/record"
 	"github.com/rollcall/rollcall/writer/internal/store"
 )
@@ -303,5 +304,57 @@ func TestAnEditDoesNotWaitForTheSweepIfItsCheckIsWrittenDuringTheRead(t *testing
 		fixture.Equal(t, "acked during the read", l.Report.Status().Acked, 2)
 		survey(t, surveyor, largeCatalog, l)
 		fixture.Equal(t, "addresses", addressesOf(dc, "web"), []string{"192.0.2.1"})
+	})
+}
+
+func TestACheckWrittenAfterASurveyIsNoReasonToReadItsNode(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, surveyor := sweptLoop(t, dc, auditPeriod)
+		next, err := surveyor.Next(t.Context(), largeCatalog)
+		fixture.Must(t, err)
+		unready := fixture.Service("web", manyAddresses(0, 20)...)
+		for _, endpoint := range unready.GetEndpoints() {
+			endpoint.Ready = false
+		}
+		fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, unready)))
+		reads := countReads(dc)
+		l.Events.Audit(next)
+		time.Sleep(time.Second)
+		if read := reads.instances.Load(); read > 10 {
+			t.Errorf("%d of 20 nodes were read, which is more than the sweep's share", read)
+		}
+	})
+}
+
+func TestWrittenNodesThatASurveyCannotAffordWaitForTheSweep(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, surveyor := sweptLoop(t, dc, auditPeriod)
+		moved := manyAddresses(100, 20)
+		fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, replace("web", manyAddresses(0, 20), moved))))
+		want, reads := addressesOf(dc, "web"), countReads(dc)
+		for key, instance := range dc.State().Services {
+			if instance.Name == "web" {
+				instance.Address = "203.0.113.1"
+				dc.Register(key.Node, instance)
+			}
+		}
+		time.Sleep(auditPeriod - time.Second)
+		next, err := surveyor.Next(t.Context(), largeCatalog)
+		fixture.Must(t, err)
+		others := &catalog.Node{Reading: catalog.Reading{Own: map[string]*catalog.Stored{}}}
+		for n := range 10_000 {
+			others.Own[fmt.Sprint(n)] = nil
+		}
+		fixture.Equal(t, "another cluster's node is read", next.Affords(others), true)
+		l.Events.Audit(next)
+		time.Sleep(time.Second)
+		if read := reads.instances.Load(); read > 10 {
+			t.Errorf("%d nodes were read, which is more than the sweep's share", read)
+		}
+		for range 6 {
+			time.Sleep(auditPeriod - time.Second)
+			survey(t, surveyor, largeCatalog, l)
+		}
+		fixture.Equal(t, "addresses within a minute", addressesOf(dc, "web"), want)
 	})
 }

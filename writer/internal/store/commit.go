@@ -200,8 +200,10 @@ func (s *Store) enter(a answer) (got outcome) {
 			continue
 		case change.New == nil:
 			s.Inventory.Delete(change.Old)
+			delete(s.written, change.Old.Ref())
 		default:
 			s.Inventory.Put(change.New)
+			s.written[change.New.Ref()] = s.lastCommit
 		}
 		s.env.Metrics.Changed(change.Kind, change.Reason)
 		got.committed = append(got.committed, change)

@@ -49,16 +49,29 @@ type Store struct {
 	fence      *record.Fence
 	state      State
 	lastCommit time.Time
+	written    map[catalog.Ref]time.Time
 }
 
 // New returns the store of a cluster whose fence has just been taken. See NewReader for adoption.
 func New(env *Env, fence *record.Fence, adoption record.Adoption) *Store {
-	return &Store{Reader: NewReader(env, fence.Cluster, adoption), fence: fence}
+	return &Store{Reader: NewReader(env, fence.Cluster, adoption), fence: fence, written: map[catalog.Ref]time.Time{}}
 }
 
 func (s *Store) State() State { return s.state }
 
 func (s *Store) LastCommit() time.Time { return s.lastCommit }
+
+// WrittenSince returns the instances that were written at a time or later, and forgets the earlier writes.
+func (s *Store) WrittenSince(since time.Time) map[catalog.Ref]time.Time {
+	recent := map[catalog.Ref]time.Time{} // A map never shrinks.
+	for ref, at := range s.written {
+		if !at.Before(since) {
+			recent[ref] = at
+		}
+	}
+	s.written = recent
+	return recent
+}
 
 func (s *Store) Record() record.Record { return s.fence.Record }
 

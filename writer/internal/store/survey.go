@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"hash/crc32"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
@@ -35,6 +36,7 @@ type Survey struct {
 	// failing holds the checks that do not pass, by node and check ID, both folded. It is nil unless the sweep is spread.
 	failing         map[string]map[string]catalog.Health
 	indexes, hashes sharedReads[uint64]
+	afforded        atomic.Int64
 }
 
 // Surveyor makes a writer's surveys, one each Period.
@@ -92,7 +94,15 @@ func (s *Survey) Sweeps(node string, since int) bool {
 	return (s.Number+offset)/s.Spread != (since+offset)/s.Spread
 }
 
-// Contradicts reports whether the survey shows a status that is not the known one.
-func (s *Survey) Contradicts(node *catalog.Node) bool {
-	return s.failing != nil && !node.Matches(s.failing[catalog.Fold(node.Name)])
+// Affords reports whether a node that only a full read can audit is read for this survey, and counts it if so.
+// The others wait for the sweep. Otherwise a large fleet's own churn would have all of it read each period.
+func (s *Survey) Affords(node *catalog.Node) bool {
+	size := int64(len(node.Own))
+	return s.Spread == 1 || s.afforded.Add(size)-size < sweepAtOnce
+}
+
+// Contradicts reports whether the survey shows a status that is not the known one. written holds the
+// instances that were written since At, of which the survey says nothing.
+func (s *Survey) Contradicts(node *catalog.Node, written map[catalog.Ref]time.Time) bool {
+	return s.failing != nil && !node.Matches(s.failing[catalog.Fold(node.Name)], written)
 }
