@@ -184,7 +184,7 @@ func (a *audit) merge(result readResult) []catalog.Difference {
 	case result.reading == nil:
 		result.read.Drop()
 	default:
-		return a.store.Inventory.Merge(result.read, *result.reading)
+		return a.store.Merge(result.read, *result.reading)
 	}
 	return nil
 }

@@ -326,35 +326,50 @@ func TestACheckWrittenAfterASurveyIsNoReasonToReadItsNode(t *testing.T) {
 	})
 }
 
+// surveyBesideABusyCluster has a loop audit after another cluster has used up what a survey affords.
+func surveyBesideABusyCluster(t *testing.T, surveyor *store.Surveyor, l *Loop) {
+	time.Sleep(auditPeriod - time.Second)
+	next, err := surveyor.Next(t.Context(), largeCatalog)
+	fixture.Must(t, err)
+	others := &catalog.Node{Reading: catalog.Reading{Own: map[string]*catalog.Stored{}}}
+	for n := range 10_000 {
+		others.Own[fmt.Sprint(n)] = nil
+	}
+	fixture.Equal(t, "another cluster's node is read", next.Affords(others), true)
+	l.Events.Audit(next)
+	time.Sleep(time.Second)
+}
+
 func TestWrittenNodesThatASurveyCannotAffordWaitForTheSweep(t *testing.T) {
 	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
 		l, surveyor := sweptLoop(t, dc, auditPeriod)
-		moved := manyAddresses(100, 20)
-		fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, replace("web", manyAddresses(0, 20), moved))))
-		want, reads := addressesOf(dc, "web"), countReads(dc)
+		fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, replace("web", manyAddresses(0, 20), manyAddresses(100, 20)))))
+		reads := countReads(dc)
+		surveyBesideABusyCluster(t, surveyor, l)
+		if read := reads.instances.Load(); read > 20 {
+			t.Errorf("%d of 40 nodes were read, which is more than the sweep's share", read)
+		}
+		for range 6 {
+			surveyBesideABusyCluster(t, surveyor, l)
+		}
+		fixture.Equal(t, "old and new nodes read within a minute", reads.instances.Load(), 40)
+	})
+}
+
+func TestOneOutsideEditHasAllWrittenNodesRead(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, surveyor := sweptLoop(t, dc, auditPeriod)
+		fixture.Must(t, l.Report.AwaitAck(t.Context(), sendDelta(t, l, replace("web", manyAddresses(0, 20), manyAddresses(100, 20)))))
+		want := addressesOf(dc, "web")
 		for key, instance := range dc.State().Services {
 			if instance.Name == "web" {
 				instance.Address = "203.0.113.1"
 				dc.Register(key.Node, instance)
 			}
 		}
-		time.Sleep(auditPeriod - time.Second)
-		next, err := surveyor.Next(t.Context(), largeCatalog)
-		fixture.Must(t, err)
-		others := &catalog.Node{Reading: catalog.Reading{Own: map[string]*catalog.Stored{}}}
-		for n := range 10_000 {
-			others.Own[fmt.Sprint(n)] = nil
+		for range 2 { // The first one's sweep finds some of the edits.
+			surveyBesideABusyCluster(t, surveyor, l)
 		}
-		fixture.Equal(t, "another cluster's node is read", next.Affords(others), true)
-		l.Events.Audit(next)
-		time.Sleep(time.Second)
-		if read := reads.instances.Load(); read > 10 {
-			t.Errorf("%d nodes were read, which is more than the sweep's share", read)
-		}
-		for range 6 {
-			time.Sleep(auditPeriod - time.Second)
-			survey(t, surveyor, largeCatalog, l)
-		}
-		fixture.Equal(t, "addresses within a minute", addressesOf(dc, "web"), want)
+		fixture.Equal(t, "addresses", addressesOf(dc, "web"), want)
 	})
 }

@@ -27,6 +27,9 @@ type driver struct {
 	// load reads all nodes afresh. trusted is set while the inventory needs no such read.
 	load    func(context.Context) error
 	trusted bool
+	// interrupted is set if the last round was. The next then has two stages, so that a removal
+	// which fails a whole transaction holds back no write.
+	interrupted bool
 	// times, unless nil, adds what a stream knows to a tick.
 	times func(*machine.Tick)
 	// done, unless nil, is called for each Service that a round has finished.
@@ -139,7 +142,7 @@ func (d *driver) commit(ctx context.Context, work machine.Work, progress store.P
 	}
 
 	var done bool
-	if whole, removals := r.Whole(); whole != nil && openErr == nil {
+	if whole, removals := r.Whole(); whole != nil && openErr == nil && !d.interrupted {
 		outcome.Removals = removals
 		done, outcome.Failures, err = d.target.CommitWhole(ctx, whole, counted)
 	} else if !lasting(openErr) {
@@ -152,7 +155,7 @@ func (d *driver) commit(ctx context.Context, work machine.Work, progress store.P
 		outcome.Removals = r.Removals(outcome.Failures)
 		err = commitStage(outcome.Removals)
 	}
-	outcome.Interrupted = err != nil
+	outcome.Interrupted, d.interrupted = err != nil, err != nil
 	for _, service := range d.machine.Advance(r, outcome, time.Now()) {
 		if d.done != nil {
 			d.done(service)

@@ -1,7 +1,10 @@
 package cluster
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"testing"
@@ -197,5 +200,22 @@ func TestBulkWorkStillGivesWayAfterItsUrgentPartHasPaused(t *testing.T) {
 		sendDelta(t, l, replace("web", []string{"192.0.2.2"}, []string{"192.0.2.3"}))
 		time.Sleep(8 * applyTime)
 		fixture.Equal(t, "the small Service", addressesOf(dc, "web"), []string{"192.0.2.3"})
+	})
+}
+
+func TestARemovalThatFailsItsTransactionHoldsBackNoAddition(t *testing.T) {
+	fixture.Test(t, func(t *testing.T, dc *fixture.Consul) {
+		l, _ := startLoop(t, newEnv(dc), fixture.Hello(), fixture.Service("web", "192.0.2.1"))
+		dc.Break("/v1/txn", func(request *http.Request, consul http.RoundTripper) (*http.Response, error) {
+			body, err := io.ReadAll(request.Body)
+			if err != nil || bytes.Contains(body, []byte(`{"Service":{"Verb":"delete-cas"`)) {
+				return nil, errors.New("the connection broke")
+			}
+			request.Body = io.NopCloser(bytes.NewReader(body))
+			return consul.RoundTrip(request)
+		})
+		sendDelta(t, l, replace("web", []string{"192.0.2.1"}, []string{"192.0.2.2"}))
+		time.Sleep(time.Minute)
+		fixture.Equal(t, "addresses", addressesOf(dc, "web"), []string{"192.0.2.1", "192.0.2.2"})
 	})
 }

@@ -62,12 +62,22 @@ func (r *Reader) Read(ctx context.Context, nodes ...string) (found []catalog.Dif
 				r.Inventory.Forget(read.Name)
 				return err
 			}
-			found = append(found, r.Inventory.Merge(read, *reading)...)
+			found = append(found, r.Merge(read, *reading)...)
 			return nil
 		})
 	}
 	err = group.Wait()
 	return found, err
+}
+
+// Merge takes in what Fetch returned, and returns the outside edits that it shows.
+func (r *Reader) Merge(read *catalog.Read, reading catalog.Reading) []catalog.Difference {
+	known := r.Inventory.Node(read.Name) != nil
+	found := r.Inventory.Merge(read, reading)
+	if known && len(found) > 0 {
+		r.env.edited.Store(true)
+	}
+	return found
 }
 
 // ReadWhole is Read for a caller that needs every field of the instances. It returns them by node.

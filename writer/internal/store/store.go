@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/writer/internal/catalog"
@@ -28,6 +29,8 @@ type Env struct {
 
 	listings sharedReads[*catalog.Listing]
 	claims   turns
+	// edited is set if a read has shown an outside edit since the last survey.
+	edited atomic.Bool
 }
 
 // State says how far a store can be trusted.

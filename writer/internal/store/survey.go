@@ -36,7 +36,9 @@ type Survey struct {
 	// failing holds the checks that do not pass, by node and check ID, both folded. It is nil unless the sweep is spread.
 	failing         map[string]map[string]catalog.Health
 	indexes, hashes sharedReads[uint64]
-	afforded        atomic.Int64
+	// bounded is set if Affords has a limit, and afforded counts towards it.
+	bounded  bool
+	afforded atomic.Int64
 }
 
 // Surveyor makes a writer's surveys, one each Period.
@@ -58,7 +60,7 @@ func (s *Surveyor) Next(ctx context.Context, instances int) (_ *Survey, err erro
 	next.indexes.keep, next.hashes.keep, s.last = true, true, next
 	next.Stamp, err = s.Env.Consul.Probe(ctx)
 	next.Stamped = time.Now()
-	spread := int(sweepWithin / s.Period)
+	spread, edited := int(sweepWithin/s.Period), s.Env.edited.Swap(false)
 	if err != nil || instances <= sweepAtOnce || spread <= 1 {
 		return next, err
 	}
@@ -67,7 +69,7 @@ func (s *Surveyor) Next(ctx context.Context, instances int) (_ *Survey, err erro
 		next.failing, err = s.failingChecks(ctx)
 	}
 	if err == nil {
-		next.Spread = spread
+		next.Spread, next.bounded = spread, !edited && next.Stamp.Index() >= last.Stamp.Index()
 	}
 	return next, err
 }
@@ -96,9 +98,10 @@ func (s *Survey) Sweeps(node string, since int) bool {
 
 // Affords reports whether a node that only a full read can audit is read for this survey, and counts it if so.
 // The others wait for the sweep. Otherwise a large fleet's own churn would have all of it read each period.
+// There is no limit after a sign of a restore: an outside edit, or an index that has fallen.
 func (s *Survey) Affords(node *catalog.Node) bool {
 	size := int64(len(node.Own))
-	return s.Spread == 1 || s.afforded.Add(size)-size < sweepAtOnce
+	return !s.bounded || s.afforded.Add(size)-size < sweepAtOnce
 }
 
 // Contradicts reports whether the survey shows a status that is not the known one. written holds the
