@@ -28,7 +28,8 @@ func BenchmarkFleet(b *testing.B) {
 	reportWriterPeak(sprintf("%d instances in %d clusters", count*each, count), max(peak, peakMB(b, d.writer.Process)), 300)
 }
 
-func (d *deployment) leasesLost() int { return strings.Count(d.writer.Log(), "cluster is stale") }
+// leasesLost counts the times that a cluster went stale. BenchmarkSilence fails if it misses any.
+func (d *deployment) leasesLost() int { return strings.Count(d.writer.Log(), " reason=Stale cause=") }
 
 // BenchmarkIdleClusters meters what clusters cost by being connected, so each has one Service.
 func BenchmarkIdleClusters(b *testing.B) {

@@ -62,7 +62,8 @@ func (l *Loop) beginReap(ctx context.Context, progress store.Progress) (<-chan e
 }
 
 // reapWhileFailing removes what a dry run lists on the readable nodes. A failing loop runs no round to do so.
-// As in a round, an instance stays while Consul lacks an addition of its Service or Consul name.
+// As in a round, an instance stays while Consul lacks an addition of its Service or Consul name, or the
+// record lacks its node.
 func (l *Loop) reapWhileFailing(ctx context.Context, progress store.Progress) error {
 	if err := l.renewFence(ctx); err != nil {
 		return err
@@ -72,13 +73,15 @@ func (l *Loop) reapWhileFailing(ctx context.Context, progress store.Progress) er
 		return err
 	}
 	awaited := plan.AdditionsIn(all)
-	removals := slices.DeleteFunc(slices.Clone(reaped), func(change plan.Change) bool { return change.Kind != plan.Remove || awaited.Replace(change.Old) })
+	removals := slices.DeleteFunc(slices.Clone(reaped), func(change plan.Change) bool {
+		return change.Kind != plan.Remove || awaited.Replace(change.Old) || !l.store.Record().Lists(change.Old.Node)
+	})
 	failures, err := l.store.Commit(ctx, removals, progress)
 	l.store.Distrust()
 	if unread := l.driver.unread(l.failure); err == nil && unread != nil {
 		err = partly(unread)
 	} else if err == nil && len(removals) < len(reaped) {
-		err = fmt.Errorf("some instances stay, since their replacements are not in Consul yet: %w", l.failure)
+		err = fmt.Errorf("some instances stay until the cluster syncs: %w", l.failure)
 	}
 	return cmp.Or(failed(failures), err)
 }

@@ -118,10 +118,6 @@ func (s *state) noteDelta(id int, after service) {
 	o := &s.oracle
 	o.noteAsked(id, o.told[id], after)
 	o.told[id], o.deleted[id] = after, !after.exists
-	for n := range s.catalog.instances { // What a deleted Service has adopted goes with it, unless another Service may own it.
-		i := &s.catalog.instances[n]
-		i.reaped = i.reaped || i.peer && i.owner == id && !after.exists && s.ownerOf(i) == nobody
-	}
 	s.judge()
 }
 
@@ -143,7 +139,10 @@ func (s *state) judge() {
 	}
 	for n := range instances {
 		if i := &instances[n]; i.peer {
+			// What a delta has taken from a Service that is gone does not outlive it as a leftover.
+			givenUp := i.owner != nobody && o.told[i.owner] == service{} && o.losses[i.owner][i.name].asked
 			i.owner = s.ownerOf(i)
+			i.reaped = i.reaped || givenUp && i.owner == nobody
 		}
 	}
 	for _, i := range instances { // A guess must change no name or port that is stored.

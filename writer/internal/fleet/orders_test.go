@@ -193,7 +193,7 @@ func TestAReapInAFailingLoopWaitsForReplacements(t *testing.T) {
 		})
 		east.snapshot(renamed...)
 		time.Sleep(time.Second)
-		fixture.Says(t, east.Reap(t.Context(), false, noProgress), "replacements are not in Consul yet")
+		fixture.Says(t, east.Reap(t.Context(), false, noProgress), "stay until the cluster syncs")
 		fixture.Equal(t, "instances", len(dc.State().Services), 11)
 	})
 }

@@ -81,9 +81,10 @@ func (c commit) checkAdoption(change change) {
 		if !service.couldOwn(s) {
 			continue
 		}
+		hadName := false
 		for _, v := range c.stream.live(service.Name) {
-			if fold(v.name) == fold(s.identity.Name) || v.hasName(s.identity.Name) {
-				named, unwanted = true, unwanted || !v.wants(s.identity)
+			if fold(v.name) == fold(s.identity.Name) || v.hasName(s.identity.Name) || hadName && v.deleted {
+				named, hadName, unwanted = true, true, unwanted || !v.wants(s.identity)
 			}
 		}
 		if change.after == nil && (c.after.own[service][s.identity] != nil || c.disturbed(service)) {

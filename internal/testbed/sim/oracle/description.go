@@ -100,5 +100,5 @@ func (d *description) version(sequence uint64, config Config) version {
 	if d == nil {
 		return version{sequence: sequence}
 	}
-	return version{sequence, d.want(config), cmp.Or(d.definition.GetConsulName(), d.refusal.GetConsulName()), d.backends(config)}
+	return version{sequence, d.want(config), cmp.Or(d.definition.GetConsulName(), d.refusal.GetConsulName()), d.backends(config), false}
 }

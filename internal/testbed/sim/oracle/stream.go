@@ -77,6 +77,8 @@ type version struct {
 	// name is its Consul name, even if it has no instance.
 	name     string
 	backends backends
+	// deleted is set if a delta has deleted the Service.
+	deleted bool
 }
 
 // Open returns the observer of a new stream.
@@ -154,7 +156,7 @@ func (s *Stream) endDelta() {
 		name := update.GetService()
 		v := s.services[name].version(s.sequence, s.oracle.config)
 		if s.services[name] == nil {
-			v.backends = noBackends
+			v.backends, v.deleted = noBackends, true
 		}
 		s.addVersion(name, v)
 		s.doubtHold(name, v.Want)
