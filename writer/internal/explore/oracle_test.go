@@ -139,8 +139,7 @@ func (s *state) judge() {
 	}
 	for n := range instances {
 		if i := &instances[n]; i.peer {
-			// What a delta has taken from a Service that is gone does not outlive it as a leftover.
-			givenUp := i.owner != nobody && o.told[i.owner] == service{} && o.losses[i.owner][i.name].asked
+			givenUp := i.owner != nobody && o.givesUp(i)
 			i.owner = s.ownerOf(i)
 			i.reaped = i.reaped || givenUp && i.owner == nobody
 		}
@@ -166,6 +165,12 @@ func (s *state) judge() {
 		}
 	}
 	s.step.crowded = s.step.crowded || s.crowded()
+}
+
+// givesUp reports whether an instance of the peer is not to outlive its Service as a leftover: a delta has
+// deleted the Service, or had asked for the instance's removal before a snapshot lacked the Service.
+func (o *oracle) givesUp(i *instance) bool {
+	return o.told[i.owner] == service{} && (o.deleted[i.owner] || i.kept == notKept && o.losses[i.owner][i.name].asked)
 }
 
 // callFor returns the call that an instance answers.
