@@ -306,8 +306,8 @@ log:
   level: info
   format: text
 
-# The requests fit 10,000 instances and the limits 100,000: for a writer, those
-# of all its clusters, up to 500. See docs/performance.md.
+# The requests fit 10,000 instances and the limits 100,000, in up to 60,000 Services:
+# for a writer, those of all its clusters, up to 500. See docs/performance.md.
 resources:
   writer:
     requests: {cpu: 100m, memory: 128Mi}
