@@ -66,7 +66,7 @@ var keepMutants = []mutant{
 	},
 	{
 		"a Service that a delta deleted is unknown", "writer/internal/keep/evidence.go",
-		"case s.Want == nil && s.News.emptied:", "case false:", oracle.NothingDead,
+		"case s.deleted():", "case false:", oracle.NothingDead,
 	},
 	{
 		"a frozen namespace has no pods", "writer/internal/keep/evidence.go",
